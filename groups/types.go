@@ -1,0 +1,169 @@
+package groups
+
+import (
+	"time"
+
+	"github.com/eventweir/weir/broker"
+)
+
+// The failures of groups.
+const (
+	CodeGroupNotFound    broker.Code = "group_not_found"
+	CodeTopicsMismatch   broker.Code = "topics_mismatch"
+	CodeInvalidReceipt   broker.Code = "invalid_receipt"
+	CodeLeaseLost        broker.Code = "lease_lost"
+	CodeAlreadyCommitted broker.Code = "already_committed"
+)
+
+// Limits on a poll and its lease.
+const (
+	MaxWait      = 5 * time.Minute
+	MaxEvents    = 10_000
+	MaxPollBytes = 64 << 20
+	// MaxLease bounds a lease, counted from its poll, extensions included.
+	MaxLease = 12 * time.Hour
+)
+
+// Poll asks a group for events. Zero values select the defaults, except in Wait.
+type Poll struct {
+	// Topics is required by the poll that creates the group. Later it may be
+	// empty, and must otherwise be the group's.
+	Topics []string
+	// Start is where a group that this poll creates begins.
+	Start Point
+	// Ack is a receipt to acknowledge first.
+	Ack string
+	// Consumer makes the caller a member under this name.
+	Consumer string
+	Wait     time.Duration
+	Max      int // default 100
+	MaxBytes int // default 4 MiB
+	MinBytes int
+	Lease    time.Duration // default: the group's
+	// AutoCommit acknowledges the events before they are returned: at most once.
+	AutoCommit bool
+	Isolation  broker.Isolation
+}
+
+// Delivery answers a Poll: events under a receipt, or the reason for none.
+type Delivery struct {
+	Events []Event
+	// Receipt and LeaseExpires are unset after an auto-commit.
+	Receipt      string
+	LeaseExpires time.Time
+	Reason       Reason
+	Gaps         []Gap
+}
+
+// Event is a delivered record.
+type Event struct {
+	broker.Record
+	Topic     string
+	Partition int32
+	// Attempt counts this event's deliveries to the group, from 1.
+	Attempt int
+}
+
+// Reason says why a poll returned no events.
+type Reason string
+
+// The reasons.
+const (
+	ReasonCaughtUp Reason = "caught_up"
+	ReasonLeased   Reason = "leased"
+	ReasonBackoff  Reason = "backoff"
+	ReasonPaused   Reason = "paused"
+	ReasonNoTopic  Reason = "no_topic"
+)
+
+// Gap reports offsets [From, To) that were removed before the group read them.
+type Gap struct {
+	Topic     string
+	Partition int32
+	From, To  int64
+}
+
+// Position names an offset in a partition.
+type Position struct {
+	Topic     string
+	Partition int32
+	Offset    int64
+}
+
+// Point is a place in every partition: the zero Point is the earliest.
+type Point struct {
+	Latest bool
+	// Time, if set, selects the first event that arrived at or after it.
+	Time time.Time
+}
+
+// Ack settles the lease behind a receipt.
+type Ack struct {
+	Receipt string
+}
+
+// Seek moves a group: to Offsets if there are any, and otherwise to To.
+type Seek struct {
+	To      Point
+	Offsets []Position
+	DryRun  bool
+}
+
+// Sought holds a group's committed offsets on both sides of a Seek.
+type Sought struct {
+	Before, After []Position
+}
+
+// Description is a group's settings and present state.
+type Description struct {
+	Name     string
+	Settings Settings
+	Members  []Member
+	Leases   []Lease
+	Lag      int64
+	Offsets  []Offset
+	Blocked  []Block
+	// Gaps holds the latest gap of each partition that has had one.
+	Gaps []Gap
+}
+
+// Member is a named consumer and the partitions assigned to it.
+type Member struct {
+	Name       string
+	LastSeen   time.Time
+	Partitions []TopicPartition
+}
+
+// TopicPartition names a partition.
+type TopicPartition struct {
+	Topic     string
+	Partition int32
+}
+
+// Lease describes a batch that a consumer holds. It never reveals the receipt.
+type Lease struct {
+	Consumer   string // empty for an anonymous worker
+	Events     int
+	Expires    time.Time
+	Partitions []TopicPartition
+}
+
+// Offset is a group's progress in one partition.
+type Offset struct {
+	Topic     string
+	Partition int32
+	// Committed is the first offset that is not acknowledged.
+	Committed int64
+	End       int64
+	Lag       int64
+}
+
+// Block says what holds a partition up.
+type Block struct {
+	Position
+	// Cause is "event" (a failing event), "transaction" (an open one) or
+	// "look_ahead" (too many unacknowledged events).
+	Cause  string
+	Since  time.Time
+	Detail string
+}
