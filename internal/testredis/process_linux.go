@@ -1,0 +1,8 @@
+package testredis
+
+import "syscall"
+
+// dieWithParent keeps a test that panics or times out from leaving Redis behind.
+func dieWithParent() *syscall.SysProcAttr {
+	return &syscall.SysProcAttr{Pdeathsig: syscall.SIGKILL}
+}
