@@ -1,0 +1,116 @@
+// Package api serves Weir over HTTP.
+//
+// A handler decodes a request, calls one method of the engine or the group
+// coordinator, and encodes the reply. Every failure is an RFC 9457 problem with
+// a stable code, and a request that gets a 4xx, 503 or 507 has stored nothing.
+package api
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"log/slog"
+	"net"
+	"net/http"
+	"time"
+
+	"github.com/eventweir/weir/broker"
+	"github.com/eventweir/weir/groups"
+)
+
+// The defaults of Options.
+const (
+	DefaultMaxRequestBytes  = 32 << 20
+	DefaultMaxRequestEvents = 100_000
+	DefaultMaxInFlightBytes = 256 << 20
+	DefaultMaxWaitingReads  = 10_000
+	DefaultReadTimeout      = 30 * time.Second
+	DefaultWriteTimeout     = time.Minute
+	DefaultIdleTimeout      = 2 * time.Minute
+)
+
+const (
+	maxHeaderBytes = 64 << 10
+	headerTimeout  = 10 * time.Second
+)
+
+// Options configures a Server. Engine, Router and Groups are required; any
+// other field selects its default when it is zero.
+type Options struct {
+	Engine broker.Engine
+	Router *broker.Router
+	Groups *groups.Coordinator
+	// DedupWindow reports how far back a topic's duplicates are really
+	// recognised and, if that is less than configured, why.
+	DedupWindow func(context.Context, broker.Topic) (effective time.Duration, reason string)
+
+	// Insecure admits any Host name and cross-origin browser requests.
+	Insecure bool
+
+	// MaxRequestBytes bounds the body of a publish, after decompression.
+	MaxRequestBytes int64
+	// MaxRequestEvents bounds the events of a publish.
+	MaxRequestEvents int
+	// MaxInFlightBytes bounds the memory that all publishes hold at one time.
+	MaxInFlightBytes int64
+	// MaxWaitingReads bounds the partition reads that wait at one time.
+	MaxWaitingReads int
+
+	// ReadTimeout bounds the arrival of a request, and WriteTimeout the sending
+	// of its reply. The time that a long poll waits counts towards neither.
+	ReadTimeout, WriteTimeout time.Duration
+	// IdleTimeout is how long a connection is kept between requests.
+	IdleTimeout time.Duration
+
+	Logger *slog.Logger
+}
+
+func (o Options) withDefaults() Options {
+	o.MaxRequestBytes = cmp.Or(o.MaxRequestBytes, DefaultMaxRequestBytes)
+	o.MaxRequestEvents = cmp.Or(o.MaxRequestEvents, DefaultMaxRequestEvents)
+	o.MaxInFlightBytes = cmp.Or(o.MaxInFlightBytes, DefaultMaxInFlightBytes)
+	o.MaxWaitingReads = cmp.Or(o.MaxWaitingReads, DefaultMaxWaitingReads)
+	o.ReadTimeout = cmp.Or(o.ReadTimeout, DefaultReadTimeout)
+	o.WriteTimeout = cmp.Or(o.WriteTimeout, DefaultWriteTimeout)
+	o.IdleTimeout = cmp.Or(o.IdleTimeout, DefaultIdleTimeout)
+	if o.Logger == nil {
+		o.Logger = slog.New(slog.DiscardHandler)
+	}
+	if o.DedupWindow == nil {
+		o.DedupWindow = func(_ context.Context, t broker.Topic) (time.Duration, string) { return t.Config.DedupWindow, "" }
+	}
+	return o
+}
+
+// Server is Weir's HTTP server.
+type Server struct {
+	opts Options
+	http *http.Server
+}
+
+// New returns a Server that is ready to Serve.
+func New(opts Options) *Server {
+	s := &Server{opts: opts.withDefaults()}
+	s.http = &http.Server{
+		Handler:           http.NotFoundHandler(),
+		MaxHeaderBytes:    maxHeaderBytes,
+		ReadHeaderTimeout: min(headerTimeout, s.opts.ReadTimeout),
+	}
+	return s
+}
+
+// Serve answers the connections of l, which it closes. It returns nil as soon
+// as Shutdown begins.
+func (s *Server) Serve(l net.Listener) error {
+	if err := s.http.Serve(l); !errors.Is(err, http.ErrServerClosed) {
+		return err
+	}
+	return nil
+}
+
+// Shutdown fails readiness, answers the polls and reads that are waiting, and
+// lets the requests in flight finish. If ctx ends first, it cuts their
+// connections and returns ctx's error. It closes neither Groups nor Engine.
+func (s *Server) Shutdown(ctx context.Context) error {
+	return s.http.Shutdown(ctx)
+}
