@@ -1,0 +1,5 @@
+//go:build !race
+
+package testweir
+
+const raceEnabled = false

@@ -1,0 +1,167 @@
+// Package testweir builds the real weir binary and runs it as a child process,
+// for tests and benchmarks that treat it as a black box.
+//
+// A test package calls Main from its TestMain, and then Start. A program
+// that is not a test uses Build, Command and Launch.
+package testweir
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strings"
+	"sync"
+	"syscall"
+	"time"
+)
+
+// patience bounds each wait for a process, generously enough for a busy machine.
+const patience = time.Minute
+
+// Build compiles weir into dir, with the race detector if this program has it,
+// and returns the binary's path. The working directory must be in the repository.
+func Build(dir string) (string, error) {
+	binary := filepath.Join(dir, "weir")
+	build := exec.Command("go", "build", fmt.Sprintf("-race=%t", raceEnabled), "-o", binary, "github.com/eventweir/weir/cmd/weir")
+	if output, err := build.CombinedOutput(); err != nil {
+		return "", fmt.Errorf("build weir: %w\n%s", err, output)
+	}
+	return binary, nil
+}
+
+// Command prepares `weir serve` on a free loopback port, with dir as its
+// working directory and so as the home of its data. It inherits no WEIR_* variable.
+func Command(binary, dir string, flags ...string) *exec.Cmd {
+	cmd := exec.Command(binary, append([]string{"serve", "--listen=127.0.0.1:0"}, flags...)...)
+	cmd.Dir = dir
+	cmd.Env = slices.DeleteFunc(os.Environ(), func(v string) bool { return strings.HasPrefix(v, "WEIR_") })
+	cmd.Env = append(cmd.Env, "GORACE=atexit_sleep_ms=0")
+	return cmd
+}
+
+// Process is a server that has been launched.
+type Process struct {
+	// Addr is the host and port that the server announced.
+	Addr string
+
+	cmd            *exec.Cmd
+	stdout, stderr output
+	exited         chan struct{}
+	exitErr        error // set before exited is closed
+}
+
+var announcement = regexp.MustCompile(`listening on \w+://(\S+)\s`)
+
+// Launch starts cmd and waits until its standard output says "listening on"
+// and a URL. If it exits instead, the error holds its standard error.
+func Launch(cmd *exec.Cmd) (*Process, error) {
+	p := &Process{cmd: cmd, exited: make(chan struct{})}
+	cmd.Stdout, cmd.Stderr, cmd.SysProcAttr = &p.stdout, &p.stderr, dieWithParent()
+	if err := cmd.Start(); err != nil {
+		return nil, err
+	}
+	go func() {
+		p.exitErr = cmd.Wait()
+		close(p.exited)
+	}()
+	found, err := p.await(&p.stdout, announcement)
+	if err != nil {
+		p.Kill()
+		return nil, err
+	}
+	p.Addr = found[1]
+	return p, nil
+}
+
+// AwaitLog waits until the process's standard error holds text.
+func (p *Process) AwaitLog(text string) error {
+	_, err := p.await(&p.stderr, regexp.MustCompile(regexp.QuoteMeta(text)))
+	return err
+}
+
+func (p *Process) await(stream *output, pattern *regexp.Regexp) ([]string, error) {
+	timeout := time.After(patience)
+	for exited := false; ; {
+		if found := pattern.FindStringSubmatch(stream.String()); found != nil {
+			return found, nil
+		}
+		if exited {
+			return nil, p.failure(errors.Join(fmt.Errorf("exited before it printed %q", pattern), p.exitErr))
+		}
+		select {
+		case <-p.exited:
+			exited = true
+		case <-timeout:
+			return nil, p.failure(fmt.Errorf("has not printed %q after %s", pattern, patience))
+		case <-time.After(2 * time.Millisecond):
+		}
+	}
+}
+
+// PID returns the process's id.
+func (p *Process) PID() int { return p.cmd.Process.Pid }
+
+// Stdout returns what the process has written to standard output so far.
+func (p *Process) Stdout() string { return p.stdout.String() }
+
+// Stderr returns what the process has written to standard error so far.
+func (p *Process) Stderr() string { return p.stderr.String() }
+
+// Signal sends a signal to the process, unless it has exited.
+func (p *Process) Signal(signal os.Signal) {
+	_ = p.cmd.Process.Signal(signal) // an exit is for Wait to report
+}
+
+// Wait waits for the process to exit, and returns an error unless its status
+// is 0. A process that takes too long is killed.
+func (p *Process) Wait() error {
+	select {
+	case <-p.exited:
+	case <-time.After(patience):
+		p.Kill()
+		return p.failure(fmt.Errorf("did not exit within %s", patience))
+	}
+	if p.exitErr != nil {
+		return p.failure(p.exitErr)
+	}
+	return nil
+}
+
+// Stop sends SIGTERM and waits.
+func (p *Process) Stop() error {
+	p.Signal(syscall.SIGTERM)
+	return p.Wait()
+}
+
+// Kill is kill -9. It returns once the process is gone.
+func (p *Process) Kill() {
+	p.Signal(os.Kill)
+	<-p.exited
+}
+
+func (p *Process) failure(err error) error {
+	return fmt.Errorf("%s: %w\n%s", filepath.Base(p.cmd.Path), err, p.Stderr())
+}
+
+// output is a buffer that may be read while it is written.
+type output struct {
+	mu     sync.Mutex
+	buffer bytes.Buffer
+}
+
+func (o *output) Write(p []byte) (int, error) {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	return o.buffer.Write(p)
+}
+
+func (o *output) String() string {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	return o.buffer.String()
+}
