@@ -1,0 +1,73 @@
+package dedup
+
+import (
+	"crypto/sha256"
+	"encoding/binary"
+	"time"
+
+	"github.com/zeebo/xxh3"
+
+	"github.com/eventweir/weir/broker"
+)
+
+// key stands for an event's identity within its topic. It is a cryptographic
+// hash, so that a producer cannot craft an id that swallows another's event.
+type key [16]byte
+
+func keyOf(topic broker.TopicID, e *broker.Event) key {
+	var buf [128]byte
+	sum := sha256.Sum256(e.AppendIdentity(append(buf[:0], topic[:]...)))
+	return key(sum[:])
+}
+
+// fingerprintOf tells a retry from another event that has the same id.
+func fingerprintOf(e *broker.Event) uint64 {
+	var buf [16]byte
+	if e.Key != nil {
+		binary.LittleEndian.PutUint64(buf[:8], xxh3.Hash(e.Key))
+	}
+	if e.Value != nil {
+		binary.LittleEndian.PutUint64(buf[8:], xxh3.Hash(e.Value))
+	}
+	return xxh3.Hash(buf[:])
+}
+
+// entry describes a durable record. It holds only what can be read back from
+// the log, and no pointers, so that the collector does not scan tables of them.
+type entry struct {
+	// arrivalMillis is when the record arrived, or a moment later.
+	arrivalMillis int64
+	offset        int64
+	fingerprint   uint64
+	partition     int32
+}
+
+// item is an entry under its key.
+type item struct {
+	key key
+	entry
+}
+
+func itemOf(p broker.Partition, r *broker.Record) item {
+	return item{keyOf(p.Topic, &r.Event), entry{
+		arrivalMillis: r.Received.UnixMilli(),
+		offset:        r.Offset,
+		fingerprint:   fingerprintOf(&r.Event),
+		partition:     p.Index,
+	}}
+}
+
+// cutoffMillis is the arrival at or before which an entry is outside the window.
+func cutoffMillis(window time.Duration) int64 { return time.Now().Add(-window).UnixMilli() }
+
+// found is the answer to a lookup.
+type found struct {
+	entries      map[key]entry
+	cutoffMillis int64
+}
+
+// get returns the record that makes k a duplicate, if there is one.
+func (f found) get(k key) (entry, bool) {
+	e, ok := f.entries[k]
+	return e, ok && e.arrivalMillis > f.cutoffMillis
+}

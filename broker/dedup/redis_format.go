@@ -1,0 +1,114 @@
+package dedup
+
+import (
+	"encoding/base64"
+	"encoding/binary"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/eventweir/weir/broker"
+)
+
+// A topic has these keys in Redis:
+//
+//	weir:dedup:{TOPIC}:EPOCH           the head, a hash
+//	weir:dedup:{TOPIC}:GENERATION:KEY  an entry; expires when it leaves the window
+//
+// Entries are reached only through the generation that the head names, so they
+// all lapse with it. The fields of the head are:
+const (
+	fieldToken      = "token"      // changes with every call; see exchange.lua
+	fieldGeneration = "generation" // when the generation began, in Unix nanoseconds
+	fieldWindow     = "window"     // in nanoseconds
+	fieldMark       = "mark:"      // and a partition: its mark
+	fieldTop        = "top:"       // and a partition: its item with the highest offset
+)
+
+const entryBytes = 28
+
+func keyPrefix(topic broker.TopicID) string { return "weir:dedup:{" + topic.String() + "}:" }
+
+func headKey(topic broker.TopicID, epoch string) string { return keyPrefix(topic) + epoch }
+
+func entryKeyPrefix(topic broker.TopicID, generation int64) string {
+	return keyPrefix(topic) + strconv.FormatInt(generation, 36) + ":"
+}
+
+func entryKey(prefix string, k key) string {
+	return prefix + base64.RawURLEncoding.EncodeToString(k[:])
+}
+
+// appendEntry puts the arrival first, where exchange.lua expects it.
+func appendEntry(dst []byte, e entry) []byte {
+	dst = binary.BigEndian.AppendUint64(dst, uint64(e.arrivalMillis))
+	dst = binary.BigEndian.AppendUint64(dst, uint64(e.offset))
+	dst = binary.BigEndian.AppendUint64(dst, e.fingerprint)
+	return binary.BigEndian.AppendUint32(dst, uint32(e.partition))
+}
+
+func parseEntry(b []byte) (entry, bool) {
+	if len(b) != entryBytes {
+		return entry{}, false
+	}
+	return entry{
+		arrivalMillis: int64(binary.BigEndian.Uint64(b)),
+		offset:        int64(binary.BigEndian.Uint64(b[8:])),
+		fingerprint:   binary.BigEndian.Uint64(b[16:]),
+		partition:     int32(binary.BigEndian.Uint32(b[24:])),
+	}, true
+}
+
+// field is one field of a head.
+type field struct{ name, value string }
+
+func intField(name string, n int64) field { return field{name, strconv.FormatInt(n, 10)} }
+
+func markName(partition int32) string { return fieldMark + strconv.Itoa(int(partition)) }
+
+func topField(top item) field {
+	return field{fieldTop + strconv.Itoa(int(top.partition)), string(appendEntry(top.key[:], top.entry))}
+}
+
+// head is what Redis knows of a topic's cache.
+type head struct {
+	token      string
+	generation int64
+	window     time.Duration
+	marks      marks
+	tops       map[int32]item
+}
+
+func emptyHead(generation int64) head {
+	return head{generation: generation, marks: make(marks), tops: make(map[int32]item)}
+}
+
+// parseHead reports false if the head is missing or not one of ours.
+func parseHead(fields map[string]string) (head, bool) {
+	generation, err := strconv.ParseInt(fields[fieldGeneration], 10, 64)
+	if err != nil {
+		return head{}, false
+	}
+	window, err := strconv.ParseInt(fields[fieldWindow], 10, 64)
+	if err != nil {
+		return head{}, false
+	}
+	h := emptyHead(generation)
+	h.token, h.window = fields[fieldToken], time.Duration(window)
+	for name, value := range fields {
+		if !strings.HasPrefix(name, fieldTop) {
+			continue
+		}
+		var top item
+		var ok bool
+		n := copy(top.key[:], value)
+		if top.entry, ok = parseEntry([]byte(value[n:])); !ok {
+			return head{}, false
+		}
+		h.tops[top.partition] = top
+		if mark, err := strconv.ParseInt(fields[markName(top.partition)], 10, 64); err == nil {
+			h.marks[top.partition] = mark
+		}
+	}
+	return h, true
+}

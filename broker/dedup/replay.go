@@ -1,0 +1,128 @@
+package dedup
+
+import (
+	"container/heap"
+	"context"
+	"fmt"
+	"time"
+
+	"github.com/eventweir/weir/broker"
+)
+
+const (
+	// replayBufferItems is shared out among the partitions of a replay.
+	replayBufferItems = 1 << 18
+	minFetchRecords   = 16
+	maxFetchRecords   = 1 << 13
+	maxFetchBytes     = 4 << 20
+	maxLoadItems      = 1 << 12
+)
+
+// replay loads the ids that lie between the marks and the present end of the
+// log, as far as they are in the window. It merges the partitions by arrival,
+// so that a cache without room for them all is left with the latest.
+func replay(ctx context.Context, log broker.Engine, topic broker.Topic, from marks, c cache) error {
+	cursors, err := openCursors(ctx, log, topic, from)
+	if err != nil {
+		return err
+	}
+	var items []item
+	for len(cursors) > 0 {
+		earliest := cursors[0]
+		items, earliest.items = append(items, earliest.items[0]), earliest.items[1:]
+		if err := earliest.fill(ctx, log); err != nil {
+			return err
+		}
+		if len(earliest.items) == 0 {
+			heap.Pop(&cursors)
+		} else {
+			heap.Fix(&cursors, 0)
+		}
+		if len(items) == maxLoadItems || len(cursors) == 0 {
+			if err := c.load(ctx, items); err != nil {
+				return err
+			}
+			items = items[:0]
+		}
+	}
+	return nil
+}
+
+func openCursors(ctx context.Context, log broker.Engine, topic broker.Topic, from marks) (byArrival, error) {
+	bounds, err := log.Bounds(ctx, topic.ID)
+	if err != nil {
+		return nil, err
+	}
+	since := time.UnixMilli(cutoffMillis(topic.Config.DedupWindow))
+	var cursors byArrival
+	for i, b := range bounds {
+		p := broker.Partition{Topic: topic.ID, Index: int32(i)}
+		first, err := log.OffsetAt(ctx, p, since)
+		if err != nil {
+			return nil, err
+		}
+		c := &cursor{end: b.End, next: broker.Fetch{
+			Partition:   p,
+			Offset:      max(first, from[p.Index]),
+			MaxRecords:  min(max(replayBufferItems/len(bounds), minFetchRecords), maxFetchRecords),
+			MaxBytes:    maxFetchBytes,
+			Isolation:   broker.ReadUncommitted,
+			OnlyIndexed: true,
+		}}
+		if err := c.fill(ctx, log); err != nil {
+			return nil, err
+		}
+		if len(c.items) > 0 {
+			cursors = append(cursors, c)
+		}
+	}
+	heap.Init(&cursors)
+	return cursors, nil
+}
+
+// cursor reads the ids of one partition.
+type cursor struct {
+	next  broker.Fetch
+	end   int64
+	items []item // fetched and not yet taken
+}
+
+// fill fetches until the cursor has an item or is at its end.
+func (c *cursor) fill(ctx context.Context, log broker.Engine) error {
+	for len(c.items) == 0 && c.next.Offset < c.end {
+		if err := ctx.Err(); err != nil {
+			return err
+		}
+		fetched, err := log.Fetch(ctx, c.next)
+		if err != nil {
+			return err
+		}
+		if fetched.Next <= c.next.Offset {
+			return fmt.Errorf("partition %d ends at offset %d, but reading stopped at %d", c.next.Partition.Index, c.end, fetched.Next)
+		}
+		c.next.Offset = fetched.Next
+		c.items = make([]item, len(fetched.Records))
+		for i := range fetched.Records {
+			c.items[i] = itemOf(c.next.Partition, &fetched.Records[i])
+		}
+	}
+	return nil
+}
+
+// byArrival is a heap of cursors that each have an item.
+type byArrival []*cursor
+
+func (h byArrival) Len() int      { return len(h) }
+func (h byArrival) Swap(i, j int) { h[i], h[j] = h[j], h[i] }
+
+func (h byArrival) Less(i, j int) bool {
+	return h[i].items[0].arrivalMillis < h[j].items[0].arrivalMillis
+}
+
+func (h *byArrival) Push(c any) { *h = append(*h, c.(*cursor)) }
+
+func (h *byArrival) Pop() any {
+	last := (*h)[len(*h)-1]
+	*h = (*h)[:len(*h)-1]
+	return last
+}

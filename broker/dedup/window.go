@@ -1,0 +1,116 @@
+package dedup
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/eventweir/weir/broker"
+)
+
+const (
+	sweepInterval = 30 * time.Second
+	warnInterval  = 10 * time.Minute
+)
+
+// Window returns how far back a repeated id is sure to be recognised now. That
+// is the topic's dedup_window, unless reason says what has shortened it.
+func (e *Engine) Window(ctx context.Context, topic broker.Topic) (effective time.Duration, reason string) {
+	config := topic.Config
+	effective = config.DedupWindow
+	shorten := func(to time.Duration, why string) {
+		if to < effective {
+			effective, reason = max(to, 0).Truncate(time.Millisecond), why
+		}
+	}
+	// A cache may outlast the records, but could not be rebuilt without them.
+	if config.Retention != broker.Forever {
+		shorten(config.Retention, "retention is shorter than dedup_window, and ids are recovered from the events; raise retention")
+	}
+	if since, ok := e.retainedSince(ctx, topic); ok {
+		shorten(time.Since(since), fmt.Sprintf(
+			"retention_bytes (%d) holds less than dedup_window, and ids are recovered from the events; raise it", config.RetentionBytes))
+	}
+	x := e.existingIndex(topic.ID)
+	if x == nil {
+		return effective, reason
+	}
+	if through := x.expire(); !through.IsZero() {
+		shorten(time.Since(through), "the id cache reached its memory cap and dropped the oldest ids; raise the cap, or use --redis")
+	}
+	if reason != "" && x.dueWarning() {
+		e.logger.Warn("deduplication window is shortened",
+			"topic", topic.Name, "dedup_window", config.DedupWindow, "effective", effective, "reason", reason)
+	}
+	return effective, reason
+}
+
+// retainedSince returns the time since which every partition still has all of
+// its records, if retention by size has removed any. It passes over partitions
+// that cannot be read, which fail their commits and fetches more loudly.
+func (e *Engine) retainedSince(ctx context.Context, topic broker.Topic) (since time.Time, ok bool) {
+	if topic.Config.RetentionBytes == 0 {
+		return since, false
+	}
+	bounds, _ := e.Bounds(ctx, topic.ID)
+	for i, b := range bounds {
+		if b.Start == 0 || b.Bytes < topic.Config.RetentionBytes {
+			continue
+		}
+		first, ok, _ := recordFrom(ctx, e.Engine, broker.Partition{Topic: topic.ID, Index: int32(i)}, b.Start)
+		if ok && first.Received.After(since) {
+			since = first.Received
+		}
+	}
+	return since, !since.IsZero()
+}
+
+// recordFrom returns the first record at or after an offset.
+func recordFrom(ctx context.Context, log broker.Engine, p broker.Partition, offset int64) (r broker.Record, ok bool, err error) {
+	fetched, err := log.Fetch(ctx, broker.Fetch{
+		Partition: p, Offset: offset, MaxRecords: 1, MaxBytes: 1, Isolation: broker.ReadUncommitted,
+	})
+	if err != nil || len(fetched.Records) == 0 {
+		return r, false, err
+	}
+	return fetched.Records[0], true, nil
+}
+
+func (x *index) dueWarning() bool {
+	x.mu.Lock()
+	defer x.mu.Unlock()
+	if time.Since(x.warnedAt) < warnInterval {
+		return false
+	}
+	x.warnedAt = time.Now()
+	return true
+}
+
+func (e *Engine) sweepRegularly(ctx context.Context) {
+	ticker := time.NewTicker(sweepInterval)
+	defer ticker.Stop()
+	for {
+		select {
+		case <-ticker.C:
+			e.sweep(ctx)
+		case <-ctx.Done():
+			return
+		}
+	}
+}
+
+// sweep frees the memory of idle and deleted topics, and logs shortened windows.
+func (e *Engine) sweep(ctx context.Context) {
+	e.mu.Lock()
+	ids := slices.Collect(maps.Keys(e.indexes))
+	e.mu.Unlock()
+	for _, id := range ids {
+		if topic, err := e.TopicByID(ctx, id); err == nil {
+			e.Window(ctx, topic)
+		} else if broker.CodeOf(err) == broker.CodeTopicNotFound {
+			e.forget(id)
+		}
+	}
+}
