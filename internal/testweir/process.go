@@ -26,8 +26,17 @@ const patience = time.Minute
 // Build compiles weir into dir, with the race detector if this program has it,
 // and returns the binary's path. The working directory must be in the repository.
 func Build(dir string) (string, error) {
-	binary := filepath.Join(dir, "weir")
-	build := exec.Command("go", "build", fmt.Sprintf("-race=%t", raceEnabled), "-o", binary, "github.com/eventweir/weir/cmd/weir")
+	binary, err := filepath.Abs(filepath.Join(dir, "weir"))
+	if err != nil {
+		return "", err
+	}
+	// Building in the product's own module keeps a caller's dependencies out of it.
+	root, err := exec.Command("go", "list", "-m", "-f", "{{.Dir}}", "github.com/eventweir/weir").Output()
+	if err != nil {
+		return "", fmt.Errorf("find Weir's source from the working directory: %w", err)
+	}
+	build := exec.Command("go", "build", fmt.Sprintf("-race=%t", raceEnabled), "-o", binary, "./cmd/weir")
+	build.Dir = strings.TrimSpace(string(root))
 	if output, err := build.CombinedOutput(); err != nil {
 		return "", fmt.Errorf("build weir: %w\n%s", err, output)
 	}
@@ -60,6 +69,16 @@ var announcement = regexp.MustCompile(`listening on \w+://(\S+)\s`)
 // Launch starts cmd and waits until its standard output says "listening on"
 // and a URL. If it exits instead, the error holds its standard error.
 func Launch(cmd *exec.Cmd) (*Process, error) {
+	p, err := LaunchUntil(cmd, announcement)
+	if err == nil {
+		p.Addr = announcement.FindStringSubmatch(p.Stdout())[1]
+	}
+	return p, err
+}
+
+// LaunchUntil is Launch for a server that says something else when it is ready.
+// It leaves Addr empty.
+func LaunchUntil(cmd *exec.Cmd, ready *regexp.Regexp) (*Process, error) {
 	p := &Process{cmd: cmd, exited: make(chan struct{})}
 	cmd.Stdout, cmd.Stderr, cmd.SysProcAttr = &p.stdout, &p.stderr, dieWithParent()
 	if err := cmd.Start(); err != nil {
@@ -69,35 +88,32 @@ func Launch(cmd *exec.Cmd) (*Process, error) {
 		p.exitErr = cmd.Wait()
 		close(p.exited)
 	}()
-	found, err := p.await(&p.stdout, announcement)
-	if err != nil {
+	if err := p.await(&p.stdout, ready); err != nil {
 		p.Kill()
 		return nil, err
 	}
-	p.Addr = found[1]
 	return p, nil
 }
 
 // AwaitLog waits until the process's standard error holds text.
 func (p *Process) AwaitLog(text string) error {
-	_, err := p.await(&p.stderr, regexp.MustCompile(regexp.QuoteMeta(text)))
-	return err
+	return p.await(&p.stderr, regexp.MustCompile(regexp.QuoteMeta(text)))
 }
 
-func (p *Process) await(stream *output, pattern *regexp.Regexp) ([]string, error) {
+func (p *Process) await(stream *output, pattern *regexp.Regexp) error {
 	timeout := time.After(patience)
 	for exited := false; ; {
-		if found := pattern.FindStringSubmatch(stream.String()); found != nil {
-			return found, nil
+		if pattern.MatchString(stream.String()) {
+			return nil
 		}
 		if exited {
-			return nil, p.failure(errors.Join(fmt.Errorf("exited before it printed %q", pattern), p.exitErr))
+			return p.failure(errors.Join(fmt.Errorf("exited before it printed %q", pattern), p.exitErr))
 		}
 		select {
 		case <-p.exited:
 			exited = true
 		case <-timeout:
-			return nil, p.failure(fmt.Errorf("has not printed %q after %s", pattern, patience))
+			return p.failure(fmt.Errorf("has not printed %q after %s", pattern, patience))
 		case <-time.After(2 * time.Millisecond):
 		}
 	}

@@ -1,0 +1,70 @@
+package main
+
+import (
+	"bytes"
+	"context"
+	"fmt"
+	"net/http"
+)
+
+// consumer polls in a loop, acknowledging each batch with the next poll.
+type consumer struct {
+	*conn
+	poll    string // the path and query, up to the receipt
+	receipt string
+}
+
+func (c *consumer) step() (int, error) {
+	reply, err := c.roundTrip(newRequest(http.MethodPost, c.poll+c.receipt, nil))
+	if err != nil {
+		return 0, err
+	}
+	c.receipt = receiptIn(reply)
+	return countEvents(reply), nil
+}
+
+// receiptIn searches from the end, where the receipt is.
+func receiptIn(reply []byte) string {
+	const field = `"receipt":"`
+	i := bytes.LastIndex(reply, []byte(field))
+	if i < 0 {
+		return ""
+	}
+	receipt, _, _ := bytes.Cut(reply[i+len(field):], []byte(`"`))
+	return string(receipt)
+}
+
+// drain has a new group, with a worker for each partition, poll and acknowledge
+// the whole topic. Limits is added to each poll's query.
+func drain(ctx context.Context, addr, group, limits string) (tally, error) {
+	backlog, err := storedEvents(addr)
+	if err != nil {
+		return tally{}, err
+	}
+	groupPath := "/v1/groups/" + group
+	var consumers []*consumer
+	t, err := drive(ctx, partitions, func() (client, error) {
+		c, err := dial(addr)
+		consumers = append(consumers, &consumer{conn: c, poll: groupPath + "/poll?topics=bench&wait=10ms" + limits + "&ack="})
+		return consumers[len(consumers)-1], err
+	}, moving(backlog))
+	if err != nil {
+		return t, err
+	}
+
+	// No poll follows a worker's last batch, so that is acknowledged here.
+	for _, c := range consumers {
+		if _, err := call[struct{}](addr, http.MethodPost, groupPath+"/poll?wait=0s&ack="+c.receipt, ""); err != nil {
+			return t, err
+		}
+	}
+	description, err := call[struct{ Offsets []struct{ Committed int64 } }](addr, http.MethodGet, groupPath, "")
+	var committed int64
+	for _, p := range description.Offsets {
+		committed += p.Committed
+	}
+	if err == nil && (t.events != backlog || committed != backlog) {
+		err = fmt.Errorf("of %d events, %d were delivered and %d committed", backlog, t.events, committed)
+	}
+	return t, err
+}

@@ -1,0 +1,94 @@
+// Package config gathers the settings of `weir serve`.
+//
+// Each setting is declared once, in settings.go, and is thereby a flag, a
+// WEIR_* variable and a key in weir.yaml. A flag overrides a variable, which
+// overrides the file, which overrides the default. All three are read as text
+// by the same parser, and every mistake is reported with the place where it was
+// made.
+package config
+
+import (
+	"log/slog"
+	"time"
+
+	"github.com/eventweir/weir/api"
+	"github.com/eventweir/weir/broker"
+)
+
+// Config is the outcome of Load. The table in settings.go describes each field.
+type Config struct {
+	Listen   string
+	Insecure bool
+
+	Data             string
+	MinFreeBytes     int64
+	Redis            string // may hold a password
+	DedupMemoryBytes int64
+
+	AutoCreate bool
+	Topic      broker.TopicConfig
+
+	MaxRequestBytes  int64
+	MaxRequestEvents int
+	MaxInFlightBytes int64
+	MaxTopics        int
+	MaxPartitions    int
+	MaxGroups        int
+	MaxMembers       int
+	MaxWaitingPolls  int
+	MaxWaitingReads  int
+
+	ReadTimeout     time.Duration
+	WriteTimeout    time.Duration
+	IdleTimeout     time.Duration
+	ShutdownTimeout time.Duration
+
+	LogLevel   slog.Level
+	LogFormat  LogFormat
+	CPUProfile string
+
+	// File is the configuration file that was read, if there was one.
+	File string
+	// Warnings describes what looks like a mistake but need not be one.
+	Warnings []string
+}
+
+// LogFormat is the encoding of log lines.
+type LogFormat string
+
+// The log formats.
+const (
+	LogText LogFormat = "text"
+	LogJSON LogFormat = "json"
+)
+
+func defaults() *Config {
+	return &Config{
+		Listen: "127.0.0.1:8080",
+
+		Data:             "./weir-data",
+		MinFreeBytes:     256 << 20,
+		DedupMemoryBytes: 256 << 20,
+
+		AutoCreate: true,
+		Topic:      broker.DefaultTopicConfig(),
+
+		MaxRequestBytes:  api.DefaultMaxRequestBytes,
+		MaxRequestEvents: api.DefaultMaxRequestEvents,
+		MaxInFlightBytes: api.DefaultMaxInFlightBytes,
+		MaxTopics:        10_000,
+		MaxPartitions:    20_000,
+		MaxGroups:        10_000,
+		MaxMembers:       1_000,
+		MaxWaitingPolls:  15_000,
+		MaxWaitingReads:  api.DefaultMaxWaitingReads,
+
+		ReadTimeout:     api.DefaultReadTimeout,
+		WriteTimeout:    api.DefaultWriteTimeout,
+		IdleTimeout:     api.DefaultIdleTimeout,
+		ShutdownTimeout: 20 * time.Second,
+
+		LogLevel:  slog.LevelInfo,
+		LogFormat: LogText,
+	}
+}

@@ -1,0 +1,134 @@
+package config
+
+import (
+	"errors"
+	"fmt"
+	"net/url"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/eventweir/weir/broker"
+	"github.com/eventweir/weir/internal/units"
+)
+
+// value reads text into a field of a Config.
+type value struct {
+	kind    string // the placeholder in --help
+	initial string // the field's content, as text, when it was bound
+	set     func(text string) error
+}
+
+// booleanKind is the kind by which pflag knows a flag that takes no argument.
+const booleanKind = "bool"
+
+func bind[T any](field *T, kind, initial string, parse func(string) (T, error)) value {
+	return value{kind: kind, initial: initial, set: func(text string) error {
+		parsed, err := parse(text)
+		if err == nil {
+			*field = parsed
+		}
+		return err
+	}}
+}
+
+// text may be empty only if its default is.
+func text(field *string, kind string) value {
+	optional := *field == ""
+	return bind(field, kind, *field, func(s string) (string, error) {
+		if s == "" && !optional {
+			return "", fmt.Errorf("the value is empty; name a %s", kind)
+		}
+		return s, nil
+	})
+}
+
+func boolean(field *bool) value {
+	return bind(field, booleanKind, strconv.FormatBool(*field), func(s string) (bool, error) {
+		switch strings.ToLower(s) {
+		case "true", "yes", "on", "1":
+			return true, nil
+		case "false", "no", "off", "0":
+			return false, nil
+		}
+		return false, fmt.Errorf("%q is neither true nor false", s)
+	})
+}
+
+func count[T int | int32](field *T) value {
+	return bind(field, "count", strconv.Itoa(int(*field)), func(s string) (T, error) {
+		n, err := strconv.ParseInt(s, 10, 32)
+		if err != nil || n < 1 {
+			return 0, fmt.Errorf("%q is not a whole number from 1 to 2147483647", s)
+		}
+		return T(n), nil
+	})
+}
+
+func size[T int | int64](field *T, least int64) value {
+	return bind(field, "size", units.FormatBytes(int64(*field)), func(s string) (T, error) {
+		n, err := units.ParseBytes(s)
+		switch {
+		case err != nil:
+			return 0, err
+		case n < least:
+			return 0, fmt.Errorf("%q is too small; give at least %s", s, units.FormatBytes(least))
+		case int64(T(n)) != n:
+			return 0, fmt.Errorf("%q is too large for this machine", s)
+		}
+		return T(n), nil
+	})
+}
+
+func duration(field *time.Duration) value {
+	return bind(field, "duration", units.FormatDuration(*field), units.ParseDuration)
+}
+
+// timeout is a duration above zero.
+func timeout(field *time.Duration) value {
+	return bind(field, "duration", units.FormatDuration(*field), func(s string) (time.Duration, error) {
+		d, err := units.ParseDuration(s)
+		if err == nil && d == 0 {
+			return 0, errors.New(`a timeout cannot be turned off; give a positive duration such as "30s"`)
+		}
+		return d, err
+	})
+}
+
+// retention is a duration, or "forever".
+func retention(field *time.Duration) value {
+	return bind(field, "duration", units.FormatDuration(*field), func(s string) (time.Duration, error) {
+		if strings.EqualFold(s, "forever") {
+			return broker.Forever, nil
+		}
+		return units.ParseDuration(s)
+	})
+}
+
+// choice is one of options, named as it prints, in any letter case.
+func choice[T comparable](field *T, kind string, options ...T) value {
+	names := make([]string, len(options))
+	for i, option := range options {
+		names[i] = strings.ToLower(fmt.Sprint(option))
+	}
+	return bind(field, kind, names[slices.Index(options, *field)], func(s string) (none T, _ error) {
+		if i := slices.Index(names, strings.ToLower(s)); i >= 0 {
+			return options[i], nil
+		}
+		return none, fmt.Errorf("%q is not one of %s", s, strings.Join(names, ", "))
+	})
+}
+
+// redisURL never repeats its text in an error, since it may hold a password.
+func redisURL(field *string) value {
+	return bind(field, "url", *field, func(s string) (string, error) {
+		if s == "" {
+			return "", nil
+		}
+		if u, err := url.Parse(s); err != nil || !slices.Contains([]string{"redis", "rediss", "unix"}, u.Scheme) {
+			return "", errors.New("this is not a Redis URL; write redis://[user:password@]host:port[/db], with special characters in the password percent-encoded")
+		}
+		return s, nil
+	})
+}
