@@ -1,0 +1,118 @@
+package local
+
+import (
+	"crypto/rand"
+	"errors"
+	"fmt"
+	mathrand "math/rand/v2"
+	"path/filepath"
+	"slices"
+	"strings"
+	"syscall"
+
+	"github.com/eventweir/weir/internal/disk"
+	"github.com/eventweir/weir/log/journal"
+)
+
+// The names in a data directory. See docs/disk-format.md.
+const (
+	formatName     = "format"
+	lockName       = "lock"
+	checkpointName = "checkpoint"
+	journalName    = "journal"
+	topicsName     = "topics"
+
+	formatLine = "weir 1\n"
+)
+
+func (e *Engine) path(name string) string { return filepath.Join(e.opts.Dir, name) }
+
+// claimDirectory locks the data directory, and checks its format or, if it is
+// new, gives it one.
+func (e *Engine) claimDirectory() error {
+	fs := e.opts.FS
+	if err := fs.Mkdir(e.opts.Dir); err != nil {
+		return err
+	}
+	if _, err := e.ownEntries(); err != nil { // before the lock leaves a file in a stranger's directory
+		return err
+	}
+	var err error
+	if e.lock, err = fs.Lock(e.path(lockName)); errors.Is(err, disk.ErrLocked) {
+		return fmt.Errorf("%w: another Weir is using this directory; stop it, or choose another with --data", err)
+	} else if err != nil {
+		return err
+	}
+	// A process that was killed may have replaced the checkpoint and not synced
+	// that. Recovery is about to remove what only the older one needs.
+	if err := fs.SyncDir(e.opts.Dir); err != nil {
+		return err
+	}
+
+	names, err := e.ownEntries()
+	switch {
+	case err != nil:
+		return err
+	case slices.Contains(names, formatName):
+		return e.checkFormat()
+	case !slices.Contains(names, checkpointName):
+		if err := e.initialize(); err != nil {
+			return err
+		}
+	}
+	return disk.ReplaceFile(fs, e.path(formatName), []byte(formatLine))
+}
+
+// ownEntries lists the directory, and fails if it belongs to something else.
+func (e *Engine) ownEntries() ([]string, error) {
+	entries, err := e.opts.FS.List(e.opts.Dir)
+	var names []string
+	foreign := ""
+	for _, entry := range entries {
+		name := entry.Name
+		names = append(names, name)
+		harmless := name == lockName || name == journalName || name == "lost+found" ||
+			strings.HasPrefix(name, ".") || strings.HasSuffix(name, disk.TempSuffix)
+		if !harmless {
+			foreign = name
+		}
+	}
+	if foreign != "" && !slices.Contains(names, formatName) && !slices.Contains(names, checkpointName) {
+		return nil, fmt.Errorf("it holds %q and is not a Weir data directory; name an empty or new directory with --data", foreign)
+	}
+	return names, err
+}
+
+func (e *Engine) checkFormat() error {
+	found, err := disk.ReadFile(e.opts.FS, e.path(formatName))
+	if err == nil && string(found) != formatLine {
+		return fmt.Errorf("%s reads %.40q, but this Weir knows only %q; if a newer Weir wrote it, run that version",
+			e.path(formatName), strings.TrimSpace(string(found)), strings.TrimSpace(formatLine))
+	}
+	return err
+}
+
+// initialize writes an empty journal and then the first checkpoint. A crash
+// before that leaves a directory that still counts as new.
+func (e *Engine) initialize() error {
+	for dir := filepath.Clean(e.opts.Dir); dir != filepath.Dir(dir); dir = filepath.Dir(dir) {
+		// Mkdir may have made any of the ancestors. One that cannot be opened or
+		// synced at all is not one of those.
+		if err := e.opts.FS.SyncDir(filepath.Dir(dir)); errors.Is(err, syscall.EIO) {
+			return err
+		}
+	}
+	e.epoch, e.salt = rand.Text(), mathrand.Uint32()
+	start, err := journal.Create(e.journalOptions())
+	if err != nil {
+		return err
+	}
+	return e.writeCheckpoint(&checkpointFile{Epoch: e.epoch, Salt: e.salt, Journal: start})
+}
+
+func (e *Engine) journalOptions() journal.Options {
+	return journal.Options{
+		FS: e.opts.FS, Dir: e.path(journalName), Salt: e.salt,
+		FileBytes: e.tuning.journalFileBytes, Logger: e.opts.Logger,
+	}
+}

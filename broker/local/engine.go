@@ -1,0 +1,164 @@
+// Package local is the broker.Engine that keeps everything on this machine's disk.
+//
+// One goroutine, the committer, makes every change. It takes all the commits
+// that are queued, writes them to their segments and as one entry to the
+// journal, syncs the journal once, and only then lets readers see them.
+// Encoding happens before that, on the callers' goroutines.
+//
+// A second goroutine takes checkpoints, which let the journal be recycled, and
+// applies retention. Recovery opens the last checkpoint and replays the journal
+// through the same functions that apply a live entry.
+package local
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"io"
+	"log/slog"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/eventweir/weir/broker"
+	"github.com/eventweir/weir/internal/disk"
+	"github.com/eventweir/weir/log"
+	"github.com/eventweir/weir/log/journal"
+)
+
+// Options configures an Engine. Only Dir is required.
+type Options struct {
+	// Dir is the data directory. It is created if it is missing.
+	Dir string
+	// MinFreeBytes is the space kept for acknowledgements, settings and
+	// deletes: with less free, commits that append get CodeDiskFull.
+	MinFreeBytes int64
+	// MaxTopics defaults to 10,000, and MaxPartitions, over all topics, to 20,000.
+	MaxTopics     int
+	MaxPartitions int
+	Logger        *slog.Logger
+	// FS replaces the real disk in tests.
+	FS disk.FS
+}
+
+// tuning holds the sizes and periods that only tests change.
+type tuning struct {
+	journalFileBytes int64
+	// checkpointBytes of journal start a checkpoint. At maxBacklogBytes
+	// publishers wait for it, which bounds the work of recovery.
+	checkpointBytes, maxBacklogBytes int64
+	checkpointEvery                  time.Duration
+	maintainEvery                    time.Duration
+	maxQueuedBytes, maxRoundBytes    int
+	maxOpenFiles, syncWorkers        int
+}
+
+func defaultTuning() tuning {
+	return tuning{
+		journalFileBytes: 16 << 20,
+		checkpointBytes:  64 << 20,
+		maxBacklogBytes:  256 << 20,
+		checkpointEvery:  30 * time.Second,
+		maintainEvery:    time.Second,
+		maxQueuedBytes:   128 << 20,
+		maxRoundBytes:    8 << 20,
+		maxOpenFiles:     min(disk.MaxOpenFiles()*5/8, 24_000), // the rest are for sockets
+		syncWorkers:      4,
+	}
+}
+
+// Engine implements broker.Engine.
+type Engine struct {
+	opts   Options
+	tuning tuning
+	lock   io.Closer
+	// epoch and salt are drawn when the directory is created.
+	epoch string
+	salt  uint32
+
+	store    *log.Store
+	journal  *journal.Journal
+	catalog  catalog
+	watchers watchers
+
+	queue        queue
+	committer    committer
+	checkpointer checkpointer
+	failure      atomic.Pointer[error]
+
+	stop       chan struct{}
+	background sync.WaitGroup
+	close      func() error
+}
+
+var _ broker.Engine = (*Engine)(nil)
+
+// Open locks a data directory and recovers it.
+func Open(opts Options) (*Engine, error) { return open(opts, defaultTuning()) }
+
+func open(opts Options, tuning tuning) (*Engine, error) {
+	opts.MaxTopics = cmp.Or(opts.MaxTopics, 10_000)
+	opts.MaxPartitions = cmp.Or(opts.MaxPartitions, 20_000)
+	opts.Logger = cmp.Or(opts.Logger, slog.New(slog.DiscardHandler))
+	if opts.FS == nil {
+		opts.FS = disk.OS{}
+	}
+	e := &Engine{opts: opts, tuning: tuning, stop: make(chan struct{})}
+	e.queue.init()
+	e.committer.init()
+	e.checkpointer.init()
+	e.close = sync.OnceValue(e.shutDown)
+	if err := e.recover(); err != nil {
+		return nil, errors.Join(fmt.Errorf("open data directory %s: %w", opts.Dir, err), e.release())
+	}
+	go e.runCommitter()
+	e.background.Go(e.maintain)
+	return e, nil
+}
+
+// Epoch implements broker.Engine.
+func (e *Engine) Epoch() string { return e.epoch }
+
+// Health implements broker.Engine.
+func (e *Engine) Health() error {
+	if cause := e.failure.Load(); cause != nil {
+		return broker.Errorf(broker.CodeUnavailable, "writes are refused since the disk failed (%w); repair it and restart Weir", *cause)
+	}
+	return nil
+}
+
+// fail refuses all further writes. Reads go on.
+func (e *Engine) fail(cause error) {
+	if e.failure.CompareAndSwap(nil, &cause) {
+		e.opts.Logger.Error("the disk failed; refusing writes until a restart", "error", cause)
+	}
+}
+
+// Close implements broker.Engine. It ends with a checkpoint, which seals the
+// journal: the next start has nothing to replay, and so nothing to guess about.
+func (e *Engine) Close() error { return e.close() }
+
+func (e *Engine) shutDown() error {
+	close(e.stop)
+	e.background.Wait()
+	e.queue.close()
+	<-e.committer.stopped
+	err := e.Health()
+	if err == nil {
+		err = e.save(e.snapshot(), true)
+	}
+	return errors.Join(err, e.release())
+}
+
+func (e *Engine) release() (err error) {
+	if e.store != nil {
+		e.store.Close()
+	}
+	if e.journal != nil {
+		err = e.journal.Close()
+	}
+	if e.lock != nil {
+		err = errors.Join(err, e.lock.Close())
+	}
+	return err
+}

@@ -1,0 +1,70 @@
+package local
+
+import (
+	"time"
+
+	"github.com/eventweir/weir/broker"
+	"github.com/eventweir/weir/log"
+	"github.com/eventweir/weir/log/journal"
+)
+
+// recover opens the last checkpoint and replays the journal after it. It ends
+// with a new checkpoint: after kill -9 the journal's last entry may be only in
+// the page cache, and no reader may see what a power cut could still take back.
+// A crash at any point leaves the old checkpoint and journal as they were.
+func (e *Engine) recover() error {
+	began := time.Now()
+	if err := e.claimDirectory(); err != nil {
+		return err
+	}
+	saved, err := e.readCheckpoint()
+	if err != nil {
+		return err
+	}
+	if err := e.restore(saved); err != nil {
+		return err
+	}
+	entries := 0
+	e.journal, err = journal.Open(e.journalOptions(), saved.Journal, func(payload []byte) error {
+		entries++
+		return ops(payload).each(e.apply)
+	})
+	if err != nil {
+		return err
+	}
+	e.checkpointer.generation = e.journal.End().Generation
+	if entries == 0 {
+		return nil
+	}
+	if err := e.save(e.snapshot(), false); err != nil {
+		return err
+	}
+	e.opts.Logger.Info("recovered from an unclean stop", "journal_entries", entries, "took", time.Since(began).Round(time.Millisecond))
+	return nil
+}
+
+func (e *Engine) restore(saved *checkpointFile) error {
+	e.epoch, e.salt = saved.Epoch, saved.Salt
+	e.store = log.NewStore(log.Options{
+		FS: e.opts.FS, Dir: e.path(topicsName), MaxOpenFiles: e.tuning.maxOpenFiles, Logger: e.opts.Logger,
+	})
+	logs := make(map[string][]log.State, len(saved.Topics))
+	for _, t := range saved.Topics {
+		logs[t.ID.String()] = t.Logs
+	}
+	if err := e.store.Recover(logs); err != nil {
+		return err
+	}
+
+	e.catalog.init()
+	for _, t := range saved.Topics {
+		e.putTopic(t.topic(), t.Logs)
+	}
+	for _, o := range saved.Offsets {
+		e.setOffset(broker.GroupOffset{Group: o.Group, Partition: broker.Partition{Topic: o.Topic, Index: o.Partition}, Offset: o.Offset})
+	}
+	for _, s := range saved.State {
+		e.setState(broker.State(s))
+	}
+	return nil
+}

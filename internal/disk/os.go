@@ -1,0 +1,120 @@
+package disk
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+
+	"golang.org/x/sys/unix"
+)
+
+// OS is the machine's own file system. What it creates is private to the user.
+type OS struct{}
+
+const filePermissions, dirPermissions = 0o600, 0o700
+
+// Create implements FS.
+func (OS) Create(path string) (File, error) { return openFile(path, os.O_CREATE|os.O_TRUNC) }
+
+// Open implements FS.
+func (OS) Open(path string) (File, error) { return openFile(path, 0) }
+
+func openFile(path string, flags int) (File, error) {
+	f, err := os.OpenFile(path, os.O_RDWR|flags, filePermissions)
+	if err != nil {
+		return nil, err
+	}
+	return osFile{f}, nil
+}
+
+// Mkdir implements FS.
+func (OS) Mkdir(path string) error { return os.MkdirAll(path, dirPermissions) }
+
+// List implements FS.
+func (OS) List(dir string) ([]Entry, error) {
+	found, err := os.ReadDir(dir)
+	if err != nil {
+		return nil, err
+	}
+	entries := make([]Entry, 0, len(found))
+	for _, entry := range found {
+		info, err := entry.Info()
+		if errors.Is(err, fs.ErrNotExist) {
+			continue
+		} else if err != nil {
+			return nil, err
+		}
+		entries = append(entries, Entry{Name: entry.Name(), Size: info.Size()})
+	}
+	return entries, nil
+}
+
+// Rename implements FS.
+func (OS) Rename(from, to string) error { return os.Rename(from, to) }
+
+// Remove implements FS.
+func (OS) Remove(path string) error { return os.RemoveAll(path) }
+
+// SyncDir implements FS.
+func (OS) SyncDir(dir string) error {
+	d, err := os.Open(dir)
+	if err != nil {
+		return err
+	}
+	if err := d.Sync(); err != nil {
+		return errors.Join(&SyncError{Path: dir, Err: err}, d.Close())
+	}
+	return d.Close()
+}
+
+// Lock implements FS.
+func (OS) Lock(path string) (io.Closer, error) {
+	f, err := os.OpenFile(path, os.O_RDWR|os.O_CREATE, filePermissions)
+	if err != nil {
+		return nil, err
+	}
+	if err := unix.Flock(int(f.Fd()), unix.LOCK_EX|unix.LOCK_NB); err != nil {
+		if errors.Is(err, unix.EWOULDBLOCK) {
+			err = ErrLocked
+		}
+		return nil, errors.Join(fmt.Errorf("lock %s: %w", path, err), f.Close())
+	}
+	return f, nil
+}
+
+// Free implements FS.
+func (OS) Free(dir string) (int64, error) {
+	var stat unix.Statfs_t
+	if err := unix.Statfs(dir, &stat); err != nil {
+		return 0, fmt.Errorf("measure free space in %s: %w", dir, err)
+	}
+	return int64(stat.Bavail * uint64(stat.Bsize)), nil
+}
+
+// MaxOpenFiles returns how many descriptors this process may hold.
+func MaxOpenFiles() int {
+	var limit unix.Rlimit
+	if err := unix.Getrlimit(unix.RLIMIT_NOFILE, &limit); err != nil {
+		return 256 // the lowest default among supported systems
+	}
+	return int(min(limit.Cur, 1<<30))
+}
+
+type osFile struct{ *os.File }
+
+func (f osFile) Size() (int64, error) {
+	info, err := f.Stat()
+	if err != nil {
+		return 0, err
+	}
+	return info.Size(), nil
+}
+
+func (f osFile) SyncData() error {
+	if err := syncData(f.File); err != nil {
+		return &SyncError{Path: f.Name(), Err: err}
+	}
+	return nil
+}

@@ -1,0 +1,65 @@
+package journal
+
+import (
+	"encoding/binary"
+	"hash/crc32"
+)
+
+// An entry starts on a block boundary and is padded to the next, so that a torn
+// write cannot harm the entry before it.
+const blockBytes = 4096
+
+// MaxPadding is the spare capacity with which Append never copies an entry.
+const MaxPadding = blockBytes
+
+// Positions of the fields in an entry's header. Integers are big-endian.
+const (
+	atHeaderCRC  = 0
+	atPayloadCRC = 4
+	atGeneration = 8
+	atSequence   = 16
+	atLength     = 24
+
+	// HeaderBytes is the room that Append needs in front of a payload.
+	HeaderBytes = 32
+)
+
+var (
+	be         = binary.BigEndian
+	castagnoli = crc32.MakeTable(crc32.Castagnoli)
+)
+
+type header []byte
+
+// crc is seeded with the journal's secret salt, so that an event which imitates
+// an entry cannot pass for one when it resurfaces in a recycled file.
+func (h header) crc(salt uint32) uint32 {
+	return crc32.Update(salt, castagnoli, h[atPayloadCRC:HeaderBytes])
+}
+
+// belongsTo reports whether h is intact and was written to this generation of
+// its file.
+func (h header) belongsTo(generation uint64, salt uint32) bool {
+	return be.Uint64(h[atGeneration:]) == generation && be.Uint32(h[atHeaderCRC:]) == h.crc(salt)
+}
+
+func (h header) sequence() uint64 { return be.Uint64(h[atSequence:]) }
+
+func (h header) payloadBytes() int64 { return int64(be.Uint64(h[atLength:])) }
+
+func (h header) vouchesFor(payload []byte) bool {
+	return be.Uint32(h[atPayloadCRC:]) == crc32.Checksum(payload, castagnoli)
+}
+
+// seal fills in the header at the front of entry, and pads it.
+func seal(entry []byte, at Position, salt uint32) []byte {
+	payload := entry[HeaderBytes:]
+	be.PutUint32(entry[atPayloadCRC:], crc32.Checksum(payload, castagnoli))
+	be.PutUint64(entry[atGeneration:], at.Generation)
+	be.PutUint64(entry[atSequence:], at.Sequence)
+	be.PutUint64(entry[atLength:], uint64(len(payload)))
+	be.PutUint32(entry[atHeaderCRC:], header(entry).crc(salt))
+	return append(entry, make([]byte, padded(int64(len(entry)))-int64(len(entry)))...)
+}
+
+func padded(n int64) int64 { return (n + blockBytes - 1) / blockBytes * blockBytes }
