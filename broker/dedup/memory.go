@@ -9,7 +9,7 @@ import (
 	"github.com/eventweir/weir/broker"
 )
 
-// Every lookup probes all of a topic's tables, so they must be few; but ids are
+// Every lookup goes to all of a topic's tables, so they must be few; but ids are
 // dropped a table at a time, so none may be too large a part.
 const (
 	tablesPerWindow = 4
@@ -45,7 +45,7 @@ func (s *memoryStore) close() error { return nil }
 // allocate makes room for a table of at most the given size.
 func (s *memoryStore) allocate(slots int) *table {
 	share := s.largest().bytes + s.maxBytes - s.bytes
-	slots = max(min(slots, int(share/tablesPerShare/slotBytes)), minSlots)
+	slots = max(min(slots, int(share/tablesPerShare/slotBytes), maxSlots), minSlots)
 	over := func() bool { return s.bytes > 0 && s.bytes+int64(slots)*slotBytes > s.maxBytes }
 	if over() {
 		for c := range s.caches {
@@ -76,7 +76,7 @@ type memoryCache struct {
 	store  *memoryStore
 	window time.Duration
 
-	tables        []*table
+	tables        []*table // none is empty
 	bytes         int64
 	evictedMillis int64 // the latest arrival that was dropped for lack of room
 	closed        bool
@@ -88,20 +88,13 @@ func (c *memoryCache) lookup(_ context.Context, keys []key) (map[key]entry, erro
 	if c.closed {
 		return nil, errStale
 	}
-	var entries map[key]entry
+	entries := make(map[key]entry)
 	for _, t := range c.tables {
-		for i := range keys {
-			slot, ok := t.find(&keys[i])
-			if !ok {
-				continue
-			}
-			if entries == nil {
-				entries = make(map[key]entry)
-			}
-			if it := &t.items[slot]; it.arrivalMillis >= entries[it.key].arrivalMillis {
+		t.find(keys, func(it *item) {
+			if it.arrivalMillis > entries[it.key].arrivalMillis {
 				entries[it.key] = it.entry
 			}
-		}
+		})
 	}
 	return entries, nil
 }
@@ -128,9 +121,9 @@ func (c *memoryCache) tableFor(arrivalMillis int64) *table {
 	if len(c.tables) > 0 {
 		switch last := c.tables[len(c.tables)-1]; {
 		case last.full():
-			slots = len(last.tags) * tableGrowth
-		case arrivalMillis-last.firstMillis > c.window.Milliseconds()/tablesPerWindow:
-			slots = last.count * 2
+			slots = len(last.items) * tableGrowth
+		case arrivalMillis-last.items[0].arrivalMillis > c.window.Milliseconds()/tablesPerWindow:
+			slots = len(last.items) * 3 / 2
 		default:
 			return last
 		}
