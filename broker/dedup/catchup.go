@@ -17,9 +17,6 @@ var errCatchingUp = errors.New("its recent ids are still being read from the log
 // awaitCatchUp waits for a catch-up to end. If it returns nil, the cache is
 // worth another look.
 func (x *index) awaitCatchUp(ctx context.Context, window time.Duration) error {
-	if ctx.Err() != nil {
-		return errCatchingUp
-	}
 	done, err := x.startCatchUp(window)
 	if done == nil {
 		return err
