@@ -1,0 +1,118 @@
+package groups
+
+import (
+	"context"
+	"slices"
+
+	"github.com/eventweir/weir/broker"
+	"github.com/eventweir/weir/groups/internal/machine"
+)
+
+// Put creates a group or changes its settings. Change sees the defaults or the
+// present settings. A change of topics or order voids the group's leases.
+func (c *Coordinator) Put(ctx context.Context, name string, change func(*Settings)) (d Description, created bool, err error) {
+	err = c.with(ctx, name, func(g *group) error {
+		settings := defaultSettings()
+		if created = !g.exists; !created {
+			settings = g.settings.clone()
+		}
+		change(&settings)
+		if err := g.configure(settings); err != nil {
+			return err
+		}
+		d, err = g.describe()
+		return err
+	})
+	return d, created, err
+}
+
+// configure stores settings, and creates the group if it is new.
+func (g *group) configure(settings Settings) error {
+	settings.Topics = topicSet(settings.Topics)
+	if err := settings.validate(); err != nil {
+		return err
+	}
+	if !g.exists {
+		if n := g.count.Add(1); n > int64(g.opts.MaxGroups) {
+			g.count.Add(-1)
+			return broker.Errorf(broker.CodeLimitReached,
+				"cannot create group %q: there are %d groups, the limit; delete one or raise --max-groups", g.name, n-1)
+		}
+		defer func() {
+			if !g.exists {
+				g.count.Add(-1)
+			}
+		}()
+	}
+
+	state, err := g.settingsState(settings)
+	if err != nil {
+		return err
+	}
+	commit := broker.Commit{State: []broker.State{state}}
+	restart := !slices.Equal(settings.Topics, g.settings.Topics) || settings.Order != g.settings.Order
+	if restart {
+		g.awaitWrites()
+		if err := g.moveTopics(&commit, settings); err != nil {
+			return err
+		}
+	}
+	if err := g.commit(commit); err != nil {
+		return err
+	}
+	if g.exists, g.settings = true, settings; restart {
+		g.reset()
+	}
+	g.machine.Config = settings.machineConfig()
+	return nil
+}
+
+// moveTopics adds to a commit the first offsets of the topics that the group
+// gains, and the removal of its progress in those it loses.
+func (g *group) moveTopics(commit *broker.Commit, settings Settings) error {
+	var start Point
+	if !g.exists {
+		start = settings.Start
+	}
+	var first broker.Commit
+	keep := map[broker.TopicID]bool{}
+	for _, name := range settings.Topics {
+		topic, bounds, err := g.lookUp(name)
+		if err != nil {
+			return err
+		}
+		if keep[topic.ID] = slices.Contains(g.settings.Topics, name); keep[topic.ID] {
+			continue
+		}
+		for i, b := range bounds {
+			p := broker.Partition{Topic: topic.ID, Index: int32(i)}
+			offset, err := g.offsetAt(p, b, start)
+			if err != nil {
+				return err
+			}
+			if offset > 0 {
+				g.putProgress(&first, p, machine.Progress{Committed: offset})
+			}
+		}
+	}
+	err := g.forgetProgress(commit, keep)
+	commit.Offsets, commit.State = append(commit.Offsets, first.Offsets...), append(commit.State, first.State...)
+	return err
+}
+
+// Delete removes a group and its progress. Its waiting polls fail.
+func (c *Coordinator) Delete(ctx context.Context, name string) error {
+	return c.withExisting(ctx, name, func(g *group) error {
+		g.awaitWrites()
+		commit := broker.Commit{State: []broker.State{{Key: g.settingsKey()}}}
+		if err := g.forgetProgress(&commit, nil); err != nil {
+			return err
+		}
+		if err := g.commit(commit); err != nil {
+			return err
+		}
+		g.exists = false
+		g.count.Add(-1)
+		return nil
+	})
+}

@@ -1,0 +1,153 @@
+// Package groups delivers events to consumer groups: a poll leases a batch, and
+// an acknowledgement commits it.
+//
+// What to deliver is decided by a pure state machine (internal/machine). This
+// package is the shell around it: one goroutine for each group in use, which
+// reads the engine, stores progress and answers polls. It sleeps until a request,
+// a commit to one of its topics or a deadline wakes it.
+//
+// Leases live in memory. Offsets, acknowledged ranges and failure counts are
+// durable, so after a restart the same poll continues where the group was.
+package groups
+
+import (
+	"cmp"
+	"context"
+	"log/slog"
+	"slices"
+	"strings"
+	"sync"
+	"sync/atomic"
+
+	"github.com/eventweir/weir/broker"
+)
+
+// Options configures a Coordinator.
+type Options struct {
+	// MaxGroups defaults to 10,000, MaxMembers (of one group) to 1,000, and
+	// MaxWaitingPolls (of all groups) to 15,000.
+	MaxGroups       int
+	MaxMembers      int
+	MaxWaitingPolls int
+	Logger          *slog.Logger
+}
+
+// Coordinator runs the groups of one engine. It is safe for concurrent use.
+type Coordinator struct {
+	engine broker.Engine
+	opts   Options
+
+	count    atomic.Int64 // groups that exist
+	waiting  atomic.Int64 // polls
+	settled  settledReceipts
+	draining chan struct{}
+	drain    func()
+
+	// ctx bounds the groups' own calls to the engine, and ends at Close.
+	ctx     context.Context
+	cancel  context.CancelFunc
+	running sync.WaitGroup
+
+	mu     sync.Mutex
+	groups map[string]*group
+}
+
+var errClosed = broker.Errorf(broker.CodeUnavailable, "Weir is shutting down; retry once it is back")
+
+// Open returns a Coordinator. A group is loaded when it is first used.
+func Open(ctx context.Context, engine broker.Engine, opts Options) (*Coordinator, error) {
+	opts.MaxGroups = cmp.Or(opts.MaxGroups, 10_000)
+	opts.MaxMembers = cmp.Or(opts.MaxMembers, 1_000)
+	opts.MaxWaitingPolls = cmp.Or(opts.MaxWaitingPolls, 15_000)
+	opts.Logger = cmp.Or(opts.Logger, slog.New(slog.DiscardHandler))
+	c := &Coordinator{engine: engine, opts: opts, groups: map[string]*group{}, draining: make(chan struct{})}
+	names, err := c.Names(ctx)
+	if err != nil {
+		return nil, err
+	}
+	c.count.Store(int64(len(names)))
+	c.drain = sync.OnceFunc(func() { close(c.draining) })
+	c.ctx, c.cancel = context.WithCancel(context.WithoutCancel(ctx))
+	return c, nil
+}
+
+// Names lists the groups, sorted.
+func (c *Coordinator) Names(ctx context.Context) ([]string, error) {
+	states, err := c.engine.State(ctx, settingsPrefix)
+	names := make([]string, len(states))
+	for i, s := range states {
+		names[i] = strings.TrimSuffix(strings.TrimPrefix(s.Key, settingsPrefix), "/")
+	}
+	slices.Sort(names)
+	return names, err
+}
+
+// Drain answers the polls that are waiting, and keeps later ones from waiting.
+func (c *Coordinator) Drain() { c.drain() }
+
+// Close stops every group, once its commits under way have ended.
+func (c *Coordinator) Close() {
+	c.Drain()
+	c.mu.Lock()
+	c.cancel()
+	c.mu.Unlock()
+	c.running.Wait()
+}
+
+// with runs do on the goroutine of the named group, which need not exist.
+func (c *Coordinator) with(ctx context.Context, name string, do func(*group) error) error {
+	if err := broker.CheckName("group", name); err != nil {
+		return err
+	}
+	if err := ctx.Err(); err != nil {
+		return err
+	}
+	result := make(chan error, 1)
+	call := func(g *group) {
+		err := g.load()
+		if err == nil {
+			err = do(g)
+		}
+		result <- err
+	}
+	for {
+		g, err := c.group(name)
+		if err != nil {
+			return err
+		}
+		if g.send(call) { // or else it has just stopped, and its successor takes the call
+			return <-result
+		}
+	}
+}
+
+// withExisting is with for a group that must exist.
+func (c *Coordinator) withExisting(ctx context.Context, name string, do func(*group) error) error {
+	return c.with(ctx, name, func(g *group) error {
+		if !g.exists {
+			return broker.Errorf(CodeGroupNotFound, "group %q does not exist; its first poll creates it", name)
+		}
+		return do(g)
+	})
+}
+
+func (c *Coordinator) group(name string) (*group, error) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.ctx.Err() != nil {
+		return nil, errClosed
+	}
+	g := c.groups[name]
+	if g == nil {
+		g = newGroup(c, name)
+		c.groups[name] = g
+		c.running.Go(func() {
+			g.run()
+			c.mu.Lock()
+			delete(c.groups, name)
+			c.mu.Unlock()
+			close(g.stopped)
+		})
+	}
+	return g, nil
+}

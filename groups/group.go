@@ -1,0 +1,160 @@
+package groups
+
+import (
+	"container/list"
+	"context"
+	"log/slog"
+	"math/rand/v2"
+	"time"
+
+	"github.com/eventweir/weir/broker"
+	"github.com/eventweir/weir/groups/internal/machine"
+)
+
+// group is the shell around one group's machine. Apart from the channels, its
+// fields belong to the goroutine in run.
+type group struct {
+	*Coordinator
+	name    string
+	logger  *slog.Logger
+	inbox   chan func(*group)
+	wake    chan struct{} // from the engine: one of the topics has changed
+	results chan *write
+	stopped chan struct{}
+
+	owner    broker.Owner
+	exists   bool
+	settings Settings
+	// fault, once set, stops the group: what is in memory can no longer be
+	// trusted to match the store. The next request loads it afresh.
+	fault error
+
+	machine       *machine.Group
+	subscriptions []*subscription
+	stale         bool // the subscriptions need a refresh
+	receipts      receipts
+
+	waiters   list.List // of *waiter, in turn
+	finishing []*waiter // those whose wait is over
+	returning int       // consumers that have just settled, and will poll again
+
+	writer writer
+}
+
+func newGroup(c *Coordinator, name string) *group {
+	return &group{
+		Coordinator: c, name: name, logger: c.opts.Logger.With("group", name),
+		inbox: make(chan func(*group)), wake: make(chan struct{}, 1),
+		results: make(chan *write), stopped: make(chan struct{}),
+	}
+}
+
+// send hands a call to the group's goroutine, unless that has stopped.
+func (g *group) send(call func(*group)) bool {
+	select {
+	case g.inbox <- call:
+		return true
+	case <-g.stopped:
+		return false
+	}
+}
+
+// run serves the group until it turns out not to exist, faults, or is closed.
+func (g *group) run() {
+	timer := time.NewTimer(time.Hour)
+	defer timer.Stop()
+	select {
+	case call := <-g.inbox:
+		call(g)
+	case <-g.ctx.Done():
+	}
+	for g.exists && g.fault == nil {
+		g.dispatch(time.Now())
+		g.startWrites()
+		g.sleep(timer)
+	}
+	g.stop()
+}
+
+func (g *group) sleep(timer *time.Timer) {
+	// With no poll waiting, neither new events nor time can make a difference.
+	var wake <-chan struct{}
+	var alarm <-chan time.Time
+	if g.waiters.Len() > 0 {
+		wake = g.wake
+		if deadline := g.machine.NextDeadline(); !deadline.IsZero() {
+			timer.Reset(time.Until(deadline))
+			alarm = timer.C
+		}
+	}
+	select {
+	case call := <-g.inbox:
+		call(g)
+	case w := <-g.results:
+		g.finishWrite(w)
+	case <-wake:
+		g.stale = true
+	case <-alarm:
+	case <-g.owner.Lost():
+		g.fault = broker.Errorf(broker.CodeUnavailable, "group %q has moved to another owner; retry", g.name)
+	case <-g.ctx.Done():
+		g.fault = errClosed
+	}
+}
+
+func (g *group) stop() {
+	if g.fault == nil {
+		g.fault = broker.Errorf(CodeGroupNotFound, "group %q has been deleted", g.name)
+	}
+	g.awaitWrites()
+	for g.waiters.Len() > 0 {
+		g.answer(g.waiters.Front().Value.(*waiter), Delivery{}, g.fault)
+	}
+	g.unsubscribe()
+	if g.owner != nil {
+		g.owner.Release()
+	}
+}
+
+// load takes ownership of the group and reads its settings, the first time.
+func (g *group) load() error {
+	if g.owner != nil {
+		return nil
+	}
+	owner, err := g.engine.Own(g.ctx, "group/"+g.name)
+	if err != nil {
+		return err
+	}
+	g.owner = owner
+	if g.settings, g.exists, err = g.readSettings(); g.exists {
+		g.reset()
+	}
+	return err
+}
+
+// reset starts again from what is stored, which voids every lease. No write may
+// be under way.
+func (g *group) reset() {
+	g.unsubscribe()
+	g.machine = machine.New(g.settings.machineConfig(), rand.New(rand.NewPCG(rand.Uint64(), rand.Uint64())))
+	g.receipts.voidAll()
+	for e := g.waiters.Front(); e != nil; e = e.Next() {
+		w := e.Value.(*waiter)
+		g.machine.Arrive(w.Consumer, g.leaseFor(w), time.Now())
+	}
+	g.subscribe()
+}
+
+// commit stores a change from the group's own goroutine, under its ownership.
+func (g *group) commit(c broker.Commit) error {
+	c.Owner = g.owner
+	_, err := g.engine.Commit(context.WithoutCancel(g.ctx), c)
+	g.noteFault(err)
+	return err
+}
+
+func (g *group) noteFault(err error) {
+	if code := broker.CodeOf(err); code == broker.CodeOutcomeUnknown && g.fault == nil {
+		g.fault = broker.Errorf(broker.CodeUnavailable, "group %q must be loaded again after a failed write; retry", g.name)
+	}
+}

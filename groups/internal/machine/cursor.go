@@ -1,0 +1,246 @@
+package machine
+
+import (
+	"slices"
+
+	"github.com/eventweir/weir/broker"
+)
+
+// Cursor is a group's place in one partition. Every offset below scanned is
+// finished unless it has a slot.
+type Cursor struct {
+	ID    broker.Partition
+	Topic string
+
+	bounds  broker.Bounds
+	scanned int64
+	slots   []*slot // by offset
+	saved   []Run   // what is known of the offsets from scanned on
+	leased  int     // slots
+	lane    *lane   // in partition order, while it has slots
+	owner   *member
+	// tentative says that some of its slots may be.
+	tentative bool
+
+	gap        Range
+	unreported bool // no poll has been told of the gap
+	// dirty says that progress was made which no settlement will store, and
+	// urgent that it should not wait for the next one.
+	dirty, urgent bool
+	removed       bool
+}
+
+// slot is an event that has been read and is not finished.
+type slot struct {
+	cursor  *Cursor
+	lane    *lane
+	lease   *Lease
+	history *History
+	offset  int64
+	id      string
+	size    int
+	// tentative marks an event that only read_uncommitted may see so far.
+	tentative bool
+
+	// What the settlement of its lease makes of it.
+	finished bool
+	after    *History
+}
+
+// Arrival is what the machine needs to know of an event.
+type Arrival struct {
+	Offset int64
+	Size   int
+	// Key is a hash of the event's topic and key, or 0 if it has no key.
+	Key uint64
+	// ID, if set, makes the machine skip the event while another has that ID.
+	ID        string
+	Tentative bool
+}
+
+// Add starts reading a partition.
+func (g *Group) Add(id broker.Partition, topic string, p Progress) *Cursor {
+	c := &Cursor{ID: id, Topic: topic, gap: p.Gap, saved: slices.Clone(p.Runs)}
+	c.scanTo(p.Committed)
+	g.cursors, g.unbalanced = append(g.cursors, c), true
+	return c
+}
+
+// Remove stops reading the partitions that match. Their events leave their leases.
+func (g *Group) Remove(match func(*Cursor) bool) {
+	g.cursors = slices.DeleteFunc(g.cursors, func(c *Cursor) bool {
+		if c.removed = match(c); c.removed {
+			g.drop(c, func(*slot) bool { return true })
+			g.unbalanced = true
+		}
+		return c.removed
+	})
+}
+
+// Cursors returns the group's cursors. The caller must not change the slice.
+func (g *Group) Cursors() []*Cursor { return g.cursors }
+
+// SetBounds tells the machine what a partition now holds.
+func (g *Group) SetBounds(c *Cursor, b broker.Bounds) {
+	c.bounds = b
+	g.noteGap(c)
+}
+
+// noteGap gives up the events that retention has removed. Those under a lease
+// may still be acknowledged, so they are given up only if it fails.
+func (g *Group) noteGap(c *Cursor) {
+	start, from := c.bounds.Start, c.scanned
+	for _, s := range c.slots {
+		if s.offset >= start || s.lease == nil {
+			from = s.offset
+			break
+		}
+	}
+	if from >= start {
+		return
+	}
+	g.drop(c, func(s *slot) bool { return s.offset < start && s.lease == nil })
+	c.scanTo(start)
+	if c.gap.To >= from && c.gap.To > 0 { // the last gap has only grown
+		from = min(from, c.gap.From)
+	}
+	c.gap, c.unreported = Range{from, start}, true
+	c.dirty, c.urgent = true, true
+}
+
+// Admit takes the events that a read returned, less those that the group does
+// not want, and the offset at which the read stopped.
+func (g *Group) Admit(c *Cursor, arrivals []Arrival, next int64) {
+	had, from := len(c.slots), c.scanned
+	for _, a := range arrivals {
+		if c.scanTo(a.Offset); a.Offset < c.scanned {
+			continue // finished before a restart
+		}
+		if _, repeated := g.ids[a.ID]; repeated {
+			continue
+		}
+		s := &slot{cursor: c, offset: a.Offset, id: a.ID, size: a.Size, tentative: a.Tentative}
+		if len(c.saved) > 0 && c.saved[0].From <= a.Offset {
+			s.history = c.saved[0].History
+		}
+		if s.id != "" {
+			g.ids[s.id] = struct{}{}
+		}
+		c.slots, c.tentative = append(c.slots, s), c.tentative || s.tentative
+		g.slots++
+		g.enqueue(s, a.Key)
+	}
+	c.scanTo(next)
+	c.dirty = c.dirty || c.scanned-from > int64(len(c.slots)-had)
+}
+
+// scanTo advances scanned to an offset, and on over what is already finished.
+func (c *Cursor) scanTo(offset int64) {
+	c.scanned = max(c.scanned, offset)
+	for ; len(c.saved) > 0 && c.saved[0].From <= c.scanned; c.saved = c.saved[1:] {
+		run := &c.saved[0]
+		if run.History != nil && run.To > c.scanned {
+			run.From = c.scanned
+			return
+		}
+		c.scanned = max(c.scanned, run.To)
+	}
+}
+
+// Forget finishes an event that compaction removed after it was admitted.
+func (g *Group) Forget(c *Cursor, offset int64) {
+	g.drop(c, func(s *slot) bool { return s.offset == offset && s.lease == nil })
+	c.dirty = true
+}
+
+// rewind forgets what was read of a partition that has no leases, to read it again.
+func (g *Group) rewind(c *Cursor) {
+	p := c.Progress()
+	g.drop(c, func(*slot) bool { return true })
+	c.scanned, c.saved = p.Committed, p.Runs
+}
+
+// drop removes the slots that match from their cursor and their lanes.
+func (g *Group) drop(c *Cursor, match func(*slot) bool) {
+	var lanes []*lane
+	c.slots = slices.DeleteFunc(c.slots, func(s *slot) bool {
+		if !match(s) {
+			return false
+		}
+		if !s.lane.shrunk {
+			s.lane.shrunk, lanes = true, append(lanes, s.lane)
+		}
+		if s.lease != nil {
+			c.leased--
+		}
+		delete(g.ids, s.id)
+		g.slots--
+		s.lane = nil
+		return true
+	})
+	for _, l := range lanes {
+		l.slots, l.shrunk = slices.DeleteFunc(l.slots, func(s *slot) bool { return s.lane == nil }), false
+		g.requeue(l)
+	}
+}
+
+// Progress returns what to store for the partition if the given settlements,
+// and no others, take effect.
+func (c *Cursor) Progress(with ...*Settlement) Progress {
+	for _, s := range with {
+		s.Lease.counted = true
+	}
+	var runs []Run
+	committed, at := int64(-1), int64(0)
+	for _, s := range c.slots {
+		history := s.history
+		if s.lease != nil && s.lease.counted {
+			if history = s.after; s.finished {
+				continue
+			}
+		}
+		if committed < 0 {
+			committed, at = s.offset, s.offset
+		}
+		runs = appendRun(runs, Run{Range: Range{at, s.offset}})
+		if at = s.offset + 1; history != nil {
+			runs = appendRun(runs, Run{Range{s.offset, at}, history})
+		}
+	}
+	if committed < 0 {
+		committed, at = c.scanned, c.scanned
+	}
+	runs = appendRun(runs, Run{Range: Range{at, c.scanned}})
+	for _, run := range c.saved {
+		runs = appendRun(runs, run)
+	}
+	for _, s := range with {
+		s.Lease.counted = false
+	}
+	return Progress{Committed: committed, Runs: runs, Gap: c.gap}
+}
+
+// NeedsStoring reports progress that would otherwise stay in memory.
+func (c *Cursor) NeedsStoring() bool { return c.dirty && (c.urgent || c.leased == 0) }
+
+// SetStored records that the cursor's progress is being stored or, with false,
+// that this failed.
+func (c *Cursor) SetStored(stored bool) { c.dirty, c.urgent = !stored, !stored }
+
+// Bounds returns what the partition was last known to hold.
+func (c *Cursor) Bounds() broker.Bounds { return c.bounds }
+
+// Removed reports whether the group has stopped reading the partition.
+func (c *Cursor) Removed() bool { return c.removed }
+
+// TakeGap returns the latest gap, if no poll has been told of it.
+func (c *Cursor) TakeGap() (Range, bool) {
+	unreported := c.unreported
+	c.unreported = false
+	return c.gap, unreported
+}
+
+// unread is how many offsets are there to be read.
+func (c *Cursor) unread(isolation broker.Isolation) int64 {
+	return max(0, c.bounds.Limit(isolation)-c.scanned)
+}

@@ -1,0 +1,179 @@
+package machine
+
+import (
+	"cmp"
+	"slices"
+	"time"
+)
+
+// Outcome is what becomes of one event of a lease.
+type Outcome uint8
+
+// The outcomes.
+const (
+	Done    Outcome = iota
+	Release         // not tried: deliver it again at no cost
+	Fail            // its batch failed, and it may be innocent
+	Retry           // it failed itself
+	Reject          // it can never succeed
+)
+
+// Verdict is how a lease ends.
+type Verdict struct {
+	// All is the outcome of the events that Except does not name.
+	All    Outcome
+	Except map[Place]Outcome
+	Reason string
+	// Delay, if set, replaces the backoff before failed events are tried again.
+	Delay *time.Duration
+	// Silent says that the consumer was not heard from, as when a lease expires.
+	Silent bool
+}
+
+// Place names an event.
+type Place struct {
+	Cursor *Cursor
+	Offset int64
+}
+
+// Settlement is the consequences of a verdict, waiting to be stored.
+type Settlement struct {
+	Lease *Lease
+	// Cursors are those whose progress it changes.
+	Cursors []*Cursor
+	// Dead are the events to store as dead letters, in the same commit.
+	Dead   []Item
+	Reason string
+	// Processed holds the IDs of the events that are Done, for those that have one.
+	Processed []string
+}
+
+// shrinkFactor is how much smaller a batch gets each time it fails again.
+const shrinkFactor = 4
+
+// Settle pins a lease and works out what a verdict does to its events. Apply or
+// Unpin must follow.
+func (g *Group) Settle(l *Lease, v Verdict, now time.Time) *Settlement {
+	l.pinned = true
+	if !v.Silent {
+		l.member.lastSeen = now
+	}
+	s := &Settlement{Lease: l, Reason: v.Reason}
+	f := failures{group: g, verdict: &v, batch: len(l.slots), now: now, jitter: g.random.Float64()}
+	var heldUp *lane // the lane in which an event has to be tried again
+	for _, slot := range l.slots {
+		if slot.lane == nil {
+			continue
+		}
+		if n := len(s.Cursors); n == 0 || s.Cursors[n-1] != slot.cursor && !slices.Contains(s.Cursors, slot.cursor) {
+			s.Cursors = append(s.Cursors, slot.cursor)
+		}
+		outcome, named := v.Except[Place{slot.cursor, slot.offset}]
+		if !named {
+			if outcome = v.All; outcome == Done && slot.lane == heldUp {
+				outcome = Release
+			}
+		}
+		slot.finished, slot.after = false, slot.history
+		switch outcome {
+		case Done:
+			if slot.finished = true; slot.id != "" {
+				s.Processed = append(s.Processed, slot.id)
+			}
+		case Fail, Retry:
+			slot.after, heldUp = f.record(slot.history, outcome), slot.lane
+			slot.finished = g.Config.MaxAttempts > 0 && f.blames(outcome) && slot.after.Strikes >= g.Config.MaxAttempts
+		case Reject:
+			slot.finished = true
+		case Release:
+		}
+		if slot.finished && outcome != Done {
+			s.Dead = append(s.Dead, slot.item())
+		}
+	}
+	return s
+}
+
+// failures derives the histories of one settlement, so that events which have
+// been through the same share one, and are stored as one run.
+type failures struct {
+	group   *Group
+	verdict *Verdict
+	batch   int
+	now     time.Time
+	jitter  float64
+
+	before, after *History
+	outcome       Outcome
+}
+
+func (f *failures) blames(outcome Outcome) bool { return outcome == Retry || f.batch == 1 }
+
+func (f *failures) record(before *History, outcome Outcome) *History {
+	if f.after != nil && f.before == before && f.outcome == outcome {
+		return f.after
+	}
+	h := *cmp.Or(before, &History{SinceMs: f.now.UnixMilli()})
+	h.Failures++
+	h.Reason = f.verdict.Reason
+	switch {
+	case f.blames(outcome):
+		h.Strikes++
+	case h.Failures > 1: // once may be bad luck
+		h.Limit = max(1, f.batch/shrinkFactor)
+	}
+	if outcome == Fail && f.batch == 1 {
+		h.Limit = 1
+	}
+	delay := f.group.backoff(h.Strikes, f.jitter)
+	if f.verdict.Delay != nil {
+		delay = *f.verdict.Delay
+	}
+	if h.DueMs = f.now.Add(delay).UnixMilli(); delay > 0 {
+		h.DueMs++ // round up, so that it is never early
+	}
+	f.before, f.after, f.outcome = before, &h, outcome
+	return f.after
+}
+
+// backoff doubles with each strike, and adds up to a quarter as jitter.
+func (g *Group) backoff(strikes int, jitter float64) time.Duration {
+	delay := g.Config.BackoffMin
+	for ; strikes > 1 && 0 < delay && delay < g.Config.BackoffMax; strikes-- {
+		delay *= 2
+	}
+	delay = min(delay, g.Config.BackoffMax*4/5)
+	return max(g.Config.BackoffMin, delay+time.Duration(float64(delay)*jitter/4))
+}
+
+// Unpin follows a settlement that could not be stored. The lease goes on.
+func (s *Settlement) Unpin() { s.Lease.pinned = false }
+
+// Apply ends the lease of a settlement. If its progress has not been stored, it
+// is left to NeedsStoring; that is safe only if no event was finished.
+func (g *Group) Apply(s *Settlement, stored bool) {
+	l := s.Lease
+	for _, c := range s.Cursors {
+		g.drop(c, func(slot *slot) bool { return slot.lease == l && slot.finished })
+	}
+	for _, slot := range l.slots {
+		if slot.lane != nil {
+			if !stored && slot.history != slot.after {
+				slot.cursor.SetStored(false)
+			}
+			slot.lease, slot.history, slot.after = nil, slot.after, nil
+			slot.cursor.leased--
+		}
+	}
+	for _, lane := range l.lanes {
+		lane.lease = nil
+		g.requeue(lane)
+	}
+	for _, c := range s.Cursors {
+		if !c.removed {
+			g.noteGap(c)
+		}
+	}
+	l.member.leases--
+	g.leases.Remove(l.element)
+}

@@ -1,0 +1,185 @@
+package groups
+
+import (
+	"cmp"
+	"slices"
+	"sort"
+	"time"
+
+	"github.com/eventweir/weir/broker"
+	"github.com/eventweir/weir/groups/internal/machine"
+)
+
+const (
+	// maxScanned bounds the offsets that one attempt to serve a poll passes over,
+	// so that the group's other callers get their turn.
+	maxScanned = 250_000
+	// minReadBytes keeps a small max_bytes from making every read a tiny one.
+	minReadBytes = 256 << 10
+	// maxStride is the distance within which two events are fetched together.
+	maxStride = 256
+)
+
+// reader fetches what one poll needs. The machine keeps no payloads, so events
+// that were admitted for an earlier poll are fetched again.
+type reader struct {
+	*group
+	want machine.Want
+	// fetched holds records by partition, in order of offset, within a budget.
+	fetched map[*machine.Cursor][]broker.Record
+	bytes   int
+}
+
+// fill reads until the poll's selection cannot get better.
+func (r *reader) fill(now time.Time) (*machine.Selection, error) {
+	var scanned int64
+	for round := 0; ; round++ {
+		selection := r.machine.Select(r.want, now)
+		if scanned >= maxScanned {
+			r.wakeSelf()
+			return selection, nil
+		}
+		reads := r.machine.Reads(r.want, selection, int(min(scanned, MaxEvents)), round == 0)
+		if len(reads) == 0 {
+			return selection, nil
+		}
+		before, budget := scanned, max(r.want.MaxBytes, minReadBytes)
+		for _, read := range reads {
+			passed, bytes, err := r.admit(read, budget)
+			if err != nil && selection.Len() == 0 {
+				return nil, err
+			}
+			if scanned, budget = scanned+passed, budget-bytes; budget <= 0 {
+				break
+			}
+		}
+		if r.machine.Advance(now); scanned == before {
+			return r.machine.Select(r.want, now), nil
+		}
+	}
+}
+
+func (g *group) wakeSelf() {
+	select {
+	case g.wake <- struct{}{}:
+	default:
+	}
+}
+
+// admit carries out a read, and returns how many offsets and bytes it passed.
+func (r *reader) admit(read machine.Read, maxBytes int) (offsets int64, bytes int, err error) {
+	c := read.Cursor
+	fetched, ok, err := r.fetch(c, broker.Fetch{Offset: read.From, MaxRecords: read.Max, MaxBytes: maxBytes, Isolation: r.want.Isolation})
+	if !ok {
+		return 0, 0, err
+	}
+	arrivals := make([]machine.Arrival, len(fetched.Records))
+	for i := range fetched.Records {
+		record := &fetched.Records[i]
+		arrivals[i] = machine.Arrival{Offset: record.Offset, Size: record.Size()}
+		bytes += arrivals[i].Size
+	}
+	r.machine.Admit(c, arrivals, fetched.Next)
+	if r.bytes < 2*r.want.MaxBytes {
+		if r.fetched == nil {
+			r.fetched = map[*machine.Cursor][]broker.Record{}
+		}
+		if earlier := r.fetched[c]; earlier != nil {
+			fetched.Records = append(earlier, fetched.Records...)
+		}
+		r.fetched[c], r.bytes = fetched.Records, r.bytes+bytes
+	}
+	return fetched.Next - read.From, bytes, nil
+}
+
+// fetch reads from a cursor's partition, and passes its bounds on to the
+// machine. If the topic has been deleted, it drops the cursor and ok is false.
+func (r *reader) fetch(c *machine.Cursor, f broker.Fetch) (fetched broker.Fetched, ok bool, err error) {
+	f.Partition = c.ID
+	fetched, err = r.engine.Fetch(r.ctx, f)
+	if broker.CodeOf(err) == broker.CodeTopicNotFound {
+		err = r.refresh()
+		r.machine.Advance(time.Now())
+		return fetched, false, err
+	}
+	if err != nil || c.Removed() {
+		return fetched, false, err
+	}
+	r.machine.SetBounds(c, fetched.Bounds)
+	return fetched, true, nil
+}
+
+// events returns the selected events. If some are no longer in the log, it tells
+// the machine and returns nil.
+func (r *reader) events(selection *machine.Selection) ([]Event, error) {
+	events := make([]Event, selection.Len())
+	var missing []int
+	var records []broker.Record // those after the last one found
+	var of *machine.Cursor
+	for i := range events {
+		item := selection.Item(i)
+		events[i] = Event{Topic: item.Cursor.Topic, Partition: item.Cursor.ID.Index, Attempt: item.Attempt}
+		if of != item.Cursor || len(records) == 0 || records[0].Offset != item.Offset {
+			of, records = item.Cursor, from(r.fetched[item.Cursor], item.Offset)
+		}
+		if len(records) > 0 && records[0].Offset == item.Offset {
+			events[i].Record, records = records[0], records[1:]
+		} else {
+			missing = append(missing, i)
+		}
+	}
+
+	slices.SortFunc(missing, func(i, j int) int {
+		a, b := selection.Item(i), selection.Item(j)
+		return cmp.Or(cmp.Compare(a.Cursor.Topic, b.Cursor.Topic), cmp.Compare(a.Cursor.ID.Index, b.Cursor.ID.Index), cmp.Compare(a.Offset, b.Offset))
+	})
+	for len(missing) > 0 {
+		n, err := r.refetch(selection, missing, events)
+		if n == 0 {
+			return nil, err
+		}
+		missing = missing[n:]
+	}
+	if !selection.Intact() {
+		return nil, nil
+	}
+	return events, nil
+}
+
+// refetch fills in the first of the missing events and those close behind it.
+// It returns how many it has dealt with, or 0 if the selection is void.
+func (r *reader) refetch(selection *machine.Selection, missing []int, events []Event) (int, error) {
+	first := selection.Item(missing[0])
+	last, near := first.Offset, 1
+	for ; near < len(missing); near++ {
+		item := selection.Item(missing[near])
+		if item.Cursor != first.Cursor || item.Offset-last > maxStride || item.Offset-first.Offset >= MaxEvents {
+			break
+		}
+		last = item.Offset
+	}
+	fetched, ok, err := r.fetch(first.Cursor, broker.Fetch{
+		Offset: first.Offset, MaxRecords: int(last-first.Offset) + 1,
+		MaxBytes: max(r.want.MaxBytes, minReadBytes), Isolation: broker.ReadUncommitted,
+	})
+	if !ok {
+		return 0, err
+	}
+	for n, i := range missing[:near] {
+		offset := selection.Item(i).Offset
+		if offset >= fetched.Next && n > 0 {
+			return n, nil
+		}
+		if records := from(fetched.Records, offset); len(records) > 0 && records[0].Offset == offset {
+			events[i].Record = records[0]
+		} else {
+			r.machine.Forget(first.Cursor, offset)
+		}
+	}
+	return near, nil
+}
+
+// from returns the records at or after an offset.
+func from(records []broker.Record, offset int64) []broker.Record {
+	return records[sort.Search(len(records), func(i int) bool { return records[i].Offset >= offset }):]
+}

@@ -1,0 +1,103 @@
+package groups
+
+import (
+	"fmt"
+	"slices"
+
+	"github.com/eventweir/weir/broker"
+	"github.com/eventweir/weir/groups/internal/machine"
+)
+
+// subscription ties the name of a topic that the group reads to the topic that
+// now has that name, if any does.
+type subscription struct {
+	name    string
+	id      broker.TopicID
+	cursors []*machine.Cursor
+	unwatch func()
+}
+
+func (g *group) subscribe() {
+	for _, name := range g.settings.Topics {
+		g.subscriptions = append(g.subscriptions, &subscription{name: name, unwatch: g.engine.Watch(name, g.wake)})
+	}
+	g.stale = true
+}
+
+func (g *group) unsubscribe() {
+	for _, s := range g.subscriptions {
+		s.unwatch()
+	}
+	g.subscriptions = nil
+}
+
+// refresh tells the machine which partitions there are and what they hold.
+func (g *group) refresh() error {
+	select {
+	case <-g.wake: // whatever it announced is about to be seen
+	default:
+	}
+	var stored *storedProgress
+	for _, s := range g.subscriptions {
+		topic, bounds, err := g.lookUp(s.name)
+		if err != nil {
+			return err
+		}
+		if topic.ID != s.id {
+			g.machine.Remove(func(c *machine.Cursor) bool { return c.ID.Topic == s.id })
+			s.id, s.cursors = topic.ID, nil
+		}
+		for i, b := range bounds {
+			if i == len(s.cursors) {
+				if stored == nil {
+					if stored, err = g.readProgress(); err != nil {
+						return err
+					}
+				}
+				id := broker.Partition{Topic: s.id, Index: int32(i)}
+				progress, err := stored.of(id)
+				if err != nil {
+					return fmt.Errorf("group %q, topic %q, partition %d: %w", g.name, s.name, i, err)
+				}
+				s.cursors = append(s.cursors, g.machine.Add(id, s.name, progress))
+			}
+			g.machine.SetBounds(s.cursors[i], b)
+		}
+	}
+	g.stale = false
+	return nil
+}
+
+// lookUp returns a topic and its bounds, or zero values if there is none.
+func (g *group) lookUp(name string) (broker.Topic, []broker.Bounds, error) {
+	topic, err := g.engine.Topic(g.ctx, name)
+	var bounds []broker.Bounds
+	if err == nil {
+		bounds, err = g.engine.Bounds(g.ctx, topic.ID)
+	}
+	if broker.CodeOf(err) == broker.CodeTopicNotFound {
+		return broker.Topic{}, nil, nil
+	}
+	return topic, bounds, err
+}
+
+// cursorAt returns the cursor of a partition, or nil.
+func (g *group) cursorAt(topic string, partition int32) *machine.Cursor {
+	i := slices.IndexFunc(g.subscriptions, func(s *subscription) bool { return s.name == topic })
+	if i < 0 || partition < 0 || int(partition) >= len(g.subscriptions[i].cursors) {
+		return nil
+	}
+	return g.subscriptions[i].cursors[partition]
+}
+
+// offsetAt resolves a point in one partition.
+func (g *group) offsetAt(p broker.Partition, bounds broker.Bounds, at Point) (int64, error) {
+	switch {
+	case at.Latest: // not past an open transaction, whose events are yet to appear
+		return bounds.Stable, nil
+	case at.Time.IsZero():
+		return bounds.Start, nil
+	default:
+		return g.engine.OffsetAt(g.ctx, p, at.Time)
+	}
+}
