@@ -11,6 +11,8 @@ import (
 	"unicode/utf8"
 
 	"go.yaml.in/yaml/v3"
+
+	"github.com/eventweir/weir/internal/eventjson/spelling"
 )
 
 // applyYAML applies the content of a configuration file. Its errors never quote
@@ -47,7 +49,7 @@ func (c *Config) applyYAML(path string, content []byte, env map[string]string) e
 }
 
 func adviseOnKey(key string, known []string) string {
-	if near, ok := nearest(strings.ToLower(key), known); ok {
+	if near, ok := spelling.Nearest(key, known); ok {
 		return fmt.Sprintf("did you mean %q?", near)
 	}
 	return `"weir serve --help" lists the settings`

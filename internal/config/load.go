@@ -10,6 +10,8 @@ import (
 	"strings"
 
 	"github.com/spf13/pflag"
+
+	"github.com/eventweir/weir/internal/eventjson/spelling"
 )
 
 const (
@@ -110,7 +112,7 @@ func (c *Config) misspeltVariables(env map[string]string) []string {
 	var warnings []string
 	for _, name := range slices.Sorted(maps.Keys(env)) {
 		rest, ours := strings.CutPrefix(name, variablePrefix)
-		if key, ok := nearest(strings.ToLower(rest), known); ours && ok && variableFor(key) != name {
+		if key, ok := spelling.Nearest(rest, known); ours && ok && variableFor(key) != name {
 			warnings = append(warnings, fmt.Sprintf("%s is not a setting and is ignored; did you mean %s?", name, variableFor(key)))
 		}
 	}
@@ -125,7 +127,7 @@ func ExplainFlagError(flags *pflag.FlagSet, err error) error {
 	}
 	var known []string
 	flags.VisitAll(func(f *pflag.Flag) { known = append(known, f.Name) })
-	if name, ok := nearest(unknown.GetSpecifiedName(), known); ok {
+	if name, ok := spelling.Nearest(unknown.GetSpecifiedName(), known); ok {
 		return fmt.Errorf("%w; did you mean --%s?", err, name)
 	}
 	return err

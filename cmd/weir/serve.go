@@ -1,0 +1,145 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"log/slog"
+	"net"
+	"os"
+	"syscall"
+
+	"github.com/spf13/cobra"
+
+	"github.com/eventweir/weir/api"
+	"github.com/eventweir/weir/broker"
+	"github.com/eventweir/weir/broker/dedup"
+	"github.com/eventweir/weir/broker/local"
+	"github.com/eventweir/weir/groups"
+	"github.com/eventweir/weir/internal/config"
+)
+
+func serveCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "serve",
+		Short: "Run the gateway",
+		Long: `Run the gateway until SIGINT or SIGTERM.
+
+Every flag is also a variable and a key in weir.yaml: --min-free-disk is
+WEIR_MIN_FREE_DISK and min_free_disk. A flag overrides a variable, and a
+variable overrides the file. Durations read 30s or 7d, and sizes 32MiB or 1GB.`,
+		Args: cobra.NoArgs,
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			cfg, err := config.Load(cmd.Flags(), os.Environ())
+			if err != nil {
+				return err
+			}
+			logger := cfg.Logger(cmd.ErrOrStderr())
+			slog.SetDefault(logger)
+			for _, warning := range cfg.Warnings {
+				logger.Warn(warning)
+			}
+			ctx, release := untilSignalled(cmd.Context(), logger)
+			defer release()
+			return withCPUProfile(cfg.CPUProfile, func() error {
+				return serve(ctx, cfg, logger, cmd.OutOrStdout())
+			})
+		},
+	}
+	config.AddFlags(cmd.Flags())
+	return cmd
+}
+
+// serve runs the gateway until ctx ends. Its parts stop in the reverse of the
+// order in which they start, so none is closed while another still uses it.
+func serve(ctx context.Context, cfg *config.Config, logger *slog.Logger, stdout io.Writer) (err error) {
+	// Binding comes first, so that a taken port leaves the data untouched.
+	listener, err := listen(cfg.Listen)
+	if err != nil {
+		return err
+	}
+	defer listener.Close()
+
+	engine, err := openEngine(ctx, cfg, logger)
+	if err != nil {
+		return err
+	}
+	defer func() { err = errors.Join(err, engine.Close()) }()
+
+	coordinator, err := groups.Open(ctx, engine, groups.Options{
+		MaxGroups:       cfg.MaxGroups,
+		MaxMembers:      cfg.MaxMembers,
+		MaxWaitingPolls: cfg.MaxWaitingPolls,
+		Logger:          logger,
+	})
+	if err != nil {
+		return err
+	}
+	defer coordinator.Close()
+
+	server := api.New(api.Options{
+		Engine:           engine,
+		Router:           broker.NewRouter(engine, cfg.Topic, cfg.AutoCreate),
+		Groups:           coordinator,
+		DedupWindow:      engine.Window,
+		Insecure:         cfg.Insecure,
+		MaxRequestBytes:  cfg.MaxRequestBytes,
+		MaxRequestEvents: cfg.MaxRequestEvents,
+		MaxInFlightBytes: cfg.MaxInFlightBytes,
+		MaxWaitingReads:  cfg.MaxWaitingReads,
+		ReadTimeout:      cfg.ReadTimeout,
+		WriteTimeout:     cfg.WriteTimeout,
+		IdleTimeout:      cfg.IdleTimeout,
+		Logger:           logger,
+	})
+	failed := make(chan error, 1)
+	go func() { failed <- server.Serve(listener) }()
+
+	logger.Info("serving", "address", listener.Addr().String(), "data", cfg.Data, "config", cfg.File, "redis", cfg.Redis != "")
+	if cfg.Insecure {
+		logger.Warn("--insecure is set: anyone who can reach this address can read, publish and delete events")
+	}
+	fmt.Fprint(stdout, greeting(listener.Addr().(*net.TCPAddr).AddrPort(), cfg.AutoCreate))
+
+	select {
+	case <-ctx.Done():
+	case err = <-failed:
+	}
+	grace, cancel := context.WithTimeout(context.WithoutCancel(ctx), cfg.ShutdownTimeout)
+	defer cancel()
+	if err := server.Shutdown(grace); err != nil {
+		logger.Warn("cut off the requests that outlasted --shutdown-timeout", "error", err)
+	}
+	return err
+}
+
+func listen(address string) (net.Listener, error) {
+	listener, err := net.Listen("tcp", address)
+	if errors.Is(err, syscall.EADDRINUSE) {
+		return nil, fmt.Errorf("%s is in use, perhaps by another Weir; stop that program, or choose another port with --listen", address)
+	}
+	return listener, err
+}
+
+func openEngine(ctx context.Context, cfg *config.Config, logger *slog.Logger) (*dedup.Engine, error) {
+	store, err := local.Open(local.Options{
+		Dir:           cfg.Data,
+		MinFreeBytes:  cfg.MinFreeBytes,
+		MaxTopics:     cfg.MaxTopics,
+		MaxPartitions: cfg.MaxPartitions,
+		Logger:        logger,
+	})
+	if err != nil {
+		return nil, err
+	}
+	engine, err := dedup.New(ctx, store, dedup.Options{
+		RedisURL:       cfg.Redis,
+		MaxMemoryBytes: cfg.DedupMemoryBytes,
+		Logger:         logger,
+	})
+	if err != nil {
+		return nil, errors.Join(err, store.Close())
+	}
+	return engine, nil
+}
