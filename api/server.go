@@ -12,6 +12,7 @@ import (
 	"log/slog"
 	"net"
 	"net/http"
+	"runtime"
 	"time"
 
 	"github.com/eventweir/weir/broker"
@@ -86,15 +87,36 @@ func (o Options) withDefaults() Options {
 type Server struct {
 	opts Options
 	http *http.Server
+
+	// stopping ends when Shutdown begins.
+	stopping context.Context
+	stop     context.CancelFunc
+
+	publishMemory budget
+	// These semaphores have a slot for each read that waits and each body that
+	// is being decompressed.
+	waitingReads, decompressing chan struct{}
 }
 
 // New returns a Server that is ready to Serve.
 func New(opts Options) *Server {
-	s := &Server{opts: opts.withDefaults()}
+	opts = opts.withDefaults()
+	s := &Server{
+		opts:          opts,
+		publishMemory: budget{maxBytes: opts.MaxInFlightBytes},
+		waitingReads:  make(chan struct{}, opts.MaxWaitingReads),
+		decompressing: make(chan struct{}, runtime.GOMAXPROCS(0)),
+	}
+	s.stopping, s.stop = context.WithCancel(context.Background())
+	// Long polls outlive both timeouts: net/http lifts the read deadline once a
+	// body has been read, and the write deadline is set when a reply is ready.
 	s.http = &http.Server{
-		Handler:           http.NotFoundHandler(),
+		Handler:           s.handler(),
 		MaxHeaderBytes:    maxHeaderBytes,
-		ReadHeaderTimeout: min(headerTimeout, s.opts.ReadTimeout),
+		ReadHeaderTimeout: min(headerTimeout, opts.ReadTimeout),
+		ReadTimeout:       opts.ReadTimeout,
+		IdleTimeout:       opts.IdleTimeout,
+		ErrorLog:          slog.NewLogLogger(opts.Logger.Handler(), slog.LevelWarn),
 	}
 	return s
 }
@@ -112,5 +134,11 @@ func (s *Server) Serve(l net.Listener) error {
 // lets the requests in flight finish. If ctx ends first, it cuts their
 // connections and returns ctx's error. It closes neither Groups nor Engine.
 func (s *Server) Shutdown(ctx context.Context) error {
-	return s.http.Shutdown(ctx)
+	s.stop()
+	s.opts.Groups.Drain()
+	err := s.http.Shutdown(ctx)
+	if err != nil {
+		_ = s.http.Close() // it can fail only on listeners, which are closed already
+	}
+	return err
 }

@@ -64,7 +64,7 @@ func TestFieldsAreRead(t *testing.T) {
 func TestErrorsNameEventFieldAndLine(t *testing.T) {
 	const good = `{"value":0}` + "\n"
 	for body, want := range map[string]string{
-		" \n":                                 "the body is empty",
+		"\r\n":                                "the body is empty",
 		good + `{"value":1,"kye":"a"}`:        `event 1, line 2: unknown field "kye"; did you mean "key"?`,
 		good + `{"value":1,"":1}`:             `event 1, line 2: unknown field ""; the known ones are value, key,`,
 		good + `{"value":1,"topic":"a"}`:      "POST /v1/commit",

@@ -1,0 +1,114 @@
+package api
+
+import (
+	"errors"
+	"io"
+	"os"
+	"strings"
+
+	"github.com/eventweir/weir/broker"
+	"github.com/eventweir/weir/internal/eventjson"
+	"github.com/eventweir/weir/internal/units"
+)
+
+// firstReadBytes is the room that a body gets before any of it has arrived. It
+// is just over a power of two, so that doubling passes a round limit in one step.
+const firstReadBytes = 64<<10 + 1
+
+// bodyReader reads request bodies into buffers that it reuses. It claims memory
+// as bytes arrive, never on the word of a Content-Length.
+type bodyReader struct {
+	maxBytes int64
+	claim    claim
+
+	received, decompressed []byte
+}
+
+// read returns the body of a request, decompressed. It is never nil.
+func (b *bodyReader) read(x *exchange) ([]byte, error) {
+	r := x.request
+	codec, err := codecOf(r.Header)
+	if err != nil {
+		return nil, err
+	}
+	if r.ContentLength > b.maxBytes {
+		return nil, b.tooLarge()
+	}
+	expected := b.maxBytes
+	if r.ContentLength >= 0 {
+		expected = r.ContentLength
+	}
+	switch err := b.fill(&b.received, r.Body, expected); {
+	case err == nil:
+		x.bodyRead = true
+	case broker.CodeOf(err) != "":
+		return nil, err
+	case errors.Is(err, os.ErrDeadlineExceeded):
+		return nil, broker.Errorf(codeRequestTimeout, "only %d bytes of the body arrived within %s; send it faster, or in smaller requests",
+			len(b.received), units.FormatDuration(x.server.opts.ReadTimeout))
+	default:
+		return nil, invalidRequest("the body broke off after %d bytes: %v", len(b.received), err)
+	}
+	if codec == nil {
+		return b.received, nil
+	}
+	err = x.server.decompress(codec, b.received, func(r io.Reader) error { return b.fill(&b.decompressed, r, b.maxBytes) })
+	return b.decompressed, err
+}
+
+// readJSON returns the body of a request as UTF-8 text.
+func (b *bodyReader) readJSON(x *exchange) ([]byte, error) {
+	if contentType := x.request.Header.Get("Content-Type"); !mayBeJSON(contentType) {
+		return nil, broker.Errorf(codeUnsupportedMedia,
+			"Content-Type %.100q is not JSON; send application/json, or store any body as one event with POST /v1/topics/{topic}/raw", contentType)
+	}
+	body, err := b.read(x)
+	if err != nil {
+		return nil, err
+	}
+	if body, err = eventjson.ToUTF8(body); err != nil {
+		return nil, invalidRequest("%w", err)
+	}
+	return body, nil
+}
+
+// mayBeJSON admits the JSON types, and those that clients send when told none.
+func mayBeJSON(contentType string) bool {
+	mediaType, _, _ := strings.Cut(contentType, ";")
+	switch mediaType = strings.ToLower(strings.TrimSpace(mediaType)); mediaType {
+	case "", "application/x-www-form-urlencoded", "text/plain", "application/octet-stream":
+		return true
+	}
+	return strings.Contains(mediaType, "json")
+}
+
+// fill replaces the content of buffer with all of r, which yields at most
+// expected bytes unless it exceeds the limit.
+func (b *bodyReader) fill(buffer *[]byte, r io.Reader, expected int64) error {
+	*buffer = (*buffer)[:0]
+	for room := int64(0); ; {
+		if int64(len(*buffer)) == room {
+			more := min(max(room, firstReadBytes), expected+1-room)
+			if err := b.claim.grow(more); err != nil {
+				return err
+			}
+			if room += more; int64(cap(*buffer)) < room {
+				*buffer = append(make([]byte, 0, room), *buffer...)
+			}
+		}
+		n, err := r.Read((*buffer)[len(*buffer):room])
+		*buffer = (*buffer)[:len(*buffer)+n]
+		switch {
+		case int64(len(*buffer)) > expected:
+			return b.tooLarge()
+		case errors.Is(err, io.EOF):
+			return nil
+		case err != nil:
+			return err
+		}
+	}
+}
+
+func (b *bodyReader) tooLarge() error {
+	return broker.Errorf(broker.CodeTooLarge, "the body, once decompressed, is larger than %s; split it into several requests", units.FormatBytes(b.maxBytes))
+}

@@ -1,0 +1,89 @@
+package api
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"reflect"
+	"strings"
+
+	"github.com/go-json-experiment/json"
+	"github.com/go-json-experiment/json/jsontext"
+
+	"github.com/eventweir/weir/internal/eventjson"
+	"github.com/eventweir/weir/internal/eventjson/spelling"
+)
+
+// maxControlBytes bounds a body that holds no events.
+const maxControlBytes = 1 << 20
+
+// decodeBody reads a body that holds no events; an empty one counts as {}. It
+// draws on no budget, so that acknowledgements get through when publishes do not.
+func decodeBody[Request any](x *exchange) (request Request, err error) {
+	if x.request.ContentLength == 0 {
+		return request, nil
+	}
+	reader := bodyReader{maxBytes: maxControlBytes}
+	text, err := reader.readJSON(x)
+	if err != nil || len(bytes.TrimSpace(text)) == 0 {
+		return request, err
+	}
+	return decodeJSON[Request](text)
+}
+
+func decodeJSON[Request any](text []byte) (request Request, err error) {
+	err = json.Unmarshal(text, &request, json.RejectUnknownMembers(true))
+	if syntax, ok := errors.AsType[*jsontext.SyntacticError](err); ok {
+		return request, invalidRequest("%s", eventjson.DescribeSyntaxError(text, 0, syntax))
+	}
+	if semantic, ok := errors.AsType[*json.SemanticError](err); ok {
+		return request, invalidRequest("line %d: %s", eventjson.Line(text, int(semantic.ByteOffset)), describeMismatch(semantic))
+	}
+	return request, err
+}
+
+// describeMismatch words an error in terms of JSON, not of Go.
+func describeMismatch(err *json.SemanticError) string {
+	if err.JSONPointer == "" {
+		return "the body must be a JSON object"
+	}
+	field := strings.ReplaceAll(string(err.JSONPointer[1:]), "/", ".")
+	switch {
+	case errors.Is(err, json.ErrUnknownName):
+		return fmt.Sprintf("unknown field %.64q; %s", field, spelling.Advice(err.JSONPointer.LastToken(), fieldNames(err.GoType)))
+	case reflect.PointerTo(err.GoType).Implements(reflect.TypeFor[json.Unmarshaler]()):
+		return fmt.Sprintf("field %q: %v", field, err.Err)
+	}
+	return fmt.Sprintf("field %q must be %s", field, describeType(err.GoType))
+}
+
+func fieldNames(t reflect.Type) (names []string) {
+	for _, field := range reflect.VisibleFields(t) {
+		if name, _, _ := strings.Cut(field.Tag.Get("json"), ","); name != "" {
+			names = append(names, name)
+		}
+	}
+	return names
+}
+
+func describeType(t reflect.Type) string {
+	switch t.Kind() {
+	case reflect.Bool:
+		return "true or false"
+	case reflect.String:
+		return "a string"
+	case reflect.Slice:
+		return "an array"
+	case reflect.Struct:
+		return "an object"
+	default:
+		return fmt.Sprintf("a whole number of at most %d bits", t.Bits())
+	}
+}
+
+// assign sets *to if a request gave the field.
+func assign[T any](to, given *T) {
+	if given != nil {
+		*to = *given
+	}
+}

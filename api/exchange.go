@@ -1,0 +1,124 @@
+package api
+
+import (
+	"context"
+	"fmt"
+	"net/http"
+	"strconv"
+	"sync"
+	"time"
+
+	"github.com/gin-gonic/gin"
+	"github.com/go-json-experiment/json"
+	"github.com/go-json-experiment/json/jsontext"
+
+	"github.com/eventweir/weir/broker"
+)
+
+// exchange is one request and its reply. It does not outlive its handler.
+type exchange struct {
+	server  *Server
+	ctx     context.Context
+	request *http.Request
+	writer  gin.ResponseWriter
+	path    gin.Params
+	query   query
+	// bodyRead reports that the request's body has been read to its end.
+	bodyRead bool
+}
+
+// name returns the "topic" or "group" that the path names. Since every handler
+// gets its names here, none can reach an internal topic or group.
+func (x *exchange) name(kind string) (string, error) {
+	name := x.path.ByName(kind)
+	return name, broker.CheckName(kind, name)
+}
+
+// connection reaches past gin, whose Flush hides errors.
+func (x *exchange) connection() *http.ResponseController {
+	return http.NewResponseController(x.writer.(interface{ Unwrap() http.ResponseWriter }).Unwrap())
+}
+
+// contentType is the ready-made value of a header. Replies share it.
+type contentType []string
+
+var (
+	typeJSON    = contentType{"application/json"}
+	typeProblem = contentType{"application/problem+json"}
+)
+
+// send writes a reply. A failure shows in flush, for those who need to know.
+func (x *exchange) send(status int, kind contentType, body []byte) {
+	_ = x.connection().SetWriteDeadline(time.Now().Add(x.server.opts.WriteTimeout))
+	header := x.writer.Header()
+	if status != http.StatusNoContent {
+		header["Content-Type"] = kind
+		header["Content-Length"] = []string{strconv.Itoa(len(body))}
+	}
+	x.writer.WriteHeader(status)
+	_, _ = x.writer.Write(body)
+}
+
+// flush reports whether the whole reply has been handed to the network.
+func (x *exchange) flush() error { return x.connection().Flush() }
+
+// sendNoContent answers 204 unless there is an error, which it returns.
+func (x *exchange) sendNoContent(err error) error {
+	if err == nil {
+		x.send(http.StatusNoContent, nil, nil)
+	}
+	return err
+}
+
+// sendJSON encodes a reply by reflection, for routes where speed is no concern.
+func sendJSON[Reply any](x *exchange, status int, kind contentType, reply Reply) error {
+	body, err := json.Marshal(reply, jsontext.AllowInvalidUTF8(true))
+	if err != nil {
+		return fmt.Errorf("encode reply: %w", err)
+	}
+	x.send(status, kind, append(body, '\n'))
+	return nil
+}
+
+// maxPooledReplyBytes has room for a poll of the default max_bytes.
+const maxPooledReplyBytes = 8 << 20
+
+var replyBuffers = sync.Pool{New: func() any { return new([]byte) }}
+
+// sendAppended sends the JSON that build appends to a pooled buffer.
+func (x *exchange) sendAppended(status int, build func(dst []byte) []byte) {
+	buffer := replyBuffers.Get().(*[]byte)
+	*buffer = append(build((*buffer)[:0]), '\n')
+	x.send(status, typeJSON, *buffer)
+	if cap(*buffer) <= maxPooledReplyBytes {
+		replyBuffers.Put(buffer)
+	}
+}
+
+// appendArray appends a JSON array, with element to write each of items.
+func appendArray[Item any](dst []byte, items []Item, element func(dst []byte, i int) []byte) []byte {
+	dst = append(dst, '[')
+	for i := range items {
+		if i > 0 {
+			dst = append(dst, ',')
+		}
+		dst = element(dst, i)
+	}
+	return append(dst, ']')
+}
+
+// convert maps a slice of the model to a slice of a reply, or the reverse.
+func convert[From, To any](from []From, f func(From) To) []To {
+	to := make([]To, len(from))
+	for i := range from {
+		to[i] = f(from[i])
+	}
+	return to
+}
+
+func createdOrOK(created bool) int {
+	if created {
+		return http.StatusCreated
+	}
+	return http.StatusOK
+}

@@ -1,0 +1,124 @@
+package api
+
+import (
+	"context"
+	"errors"
+	"io"
+	"log/slog"
+	"net/http"
+	"time"
+
+	"github.com/eventweir/weir/broker"
+	"github.com/eventweir/weir/groups"
+)
+
+// The failures that only HTTP has.
+const (
+	codeForbidden        broker.Code = "forbidden"
+	codeNotFound         broker.Code = "not_found"
+	codeMethodNotAllowed broker.Code = "method_not_allowed"
+	codeRequestTimeout   broker.Code = "request_timeout"
+	codeUnsupportedMedia broker.Code = "unsupported_media_type"
+	codeInternal         broker.Code = "internal"
+)
+
+var statusOf = map[broker.Code]int{
+	broker.CodeInvalidRequest: http.StatusBadRequest,
+	broker.CodeInvalidName:    http.StatusBadRequest,
+	broker.CodeInvalidEvent:   http.StatusBadRequest,
+	broker.CodeInvalidConfig:  http.StatusBadRequest,
+	groups.CodeInvalidReceipt: http.StatusBadRequest,
+	codeForbidden:             http.StatusForbidden,
+
+	codeNotFound:                 http.StatusNotFound,
+	broker.CodeTopicNotFound:     http.StatusNotFound,
+	broker.CodePartitionNotFound: http.StatusNotFound,
+	groups.CodeGroupNotFound:     http.StatusNotFound,
+	codeMethodNotAllowed:         http.StatusMethodNotAllowed,
+	codeRequestTimeout:           http.StatusRequestTimeout,
+
+	broker.CodeTopicExists:      http.StatusConflict,
+	broker.CodeIDConflict:       http.StatusConflict,
+	broker.CodeFenced:           http.StatusConflict,
+	groups.CodeTopicsMismatch:   http.StatusConflict,
+	groups.CodeLeaseLost:        http.StatusConflict,
+	groups.CodeAlreadyCommitted: http.StatusConflict,
+
+	broker.CodeTooLarge:     http.StatusRequestEntityTooLarge,
+	codeUnsupportedMedia:    http.StatusUnsupportedMediaType,
+	broker.CodeLimitReached: http.StatusTooManyRequests,
+	broker.CodeOverloaded:   http.StatusTooManyRequests,
+
+	codeInternal:              http.StatusInternalServerError,
+	broker.CodeOutcomeUnknown: http.StatusInternalServerError,
+	broker.CodeDataDamaged:    http.StatusInternalServerError,
+	broker.CodeUnavailable:    http.StatusServiceUnavailable,
+	broker.CodeDiskFull:       http.StatusInsufficientStorage,
+}
+
+const (
+	retryAfterSeconds = "1"
+	// lingerTimeout is how long the rest of a refused body is discarded.
+	lingerTimeout = 2 * time.Second
+)
+
+// problem is an RFC 9457 error.
+type problem struct {
+	Type   string `json:"type" example:"about:blank"`
+	Title  string `json:"title" example:"Bad Request"`
+	Status int    `json:"status" example:"400"`
+	// Stable, for programs.
+	Code string `json:"code" example:"invalid_event"`
+	// The cause, the place and the remedy, for people.
+	Detail string `json:"detail"`
+} // @name Problem
+
+func problemOf(err error) problem {
+	code, detail := broker.CodeOf(err), err.Error()
+	switch _, known := statusOf[code]; {
+	case known:
+	case errors.Is(err, context.Canceled):
+		code, detail = broker.CodeUnavailable, "the request was abandoned because its connection closed"
+	default:
+		code, detail = codeInternal, "Weir met an error of its own, which its log describes; the request may or may not have taken effect"
+	}
+	status := statusOf[code]
+	return problem{Type: "about:blank", Title: http.StatusText(status), Status: status, Code: string(code), Detail: detail}
+}
+
+// fail answers with the problem that describes err.
+func (x *exchange) fail(err error) {
+	p, r := problemOf(err), x.request
+	level := slog.LevelDebug
+	if p.Status == http.StatusInternalServerError {
+		level = slog.LevelError
+	}
+	x.server.opts.Logger.Log(x.ctx, level, "request failed", "method", r.Method, "path", r.URL.Path, "code", p.Code, "error", err)
+	if x.writer.Written() {
+		return
+	}
+
+	header := x.writer.Header()
+	header.Set("X-Content-Type-Options", "nosniff") // the detail quotes the user's text
+	if p.Status == http.StatusTooManyRequests || p.Status == http.StatusServiceUnavailable {
+		header.Set("Retry-After", retryAfterSeconds)
+	}
+	if r.ContentLength != 0 && !x.bodyRead {
+		header.Set("Connection", "close") // or net/http waits for the body before it answers
+		defer x.linger()
+	}
+	_ = sendJSON(x, p.Status, typeProblem, p) // a problem always encodes
+}
+
+// linger discards the rest of a body after its refusal has been sent. Many
+// clients read no reply until they have sent everything, and closing on them
+// would replace the reason with a reset connection.
+func (x *exchange) linger() {
+	if x.flush() == nil && x.connection().SetReadDeadline(time.Now().Add(lingerTimeout)) == nil {
+		_, _ = io.Copy(io.Discard, x.request.Body)
+	}
+}
+
+func invalidRequest(format string, args ...any) error {
+	return broker.Errorf(broker.CodeInvalidRequest, format, args...)
+}

@@ -1,0 +1,159 @@
+package api
+
+import (
+	"cmp"
+	"context"
+	"encoding/binary"
+	"errors"
+	"net/http"
+	"strconv"
+
+	"github.com/google/uuid"
+
+	"github.com/eventweir/weir/broker"
+	"github.com/eventweir/weir/internal/eventjson"
+)
+
+// publishEvents godoc
+//
+//	@Summary		Publish events
+//	@Description	The body is one event, an array of events, or one event a line. It is stored whole or not at all.
+//	@ID				publish
+//	@Tags			publish
+//	@Param			topic			path		string		true	"Created on first use, unless auto-create is off"
+//	@Param			acks			query		string		false	"Answer once synced (all), written (1) or queued (0)"	Enums(all, 1, 0)	default(all)
+//	@Param			Idempotency-Key	header		string		false	"Gives each event that lacks an id one derived from this and its index"
+//	@Param			events			body		[]newEvent	true	"The events"
+//	@Success		200				{object}	publishReply
+//	@Success		202				{object}	publishReply	"Queued, under acks=0"
+//	@Failure		default			{object}	problem
+//	@Router			/v1/topics/{topic}/events [post]
+func (s *Server) publishEvents(x *exchange) error {
+	topic, err := x.name("topic")
+	acks := choice(&x.query, "acks", ackLevels)
+	if err := cmp.Or(err, x.query.err); err != nil {
+		return err
+	}
+	u := s.newUpload()
+	defer u.release()
+	body, err := u.readJSON(x)
+	if err != nil {
+		return err
+	}
+	messages, err := u.decoder.Events(body, topic)
+	if errors.Is(err, eventjson.ErrBareObject) {
+		return broker.Errorf(broker.CodeInvalidEvent, "%w. To store a body as it is, POST it to /v1/topics/%s/raw", err, topic)
+	}
+	if err != nil {
+		return err
+	}
+	return s.publish(x, u, messages, acks, s.opts.Engine.Commit)
+}
+
+// publishRaw godoc
+//
+//	@Summary		Publish a body as one event
+//	@Description	Stores any body untouched, after undoing its Content-Encoding. For webhooks and bare JSON.
+//	@ID				publishRaw
+//	@Tags			publish
+//	@Accept			octet-stream,json,plain
+//	@Param			topic			path		string	true	"Created on first use, unless auto-create is off"
+//	@Param			key				query		string	false	"The event's key"
+//	@Param			type			query		string	false	"The event's type"
+//	@Param			acks			query		string	false	"Answer once synced (all), written (1) or queued (0)"	Enums(all, 1, 0)	default(all)
+//	@Param			Idempotency-Key	header		string	false	"Gives the event an id derived from this"
+//	@Param			value			body		string	true	"The event's value"
+//	@Success		200				{object}	publishReply
+//	@Success		202				{object}	publishReply	"Queued, under acks=0"
+//	@Failure		default			{object}	problem
+//	@Router			/v1/topics/{topic}/raw [post]
+func (s *Server) publishRaw(x *exchange) error {
+	topic, err := x.name("topic")
+	q := &x.query
+	event := broker.Event{
+		Type: q.text("type"),
+		Key:  param(q, "key", nil, func(key string) ([]byte, error) { return []byte(key), nil }),
+	}
+	acks := choice(q, "acks", ackLevels)
+	if err := cmp.Or(err, q.err); err != nil {
+		return err
+	}
+	u := s.newUpload()
+	defer u.release()
+	if event.Value, err = u.read(x); err != nil {
+		return err
+	}
+	return s.publish(x, u, []broker.Message{{Topic: topic, Partition: broker.AnyPartition, Event: event}}, acks, s.opts.Engine.Commit)
+}
+
+// commitFunc is Engine.Commit, or a function that adds to the commit.
+type commitFunc func(context.Context, broker.Commit) ([]broker.Placement, error)
+
+// publish stores the messages of an upload and answers with their places.
+func (s *Server) publish(x *exchange, u *upload, messages []broker.Message, acks broker.Acks, commit commitFunc) error {
+	if err := u.claim.grow(int64(len(messages)) * eventOverheadBytes); err != nil {
+		return err
+	}
+	if err := deriveIDs(messages, x.request.Header["Idempotency-Key"]); err != nil {
+		return err
+	}
+	for retried := false; ; retried = true {
+		appends, err := s.opts.Router.Route(x.ctx, messages)
+		if err != nil {
+			return err
+		}
+		placements, err := commit(x.ctx, broker.Commit{Appends: appends, Acks: acks})
+		if broker.CodeOf(err) == broker.CodeTopicNotFound && !retried {
+			continue // a topic was deleted after it was routed to
+		}
+		if err != nil {
+			return err
+		}
+		status := http.StatusOK
+		if acks == broker.AcksQueued {
+			status = http.StatusAccepted
+		}
+		x.sendAppended(status, func(dst []byte) []byte { return appendResults(dst, appends, placements) })
+		return nil
+	}
+}
+
+// idempotencySpace is the namespace of derived ids. Changing it, or how they
+// are derived, would store twice whatever is retried across the upgrade.
+var idempotencySpace = uuid.MustParse("5d0c7a0e-52f3-4c4b-9a6e-77e1b1d6f3a8")
+
+// deriveIDs gives each message without an id a UUIDv5 of the Idempotency-Key,
+// if there is one, and its index.
+func deriveIDs(messages []broker.Message, keys []string) error {
+	switch {
+	case len(keys) == 0:
+		return nil
+	case len(keys) > 1 || keys[0] == "" || len(keys[0]) > broker.MaxIDBytes:
+		return invalidRequest("Idempotency-Key must be given once, with 1 to %d bytes", broker.MaxIDBytes)
+	}
+	name := []byte(keys[0])
+	for i := range messages {
+		if e := &messages[i].Event; e.ID == "" {
+			name = binary.BigEndian.AppendUint64(name[:len(keys[0])], uint64(i))
+			e.ID = uuid.NewSHA1(idempotencySpace, name).String()
+		}
+	}
+	return nil
+}
+
+// appendResults writes a publishReply.
+func appendResults(dst []byte, appends []broker.Append, placements []broker.Placement) []byte {
+	dst = appendArray(append(dst, `{"results":`...), appends, func(dst []byte, i int) []byte {
+		p := placements[i]
+		dst = eventjson.AppendString(append(dst, `{"id":`...), appends[i].Event.ID)
+		dst = strconv.AppendInt(append(dst, `,"partition":`...), int64(p.Partition), 10)
+		if p.Offset >= 0 {
+			dst = strconv.AppendInt(append(dst, `,"offset":`...), p.Offset, 10)
+		}
+		if p.Duplicate {
+			dst = append(dst, `,"duplicate":true`...)
+		}
+		return append(dst, '}')
+	})
+	return append(dst, '}')
+}

@@ -1,0 +1,116 @@
+package api
+
+import (
+	"fmt"
+	"net/http"
+	"runtime/debug"
+	"strings"
+
+	"github.com/gin-gonic/gin"
+
+	"github.com/eventweir/weir/broker"
+)
+
+// route is one operation. A test holds this table and the OpenAPI description
+// to the same operations and parameters.
+type route struct {
+	method, path string
+	// handle sends a reply or returns an error, never both.
+	handle func(*exchange) error
+	// params names the query parameters, between spaces. Others are refused.
+	params string
+}
+
+func (s *Server) routes() []route {
+	const get, put, post, del = http.MethodGet, http.MethodPut, http.MethodPost, http.MethodDelete
+	return []route{
+		{post, "/v1/topics/:topic/events", s.publishEvents, "acks"},
+		{post, "/v1/topics/:topic/raw", s.publishRaw, "key type acks"},
+		{post, "/v1/commit", s.commit, ""},
+
+		{get, "/v1/topics", s.listTopics, "after max"},
+		{put, "/v1/topics/:topic", s.putTopic, ""},
+		{get, "/v1/topics/:topic", s.getTopic, ""},
+		{del, "/v1/topics/:topic", s.deleteTopic, ""},
+		{post, "/v1/topics/:topic/truncate", s.truncateTopic, ""},
+		{get, "/v1/topics/:topic/partitions/:partition/events", s.readPartition, "offset time max max_bytes wait isolation encoding"},
+
+		{post, "/v1/groups/:group/poll", s.poll, "topics wait max max_bytes min_bytes lease ack start consumer commit isolation encoding"},
+		{post, "/v1/groups/:group/ack", s.ack, ""},
+		{post, "/v1/groups/:group/nack", s.nack, ""},
+		{post, "/v1/groups/:group/extend", s.extend, ""},
+
+		{get, "/v1/groups", s.listGroups, "after max"},
+		{put, "/v1/groups/:group", s.putGroup, ""},
+		{get, "/v1/groups/:group", s.getGroup, ""},
+		{del, "/v1/groups/:group", s.deleteGroup, ""},
+		{post, "/v1/groups/:group/seek", s.seek, "dry_run"},
+
+		{get, "/healthz", s.health, ""},
+		{get, "/readyz", s.readiness, ""},
+		{get, "/openapi.json", serveSpec, ""},
+		{get, "/docs", serveDocsPage, ""},
+		{get, "/docs/:file", serveDocsFile, ""},
+	}
+}
+
+func (s *Server) handler() http.Handler {
+	gin.SetMode(gin.ReleaseMode)
+	mux := gin.New()
+	mux.UseRawPath = true // so that an escaped slash is part of a name, and refused as such
+	mux.RedirectTrailingSlash = false
+	mux.HandleMethodNotAllowed = true
+	for _, r := range s.routes() {
+		params := strings.Fields(r.params)
+		handle := s.serve(func(x *exchange) error {
+			if err := x.query.parse(x.request.URL.RawQuery, params); err != nil {
+				return err
+			}
+			return r.handle(x)
+		})
+		mux.Handle(r.method, r.path, handle)
+		if r.method == http.MethodGet {
+			mux.HEAD(r.path, handle)
+		}
+	}
+	mux.NoRoute(s.serve(noRoute))
+	mux.NoMethod(s.serve(noMethod))
+	return mux
+}
+
+// serve wraps a handler in what every request goes through.
+func (s *Server) serve(handle func(*exchange) error) gin.HandlerFunc {
+	return func(c *gin.Context) {
+		x := &exchange{server: s, ctx: c.Request.Context(), request: c.Request, writer: c.Writer, path: c.Params}
+		defer func() {
+			if cause := recover(); cause != nil {
+				x.fail(fmt.Errorf("panic: %v\n%s", cause, debug.Stack()))
+			}
+		}()
+		err := s.guard(x.request)
+		if err == nil {
+			err = handle(x)
+		}
+		if err != nil {
+			x.fail(err)
+		}
+	}
+}
+
+func noRoute(x *exchange) error {
+	path := x.request.URL.Path
+	if len(path) > 1 && strings.HasSuffix(path, "/") {
+		return broker.Errorf(codeNotFound, "there is no route %.300q; no route ends with a slash", path)
+	}
+	return broker.Errorf(codeNotFound, "there is no route %.300q; /docs lists them", path)
+}
+
+func noMethod(x *exchange) error {
+	r, allowed := x.request, x.writer.Header().Get("Allow")
+	if allowed != http.MethodPost {
+		return broker.Errorf(codeMethodNotAllowed, "this route takes %s, not %.20s", allowed, r.Method)
+	}
+	// The line is made to be pasted into a shell, so nothing may end its quotes.
+	url := strings.ReplaceAll("http://"+r.Host+r.URL.RequestURI(), "'", "%27")
+	return broker.Errorf(codeMethodNotAllowed, "this route takes POST, not %.20s, because it changes state: curl -X POST '%s'", r.Method, url)
+}

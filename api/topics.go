@@ -1,0 +1,245 @@
+package api
+
+import (
+	"context"
+	"math"
+	"net/http"
+	"time"
+
+	"github.com/eventweir/weir/broker"
+)
+
+// topicSettings is a topic's configuration. A request gives the fields that it
+// changes, and a reply gives all.
+type topicSettings struct {
+	// Can only grow.
+	Partitions *int32 `json:"partitions,omitempty" example:"4"`
+	// A duration, or "forever".
+	Retention *retention `json:"retention,omitempty" swaggertype:"string" example:"7d"`
+	// For each partition; 0 sets no limit.
+	RetentionBytes *byteSize `json:"retention_bytes,omitempty" swaggertype:"integer" example:"0"`
+	Compact        *bool     `json:"compact,omitempty" example:"false"`
+	// How long a repeated id is a duplicate; "0s" turns that off.
+	DedupWindow       *duration `json:"dedup_window,omitempty" swaggertype:"string" example:"1h"`
+	SegmentBytes      *byteSize `json:"segment_bytes,omitempty" swaggertype:"integer" example:"134217728"`
+	MaxEventBytes     *byteSize `json:"max_event_bytes,omitempty" swaggertype:"integer" example:"1048576"`
+	Compression       *string   `json:"compression,omitempty" enums:"none,gzip,snappy,lz4,zstd"`
+	ReplicationFactor *int      `json:"replication_factor,omitempty" example:"1"`
+	MinInsyncReplicas *int      `json:"min_insync_replicas,omitempty" example:"1"`
+} // @name TopicSettings
+
+func (t topicSettings) applyTo(c *broker.TopicConfig) {
+	assign(&c.Partitions, t.Partitions)
+	assign(&c.Retention, (*time.Duration)(t.Retention))
+	assign(&c.RetentionBytes, (*int64)(t.RetentionBytes))
+	assign(&c.Compact, t.Compact)
+	assign(&c.DedupWindow, (*time.Duration)(t.DedupWindow))
+	assign(&c.SegmentBytes, (*int64)(t.SegmentBytes))
+	assign(&c.Compression, (*broker.Compression)(t.Compression))
+	assign(&c.ReplicationFactor, t.ReplicationFactor)
+	assign(&c.MinInsyncReplicas, t.MinInsyncReplicas)
+	if t.MaxEventBytes != nil {
+		c.MaxEventBytes = int(min(*t.MaxEventBytes, math.MaxInt))
+	}
+}
+
+type topicSummary struct {
+	Name string `json:"name" example:"orders"`
+	topicSettings
+} // @name TopicSummary
+
+func summarize(t broker.Topic) topicSummary {
+	c := t.Config
+	return topicSummary{Name: t.Name, topicSettings: topicSettings{
+		Partitions:        new(c.Partitions),
+		Retention:         new(retention(c.Retention)),
+		RetentionBytes:    new(byteSize(c.RetentionBytes)),
+		Compact:           new(c.Compact),
+		DedupWindow:       new(duration(c.DedupWindow)),
+		SegmentBytes:      new(byteSize(c.SegmentBytes)),
+		MaxEventBytes:     new(byteSize(c.MaxEventBytes)),
+		Compression:       new(string(c.Compression)),
+		ReplicationFactor: new(c.ReplicationFactor),
+		MinInsyncReplicas: new(c.MinInsyncReplicas),
+	}}
+}
+
+type topicList struct {
+	Topics []topicSummary `json:"topics"`
+	// The "after" of the next page, if there is one.
+	Next string `json:"next,omitempty"`
+} // @name TopicList
+
+type topicDescription struct {
+	topicSummary
+	// How far back duplicates are recognised at present.
+	EffectiveDedupWindow duration `json:"effective_dedup_window" swaggertype:"string" example:"1h"`
+	// Why that is less than dedup_window, if it is.
+	DedupWindowReason string `json:"dedup_window_reason,omitempty"`
+	// The space that the topic takes on disk.
+	Bytes   int64             `json:"bytes"`
+	Offsets []partitionBounds `json:"offsets"`
+} // @name Topic
+
+type partitionBounds struct {
+	Partition int32 `json:"partition"`
+	Start     int64 `json:"start"`
+	// The offset after the last event.
+	End int64 `json:"end"`
+} // @name PartitionBounds
+
+type truncateRequest struct {
+	// Events that arrived before this time are removed.
+	Before *instant `json:"before" swaggertype:"string" example:"2026-03-01T09:30:00Z"`
+} // @name TruncateRequest
+
+// listTopics godoc
+//
+//	@Summary	List topics
+//	@ID			listTopics
+//	@Tags		topics
+//	@Param		after	query		string	false	"The previous page's next"
+//	@Param		max		query		int		false	"Topics on a page"	default(1000)	minimum(1)	maximum(10000)
+//	@Success	200		{object}	topicList
+//	@Failure	default	{object}	problem
+//	@Router		/v1/topics [get]
+func (s *Server) listTopics(x *exchange) error {
+	topics, err := s.opts.Engine.Topics(x.ctx)
+	if err != nil {
+		return err
+	}
+	topics, next, err := page(&x.query, topics, func(t broker.Topic) string { return t.Name })
+	if err != nil {
+		return err
+	}
+	return sendJSON(x, http.StatusOK, typeJSON, topicList{Topics: convert(topics, summarize), Next: next})
+}
+
+// putTopic godoc
+//
+//	@Summary	Create a topic, or change the settings given
+//	@ID			putTopic
+//	@Tags		topics
+//	@Param		topic		path		string			true	"The topic's name"
+//	@Param		settings	body		topicSettings	false	"The settings to change"
+//	@Success	200			{object}	topicDescription
+//	@Success	201			{object}	topicDescription
+//	@Failure	default		{object}	problem
+//	@Router		/v1/topics/{topic} [put]
+func (s *Server) putTopic(x *exchange) error {
+	name, err := x.name("topic")
+	if err != nil {
+		return err
+	}
+	settings, err := decodeBody[topicSettings](x)
+	if err != nil {
+		return err
+	}
+	topic, created, err := s.createOrUpdate(x.ctx, name, settings.applyTo)
+	if err != nil {
+		return err
+	}
+	return s.sendTopic(x, createdOrOK(created), topic)
+}
+
+func (s *Server) createOrUpdate(ctx context.Context, name string, change func(*broker.TopicConfig)) (_ broker.Topic, created bool, _ error) {
+	engine := s.opts.Engine
+	topic, err := engine.Topic(ctx, name)
+	if broker.CodeOf(err) == broker.CodeTopicNotFound {
+		config := s.opts.Router.Defaults()
+		change(&config)
+		if topic, err = engine.CreateTopic(ctx, name, config); broker.CodeOf(err) != broker.CodeTopicExists {
+			return topic, true, err
+		}
+		topic, err = engine.Topic(ctx, name) // someone else was quicker
+	}
+	if err == nil {
+		topic, err = engine.UpdateTopic(ctx, topic.ID, change)
+	}
+	return topic, false, err
+}
+
+// getTopic godoc
+//
+//	@Summary	Describe a topic
+//	@ID			getTopic
+//	@Tags		topics
+//	@Param		topic	path		string	true	"The topic's name"
+//	@Success	200		{object}	topicDescription
+//	@Failure	default	{object}	problem
+//	@Router		/v1/topics/{topic} [get]
+func (s *Server) getTopic(x *exchange) error {
+	topic, err := s.topic(x)
+	if err != nil {
+		return err
+	}
+	return s.sendTopic(x, http.StatusOK, topic)
+}
+
+// deleteTopic godoc
+//
+//	@Summary	Delete a topic, its events and every group's offsets in it
+//	@ID			deleteTopic
+//	@Tags		topics
+//	@Param		topic	path	string	true	"The topic's name"
+//	@Success	204
+//	@Failure	default	{object}	problem
+//	@Router		/v1/topics/{topic} [delete]
+func (s *Server) deleteTopic(x *exchange) error {
+	topic, err := s.topic(x)
+	if err != nil {
+		return err
+	}
+	return x.sendNoContent(s.opts.Engine.DeleteTopic(x.ctx, topic.ID))
+}
+
+// truncateTopic godoc
+//
+//	@Summary	Remove the events that arrived before a time
+//	@ID			truncateTopic
+//	@Tags		topics
+//	@Param		topic	path		string			true	"The topic's name"
+//	@Param		request	body		truncateRequest	true	"The time"
+//	@Success	200		{object}	topicDescription
+//	@Failure	default	{object}	problem
+//	@Router		/v1/topics/{topic}/truncate [post]
+func (s *Server) truncateTopic(x *exchange) error {
+	topic, err := s.topic(x)
+	if err != nil {
+		return err
+	}
+	request, err := decodeBody[truncateRequest](x)
+	if err != nil {
+		return err
+	}
+	if request.Before == nil {
+		return invalidRequest(`field "before" is missing; send a body such as {"before": "2026-03-01T09:30:00Z"}`)
+	}
+	if err := s.opts.Engine.Truncate(x.ctx, topic.ID, time.Time(*request.Before)); err != nil {
+		return err
+	}
+	return s.sendTopic(x, http.StatusOK, topic)
+}
+
+// topic finds the topic that the path names.
+func (s *Server) topic(x *exchange) (broker.Topic, error) {
+	name, err := x.name("topic")
+	if err != nil {
+		return broker.Topic{}, err
+	}
+	return s.opts.Engine.Topic(x.ctx, name)
+}
+
+func (s *Server) sendTopic(x *exchange, status int, topic broker.Topic) error {
+	bounds, err := s.opts.Engine.Bounds(x.ctx, topic.ID)
+	if err != nil {
+		return err
+	}
+	window, reason := s.opts.DedupWindow(x.ctx, topic)
+	reply := topicDescription{topicSummary: summarize(topic), EffectiveDedupWindow: duration(window), DedupWindowReason: reason}
+	for i, b := range bounds {
+		reply.Bytes += b.Bytes
+		reply.Offsets = append(reply.Offsets, partitionBounds{Partition: int32(i), Start: b.Start, End: b.End})
+	}
+	return sendJSON(x, status, typeJSON, reply)
+}
