@@ -110,5 +110,5 @@ func (b *bodyReader) fill(buffer *[]byte, r io.Reader, expected int64) error {
 }
 
 func (b *bodyReader) tooLarge() error {
-	return broker.Errorf(broker.CodeTooLarge, "the body, once decompressed, is larger than %s; split it into several requests", units.FormatBytes(b.maxBytes))
+	return broker.Errorf(broker.CodeTooLarge, "the body is larger than %s, as sent or once decompressed; split it into several requests", units.FormatBytes(b.maxBytes))
 }

@@ -12,17 +12,15 @@ type commitAck struct {
 	Receipt string `json:"receipt"`
 } // @name CommitAck
 
-// commit godoc
-//
-//	@Summary		Publish and acknowledge atomically
-//	@Description	Publishes to any topics and acknowledges a receipt in one step. After 409 already_committed or lease_lost, poll again; never publish the events again.
-//	@ID				commit
-//	@Tags			publish
-//	@Param			Idempotency-Key	header		string			false	"Gives each event that lacks an id one derived from this and its index"
-//	@Param			commit			body		commitRequest	true	"The events and the receipt"
-//	@Success		200				{object}	publishReply
-//	@Failure		default			{object}	problem
-//	@Router			/v1/commit [post]
+// @Summary Publish and acknowledge atomically
+// @Description Publishes to any topics and acknowledges a receipt in one step. After 409 already_committed or lease_lost, poll again; never publish the events again.
+// @ID commit
+// @Tags publish
+// @Param Idempotency-Key header string false "Gives each event that lacks an id one derived from this and its index"
+// @Param commit body commitRequest true "The events and the receipt"
+// @Success 200 {object} publishReply
+// @Failure default {object} problem "The code says what went wrong"
+// @Router /v1/commit [post]
 func (s *Server) commit(x *exchange) error {
 	u := s.newUpload()
 	defer u.release()

@@ -116,7 +116,7 @@ func (w *weir) do(line, body string, headers ...string) reply {
 			request.Header.Add(name, value)
 		}
 	}
-	response, err := w.client.Do(request) //nolint:bodyclose // replyTo closes it
+	response, err := w.client.Do(request)
 	return w.replyTo(line, response, err)
 }
 
@@ -148,7 +148,7 @@ func (w *weir) dial(line string, headers ...string) net.Conn {
 }
 
 func (w *weir) replyOn(conn net.Conn) reply {
-	response, err := http.ReadResponse(bufio.NewReader(conn), nil) //nolint:bodyclose // replyTo closes it
+	response, err := http.ReadResponse(bufio.NewReader(conn), nil)
 	return w.replyTo("the request on a raw connection", response, err)
 }
 
@@ -201,9 +201,9 @@ func (w *weir) poll(group, query string) pollReply {
 	return as[pollReply](w.do("POST /v1/groups/"+group+"/poll?"+query, "").is(200))
 }
 
-// settle sends a receipt to ack, nack or extend.
-func (w *weir) settle(group, verb, receipt string) reply {
-	return w.do("POST /v1/groups/"+group+"/"+verb, fmt.Sprintf(`{"receipt": %q}`, receipt))
+// settle sends a receipt of the group "billing" to ack or nack.
+func (w *weir) settle(verb, receipt string) reply {
+	return w.do("POST /v1/groups/billing/"+verb, fmt.Sprintf(`{"receipt": %q}`, receipt))
 }
 
 // read reads partition 0.

@@ -56,16 +56,14 @@ type groupSummary struct {
 	Name string `json:"name" example:"billing"`
 } // @name GroupSummary
 
-// listGroups godoc
-//
-//	@Summary	List groups
-//	@ID			listGroups
-//	@Tags		groups
-//	@Param		after	query		string	false	"The previous page's next"
-//	@Param		max		query		int		false	"Groups on a page"	default(1000)	minimum(1)	maximum(10000)
-//	@Success	200		{object}	groupList
-//	@Failure	default	{object}	problem
-//	@Router		/v1/groups [get]
+// @Summary List groups
+// @ID listGroups
+// @Tags groups
+// @Param after query string false "The previous page's next"
+// @Param max query int false "Groups on a page" default(1000) minimum(1) maximum(10000)
+// @Success 200 {object} groupList
+// @Failure default {object} problem "The code says what went wrong"
+// @Router /v1/groups [get]
 func (s *Server) listGroups(x *exchange) error {
 	names, err := s.opts.Groups.Names(x.ctx)
 	if err != nil {
@@ -79,17 +77,15 @@ func (s *Server) listGroups(x *exchange) error {
 	return sendJSON(x, http.StatusOK, typeJSON, groupList{Groups: summaries, Next: next})
 }
 
-// putGroup godoc
-//
-//	@Summary	Create a group, or change the settings given
-//	@ID			putGroup
-//	@Tags		groups
-//	@Param		group		path		string			true	"The group's name"
-//	@Param		settings	body		groupSettings	true	"The settings to change"
-//	@Success	200			{object}	groupDescription
-//	@Success	201			{object}	groupDescription
-//	@Failure	default		{object}	problem
-//	@Router		/v1/groups/{group} [put]
+// @Summary Create a group, or change the settings given
+// @ID putGroup
+// @Tags groups
+// @Param group path string true "The group's name"
+// @Param settings body groupSettings true "The settings to change"
+// @Success 200 {object} groupDescription
+// @Success 201 {object} groupDescription
+// @Failure default {object} problem "The code says what went wrong"
+// @Router /v1/groups/{group} [put]
 func (s *Server) putGroup(x *exchange) error {
 	group, settings, err := decodeGroupRequest[groupSettings](x)
 	if err != nil {
@@ -102,15 +98,13 @@ func (s *Server) putGroup(x *exchange) error {
 	return sendJSON(x, createdOrOK(created), typeJSON, describeGroup(description))
 }
 
-// getGroup godoc
-//
-//	@Summary	Describe a group: its settings, members, leases and lag
-//	@ID			getGroup
-//	@Tags		groups
-//	@Param		group	path		string	true	"The group's name"
-//	@Success	200		{object}	groupDescription
-//	@Failure	default	{object}	problem
-//	@Router		/v1/groups/{group} [get]
+// @Summary Describe a group: its settings, members, leases and lag
+// @ID getGroup
+// @Tags groups
+// @Param group path string true "The group's name"
+// @Success 200 {object} groupDescription
+// @Failure default {object} problem "The code says what went wrong"
+// @Router /v1/groups/{group} [get]
 func (s *Server) getGroup(x *exchange) error {
 	group, err := x.name("group")
 	if err != nil {
@@ -123,15 +117,13 @@ func (s *Server) getGroup(x *exchange) error {
 	return sendJSON(x, http.StatusOK, typeJSON, describeGroup(description))
 }
 
-// deleteGroup godoc
-//
-//	@Summary	Delete a group and its offsets
-//	@ID			deleteGroup
-//	@Tags		groups
-//	@Param		group	path	string	true	"The group's name"
-//	@Success	204
-//	@Failure	default	{object}	problem
-//	@Router		/v1/groups/{group} [delete]
+// @Summary Delete a group and its offsets
+// @ID deleteGroup
+// @Tags groups
+// @Param group path string true "The group's name"
+// @Success 204
+// @Failure default {object} problem "The code says what went wrong"
+// @Router /v1/groups/{group} [delete]
 func (s *Server) deleteGroup(x *exchange) error {
 	group, err := x.name("group")
 	if err != nil {

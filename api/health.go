@@ -10,25 +10,21 @@ type healthReply struct {
 	Status string `json:"status" example:"ok"`
 } // @name Health
 
-// health godoc
-//
-//	@Summary	Whether the process answers
-//	@ID			health
-//	@Tags		operations
-//	@Success	200	{object}	healthReply
-//	@Router		/healthz [get]
+// @Summary Whether the process answers
+// @ID health
+// @Tags operations
+// @Success 200 {object} healthReply
+// @Router /healthz [get]
 func (s *Server) health(x *exchange) error {
 	return sendJSON(x, http.StatusOK, typeJSON, healthReply{Status: "ok"})
 }
 
-// readiness godoc
-//
-//	@Summary	Whether commits can be made durable
-//	@ID			readiness
-//	@Tags		operations
-//	@Success	200	{object}	healthReply
-//	@Failure	503	{object}	problem
-//	@Router		/readyz [get]
+// @Summary Whether commits can be made durable
+// @ID readiness
+// @Tags operations
+// @Success 200 {object} healthReply
+// @Failure 503 {object} problem
+// @Router /readyz [get]
 func (s *Server) readiness(x *exchange) error {
 	if s.stopping.Err() != nil {
 		return broker.Errorf(broker.CodeUnavailable, "Weir is stopping")

@@ -25,17 +25,15 @@ type extendRequest struct {
 	Lease *duration `json:"lease,omitempty" swaggertype:"string" example:"30s"`
 } // @name ExtendRequest
 
-// ack godoc
-//
-//	@Summary		Acknowledge a batch
-//	@Description	Repeating it is harmless. 409 lease_lost changes nothing: poll again.
-//	@ID				ack
-//	@Tags			consume
-//	@Param			group	path	string		true	"The group's name"
-//	@Param			request	body	ackRequest	true	"The receipt"
-//	@Success		204
-//	@Failure		default	{object}	problem
-//	@Router			/v1/groups/{group}/ack [post]
+// @Summary Acknowledge a batch
+// @Description Repeating it is harmless. 409 lease_lost changes nothing: poll again.
+// @ID ack
+// @Tags consume
+// @Param group path string true "The group's name"
+// @Param request body ackRequest true "The receipt"
+// @Success 204
+// @Failure default {object} problem "The code says what went wrong"
+// @Router /v1/groups/{group}/ack [post]
 func (s *Server) ack(x *exchange) error {
 	group, request, err := decodeLeaseRequest[ackRequest](x)
 	if err != nil {
@@ -44,17 +42,15 @@ func (s *Server) ack(x *exchange) error {
 	return x.sendNoContent(s.opts.Groups.Ack(x.ctx, group, groups.Ack{Receipt: request.Receipt}))
 }
 
-// nack godoc
-//
-//	@Summary		Hand a batch back to be delivered again
-//	@Description	Counts as an attempt.
-//	@ID				nack
-//	@Tags			consume
-//	@Param			group	path	string		true	"The group's name"
-//	@Param			request	body	nackRequest	true	"The receipt"
-//	@Success		204
-//	@Failure		default	{object}	problem
-//	@Router			/v1/groups/{group}/nack [post]
+// @Summary Hand a batch back to be delivered again
+// @Description Counts as an attempt.
+// @ID nack
+// @Tags consume
+// @Param group path string true "The group's name"
+// @Param request body nackRequest true "The receipt"
+// @Success 204
+// @Failure default {object} problem "The code says what went wrong"
+// @Router /v1/groups/{group}/nack [post]
 func (s *Server) nack(x *exchange) error {
 	group, request, err := decodeLeaseRequest[nackRequest](x)
 	if err != nil {
@@ -63,16 +59,14 @@ func (s *Server) nack(x *exchange) error {
 	return x.sendNoContent(s.opts.Groups.Nack(x.ctx, group, request.Receipt, (*time.Duration)(request.Delay)))
 }
 
-// extend godoc
-//
-//	@Summary	Extend the lease on a batch
-//	@ID			extend
-//	@Tags		consume
-//	@Param		group	path	string			true	"The group's name"
-//	@Param		request	body	extendRequest	true	"The receipt"
-//	@Success	204
-//	@Failure	default	{object}	problem
-//	@Router		/v1/groups/{group}/extend [post]
+// @Summary Extend the lease on a batch
+// @ID extend
+// @Tags consume
+// @Param group path string true "The group's name"
+// @Param request body extendRequest true "The receipt"
+// @Success 204
+// @Failure default {object} problem "The code says what went wrong"
+// @Router /v1/groups/{group}/extend [post]
 func (s *Server) extend(x *exchange) error {
 	group, request, err := decodeLeaseRequest[extendRequest](x)
 	if err != nil {

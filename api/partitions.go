@@ -17,24 +17,22 @@ const (
 	defaultReadBytes  = 4 << 20
 )
 
-// readPartition godoc
-//
-//	@Summary		Read a partition without a group
-//	@Description	Nothing is leased or committed. To read on, pass the reply's next as offset.
-//	@ID				readPartition
-//	@Tags			topics
-//	@Param			topic		path		string	true	"The topic's name"
-//	@Param			partition	path		int		true	"The partition"
-//	@Param			offset		query		int		false	"The first offset; by default the partition's start"
-//	@Param			time		query		string	false	"In place of offset: a time of arrival, earliest or latest"
-//	@Param			max			query		int		false	"Most events in the reply"									default(100)	minimum(1)	maximum(10000)
-//	@Param			max_bytes	query		string	false	"Most bytes of events; one event is returned however large"	default(4MiB)
-//	@Param			wait		query		string	false	"How long to wait for an event, up to 5m"					default(0s)
-//	@Param			isolation	query		string	false	"Which events of transactions are seen"						Enums(read_committed, read_uncommitted)	default(read_committed)
-//	@Param			encoding	query		string	false	"The first member to try for each event's bytes"			Enums(value, text, base64)				default(value)
-//	@Success		200			{object}	readReply
-//	@Failure		default		{object}	problem
-//	@Router			/v1/topics/{topic}/partitions/{partition}/events [get]
+// @Summary Read a partition without a group
+// @Description Nothing is leased or committed. To read on, pass the reply's next as offset.
+// @ID readPartition
+// @Tags topics
+// @Param topic path string true "The topic's name"
+// @Param partition path int true "The partition"
+// @Param offset query int false "The first offset; by default the partition's start"
+// @Param time query string false "In place of offset: a time of arrival, earliest or latest"
+// @Param max query int false "Most events in the reply" default(100) minimum(1) maximum(10000)
+// @Param max_bytes query string false "Most bytes of events; one event is returned however large" default(4MiB)
+// @Param wait query string false "How long to wait for an event, up to 5m" default(0s)
+// @Param isolation query string false "Which events of transactions are seen" Enums(read_committed, read_uncommitted) default(read_committed)
+// @Param encoding query string false "The first member to try for each event's bytes" Enums(value, text, base64) default(value)
+// @Success 200 {object} readReply
+// @Failure default {object} problem "The code says what went wrong"
+// @Router /v1/topics/{topic}/partitions/{partition}/events [get]
 func (s *Server) readPartition(x *exchange) error {
 	q := &x.query
 	fetch := broker.Fetch{

@@ -14,28 +14,26 @@ import (
 
 const defaultPollWait = 20 * time.Second
 
-// poll godoc
-//
-//	@Summary		Lease the next events of a group
-//	@Description	Answers as soon as there are events, or when wait ends, with none and a reason. The first poll creates the group.
-//	@ID				poll
-//	@Tags			consume
-//	@Param			group		path		string	true	"The group's name"
-//	@Param			topics		query		string	false	"Topics, between commas; required by the poll that creates the group"
-//	@Param			ack			query		string	false	"A receipt to acknowledge first; may be empty"
-//	@Param			wait		query		string	false	"How long to wait for events, up to 5m"						default(20s)
-//	@Param			max			query		int		false	"Most events in the reply"									default(100)	minimum(1)	maximum(10000)
-//	@Param			max_bytes	query		string	false	"Most bytes of events; one event is returned however large"	default(4MiB)
-//	@Param			min_bytes	query		string	false	"Hold the reply, within wait, until this much is there"		default(1)
-//	@Param			lease		query		string	false	"When unacknowledged events are delivered again; by default the group's"
-//	@Param			start		query		string	false	"Where a new group begins: earliest, latest or a time"	default(earliest)
-//	@Param			consumer	query		string	false	"A member's name, to keep the same partitions from poll to poll"
-//	@Param			commit		query		string	false	"auto acknowledges before the reply: at most once"	Enums(ack, auto)						default(ack)
-//	@Param			isolation	query		string	false	"Which events of transactions are seen"				Enums(read_committed, read_uncommitted)	default(read_committed)
-//	@Param			encoding	query		string	false	"The first member to try for each event's bytes"	Enums(value, text, base64)				default(value)
-//	@Success		200			{object}	pollReply
-//	@Failure		default		{object}	problem
-//	@Router			/v1/groups/{group}/poll [post]
+// @Summary Lease the next events of a group
+// @Description Answers as soon as there are events, or when wait ends, with none and a reason. The first poll creates the group.
+// @ID poll
+// @Tags consume
+// @Param group path string true "The group's name"
+// @Param topics query string false "Topics, between commas; required by the poll that creates the group"
+// @Param ack query string false "A receipt to acknowledge first; may be empty"
+// @Param wait query string false "How long to wait for events, up to 5m" default(20s)
+// @Param max query int false "Most events in the reply" default(100) minimum(1) maximum(10000)
+// @Param max_bytes query string false "Most bytes of events; one event is returned however large" default(4MiB)
+// @Param min_bytes query string false "Hold the reply, within wait, until this much is there" default(1)
+// @Param lease query string false "When unacknowledged events are delivered again; by default the group's"
+// @Param start query string false "Where a new group begins: earliest, latest or a time" default(earliest)
+// @Param consumer query string false "A member's name, to keep the same partitions from poll to poll"
+// @Param commit query string false "auto acknowledges before the reply: at most once" Enums(ack, auto) default(ack)
+// @Param isolation query string false "Which events of transactions are seen" Enums(read_committed, read_uncommitted) default(read_committed)
+// @Param encoding query string false "The first member to try for each event's bytes" Enums(value, text, base64) default(value)
+// @Success 200 {object} pollReply
+// @Failure default {object} problem "The code says what went wrong"
+// @Router /v1/groups/{group}/poll [post]
 func (s *Server) poll(x *exchange) error {
 	group, err := x.name("group")
 	q := &x.query
@@ -60,9 +58,8 @@ func (s *Server) poll(x *exchange) error {
 	if err != nil {
 		return err
 	}
-	gone := x.ctx.Err() != nil
 	x.sendAppended(http.StatusOK, func(dst []byte) []byte { return appendDelivery(dst, &delivery, encoding) })
-	if delivery.Receipt != "" && (x.flush() != nil || gone) {
+	if delivery.Receipt != "" && x.flush() != nil {
 		// Nobody will acknowledge these events, so they need not wait out their lease.
 		if err := s.opts.Groups.Release(context.WithoutCancel(x.ctx), group, delivery.Receipt); err != nil {
 			s.opts.Logger.Debug("could not release an undelivered batch", "group", group, "error", err)

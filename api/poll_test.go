@@ -33,7 +33,7 @@ func TestFirstPollOfANewGroupReturnsEverything(t *testing.T) {
 	equal(t, time.Time(first.LeaseExpires).After(time.Now()), true)
 	equal(t, w.poll("billing", "wait=0s").Reason, "leased")
 	equal(t, w.do("POST /v1/groups/billing/poll?wait=0s&ack="+first.Receipt, "").is(200).body, `{"events":[],"reason":"caught_up"}`+"\n")
-	w.settle("billing", "ack", first.Receipt).is(204)
+	w.settle("ack", first.Receipt).is(204)
 	w.do("POST /v1/groups/billing/poll?topics=other", "").fails(409, groups.CodeTopicsMismatch, "PUT")
 }
 
@@ -41,11 +41,11 @@ func TestTheSamePollResumesAfterARestart(t *testing.T) {
 	dir := t.TempDir()
 	inDir := func(s *setup) { s.local.Dir = dir }
 	w := withOrders(t, 10, inDir)
-	w.settle("billing", "ack", w.poll("billing", "topics=orders&max=5").Receipt).is(204)
+	w.settle("ack", w.poll("billing", "topics=orders&max=5").Receipt).is(204)
 	voided := w.poll("billing", "topics=orders&max=5").Receipt
 	w.stop()
 	w = start(t, inDir)
-	w.settle("billing", "ack", voided).fails(409, groups.CodeLeaseLost)
+	w.settle("ack", voided).fails(409, groups.CodeLeaseLost)
 	hasValues(t, w.poll("billing", "topics=orders&max=5").Events, "5", "6", "7", "8", "9")
 }
 
@@ -121,8 +121,8 @@ func TestAMemberThatReturnsTakesOverItsLease(t *testing.T) {
 	hasValues(t, taken.Events, "0")
 	group := w.group("billing")
 	equal(t, group.Members[0].Name+group.Leases[0].Consumer, "aa")
-	w.settle("billing", "ack", old.Receipt).fails(409, groups.CodeLeaseLost)
-	w.settle("billing", "ack", taken.Receipt).is(204)
+	w.settle("ack", old.Receipt).fails(409, groups.CodeLeaseLost)
+	w.settle("ack", taken.Receipt).is(204)
 }
 
 func TestNackAndExtend(t *testing.T) {
@@ -130,13 +130,13 @@ func TestNackAndExtend(t *testing.T) {
 	first := w.poll("billing", "topics=orders")
 	w.do("POST /v1/groups/billing/extend", fmt.Sprintf(`{"receipt": %q, "lease": "1h"}`, first.Receipt)).is(204)
 	equal(t, time.Until(time.Time(w.group("billing").Leases[0].Expires)) > 50*time.Minute, true)
-	w.settle("billing", "nack", first.Receipt).is(204)
+	w.settle("nack", first.Receipt).is(204)
 	second := w.poll("billing", "")
 	equal(t, second.Events[0].Attempt, 2)
 	w.do("POST /v1/groups/billing/nack", fmt.Sprintf(`{"receipt": %q, "delay": "1h"}`, second.Receipt)).is(204)
 	equal(t, w.poll("billing", "wait=0s").Reason, "backoff")
 	equal(t, w.group("billing").Blocked[0].Cause, "event")
-	w.settle("billing", "ack", "nonsense").fails(400, groups.CodeInvalidReceipt)
+	w.settle("ack", "nonsense").fails(400, groups.CodeInvalidReceipt)
 }
 
 func TestAutoCommitGivesNoReceipt(t *testing.T) {
@@ -157,7 +157,7 @@ func TestARecordThatIsNotJSONHoldsNothingUp(t *testing.T) {
 
 func TestSeekMovesTheCommittedOffset(t *testing.T) {
 	w := withOrders(t, 10)
-	w.settle("billing", "ack", w.poll("billing", "topics=orders&max=5").Receipt).is(204)
+	w.settle("ack", w.poll("billing", "topics=orders&max=5").Receipt).is(204)
 	for _, dry := range [][2]string{{"", `{"to": "latest", "dry_run": true}`}, {"?dry_run=true", `{"to": "latest"}`}} {
 		equal(t, as[seekReply](w.do("POST /v1/groups/billing/seek"+dry[0], dry[1]).is(200)).After[0].Offset, 10)
 	}
@@ -187,7 +187,7 @@ func TestReadersAreToldOfRemovedEvents(t *testing.T) {
 func TestARecreatedTopicStartsClean(t *testing.T) {
 	w := withOrders(t, 3)
 	w.publish("orders", `{"id":"a","value":"old"}`)
-	w.settle("billing", "ack", w.poll("billing", "topics=orders").Receipt).is(204)
+	w.settle("ack", w.poll("billing", "topics=orders").Receipt).is(204)
 	w.do("DELETE /v1/topics/orders", "").is(204)
 	w.do("GET /v1/topics/orders", "").fails(404, broker.CodeTopicNotFound)
 	equal(t, w.publish("orders", `{"id":"a","value":"new"}`)[0].Duplicate, false)

@@ -14,20 +14,18 @@ import (
 	"github.com/eventweir/weir/internal/eventjson"
 )
 
-// publishEvents godoc
-//
-//	@Summary		Publish events
-//	@Description	The body is one event, an array of events, or one event a line. It is stored whole or not at all.
-//	@ID				publish
-//	@Tags			publish
-//	@Param			topic			path		string		true	"Created on first use, unless auto-create is off"
-//	@Param			acks			query		string		false	"Answer once synced (all), written (1) or queued (0)"	Enums(all, 1, 0)	default(all)
-//	@Param			Idempotency-Key	header		string		false	"Gives each event that lacks an id one derived from this and its index"
-//	@Param			events			body		[]newEvent	true	"The events"
-//	@Success		200				{object}	publishReply
-//	@Success		202				{object}	publishReply	"Queued, under acks=0"
-//	@Failure		default			{object}	problem
-//	@Router			/v1/topics/{topic}/events [post]
+// @Summary Publish events
+// @Description The body is one event, an array of events, or one event a line. It is stored whole or not at all.
+// @ID publish
+// @Tags publish
+// @Param topic path string true "Created on first use, unless auto-create is off"
+// @Param acks query string false "Answer once synced (all), written (1) or queued (0)" Enums(all, 1, 0) default(all)
+// @Param Idempotency-Key header string false "Gives each event that lacks an id one derived from this and its index"
+// @Param events body []newEvent true "The events"
+// @Success 200 {object} publishReply
+// @Success 202 {object} publishReply "Queued, under acks=0"
+// @Failure default {object} problem "The code says what went wrong"
+// @Router /v1/topics/{topic}/events [post]
 func (s *Server) publishEvents(x *exchange) error {
 	topic, err := x.name("topic")
 	acks := choice(&x.query, "acks", ackLevels)
@@ -50,23 +48,21 @@ func (s *Server) publishEvents(x *exchange) error {
 	return s.publish(x, u, messages, acks, s.opts.Engine.Commit)
 }
 
-// publishRaw godoc
-//
-//	@Summary		Publish a body as one event
-//	@Description	Stores any body untouched, after undoing its Content-Encoding. For webhooks and bare JSON.
-//	@ID				publishRaw
-//	@Tags			publish
-//	@Accept			octet-stream,json,plain
-//	@Param			topic			path		string	true	"Created on first use, unless auto-create is off"
-//	@Param			key				query		string	false	"The event's key"
-//	@Param			type			query		string	false	"The event's type"
-//	@Param			acks			query		string	false	"Answer once synced (all), written (1) or queued (0)"	Enums(all, 1, 0)	default(all)
-//	@Param			Idempotency-Key	header		string	false	"Gives the event an id derived from this"
-//	@Param			value			body		string	true	"The event's value"
-//	@Success		200				{object}	publishReply
-//	@Success		202				{object}	publishReply	"Queued, under acks=0"
-//	@Failure		default			{object}	problem
-//	@Router			/v1/topics/{topic}/raw [post]
+// @Summary Publish a body as one event
+// @Description Stores any body untouched, after undoing its Content-Encoding. For webhooks and bare JSON.
+// @ID publishRaw
+// @Tags publish
+// @Accept octet-stream,json,plain
+// @Param topic path string true "Created on first use, unless auto-create is off"
+// @Param key query string false "The event's key"
+// @Param type query string false "The event's type"
+// @Param acks query string false "Answer once synced (all), written (1) or queued (0)" Enums(all, 1, 0) default(all)
+// @Param Idempotency-Key header string false "Gives the event an id derived from this"
+// @Param value body string true "The event's value"
+// @Success 200 {object} publishReply
+// @Success 202 {object} publishReply "Queued, under acks=0"
+// @Failure default {object} problem "The code says what went wrong"
+// @Router /v1/topics/{topic}/raw [post]
 func (s *Server) publishRaw(x *exchange) error {
 	topic, err := x.name("topic")
 	q := &x.query

@@ -104,7 +104,7 @@ func TestBadSettingsAreRefused(t *testing.T) {
 		{seek, `{"offsets": []}`, `either "to"`},
 		{seek, `{"offsets": [{"topic": "orders", "partition": 0}]}`, `entry 0`},
 		{"POST /v1/groups/billing/ack", ``, `"receipt" is missing`},
-		{"POST /v1/groups/billing/nack", `{"reciept": "x"}`, `did you mean "receipt"?`},
+		{"POST /v1/groups/billing/nack", `{"receipts": "x"}`, `did you mean "receipt"?`},
 		{"POST /v1/groups/billing/poll?topics=orders", `{"ack": "x"}`, "takes no body"},
 		{"POST /v1/commit", `{"events": [{"topic": "a", "value": 1}], "ack": {"group": "billing"}}`, `"ack" needs`},
 	} {

@@ -27,18 +27,16 @@ type seekReply struct {
 	After  []position `json:"after"`
 } // @name SeekReply
 
-// seek godoc
-//
-//	@Summary		Move a group's offsets
-//	@Description	Voids the leases on the partitions that it moves.
-//	@ID				seek
-//	@Tags			groups
-//	@Param			group	path		string		true	"The group's name"
-//	@Param			dry_run	query		bool		false	"Report what would happen, and change nothing"
-//	@Param			request	body		seekRequest	true	"Where to"
-//	@Success		200		{object}	seekReply
-//	@Failure		default	{object}	problem
-//	@Router			/v1/groups/{group}/seek [post]
+// @Summary Move a group's offsets
+// @Description Voids the leases on the partitions that it moves.
+// @ID seek
+// @Tags groups
+// @Param group path string true "The group's name"
+// @Param dry_run query bool false "Report what would happen, and change nothing"
+// @Param request body seekRequest true "Where to"
+// @Success 200 {object} seekReply
+// @Failure default {object} problem "The code says what went wrong"
+// @Router /v1/groups/{group}/seek [post]
 func (s *Server) seek(x *exchange) error {
 	dryRun := choice(&x.query, "dry_run", booleans)
 	group, request, err := decodeGroupRequest[seekRequest](x)

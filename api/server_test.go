@@ -42,7 +42,7 @@ func TestOverloadShedsPublishesButNotAcknowledgements(t *testing.T) {
 	eventually(t, "the budget is used up", func() bool { return w.server.publishMemory.usedBytes.Load() > 1000 })
 
 	w.do(toOrders, goodEvent).fails(429, broker.CodeOverloaded)
-	w.settle("billing", "ack", receipt).is(204)
+	w.settle("ack", receipt).is(204)
 	equal(t, w.stored("orders"), 1)
 
 	must(io.WriteString(hog, goodEvent+strings.Repeat(" ", 5000-len(goodEvent))))
@@ -73,7 +73,7 @@ func TestAFullDiskRefusesOnlyPublishes(t *testing.T) {
 	disk.SetFree(1 << 29)
 	eventually(t, "publishing is refused", func() bool { return w.do(toOrders, goodEvent).status != 200 })
 	w.do(toOrders, goodEvent).fails(507, broker.CodeDiskFull)
-	w.settle("billing", "ack", receipt).is(204)
+	w.settle("ack", receipt).is(204)
 }
 
 func TestAFailedSyncFailsReadinessButNotReads(t *testing.T) {

@@ -93,16 +93,14 @@ type truncateRequest struct {
 	Before *instant `json:"before" swaggertype:"string" example:"2026-03-01T09:30:00Z"`
 } // @name TruncateRequest
 
-// listTopics godoc
-//
-//	@Summary	List topics
-//	@ID			listTopics
-//	@Tags		topics
-//	@Param		after	query		string	false	"The previous page's next"
-//	@Param		max		query		int		false	"Topics on a page"	default(1000)	minimum(1)	maximum(10000)
-//	@Success	200		{object}	topicList
-//	@Failure	default	{object}	problem
-//	@Router		/v1/topics [get]
+// @Summary List topics
+// @ID listTopics
+// @Tags topics
+// @Param after query string false "The previous page's next"
+// @Param max query int false "Topics on a page" default(1000) minimum(1) maximum(10000)
+// @Success 200 {object} topicList
+// @Failure default {object} problem "The code says what went wrong"
+// @Router /v1/topics [get]
 func (s *Server) listTopics(x *exchange) error {
 	topics, err := s.opts.Engine.Topics(x.ctx)
 	if err != nil {
@@ -115,17 +113,15 @@ func (s *Server) listTopics(x *exchange) error {
 	return sendJSON(x, http.StatusOK, typeJSON, topicList{Topics: convert(topics, summarize), Next: next})
 }
 
-// putTopic godoc
-//
-//	@Summary	Create a topic, or change the settings given
-//	@ID			putTopic
-//	@Tags		topics
-//	@Param		topic		path		string			true	"The topic's name"
-//	@Param		settings	body		topicSettings	false	"The settings to change"
-//	@Success	200			{object}	topicDescription
-//	@Success	201			{object}	topicDescription
-//	@Failure	default		{object}	problem
-//	@Router		/v1/topics/{topic} [put]
+// @Summary Create a topic, or change the settings given
+// @ID putTopic
+// @Tags topics
+// @Param topic path string true "The topic's name"
+// @Param settings body topicSettings false "The settings to change"
+// @Success 200 {object} topicDescription
+// @Success 201 {object} topicDescription
+// @Failure default {object} problem "The code says what went wrong"
+// @Router /v1/topics/{topic} [put]
 func (s *Server) putTopic(x *exchange) error {
 	name, err := x.name("topic")
 	if err != nil {
@@ -159,15 +155,13 @@ func (s *Server) createOrUpdate(ctx context.Context, name string, change func(*b
 	return topic, false, err
 }
 
-// getTopic godoc
-//
-//	@Summary	Describe a topic
-//	@ID			getTopic
-//	@Tags		topics
-//	@Param		topic	path		string	true	"The topic's name"
-//	@Success	200		{object}	topicDescription
-//	@Failure	default	{object}	problem
-//	@Router		/v1/topics/{topic} [get]
+// @Summary Describe a topic
+// @ID getTopic
+// @Tags topics
+// @Param topic path string true "The topic's name"
+// @Success 200 {object} topicDescription
+// @Failure default {object} problem "The code says what went wrong"
+// @Router /v1/topics/{topic} [get]
 func (s *Server) getTopic(x *exchange) error {
 	topic, err := s.topic(x)
 	if err != nil {
@@ -176,15 +170,13 @@ func (s *Server) getTopic(x *exchange) error {
 	return s.sendTopic(x, http.StatusOK, topic)
 }
 
-// deleteTopic godoc
-//
-//	@Summary	Delete a topic, its events and every group's offsets in it
-//	@ID			deleteTopic
-//	@Tags		topics
-//	@Param		topic	path	string	true	"The topic's name"
-//	@Success	204
-//	@Failure	default	{object}	problem
-//	@Router		/v1/topics/{topic} [delete]
+// @Summary Delete a topic, its events and every group's offsets in it
+// @ID deleteTopic
+// @Tags topics
+// @Param topic path string true "The topic's name"
+// @Success 204
+// @Failure default {object} problem "The code says what went wrong"
+// @Router /v1/topics/{topic} [delete]
 func (s *Server) deleteTopic(x *exchange) error {
 	topic, err := s.topic(x)
 	if err != nil {
@@ -193,16 +185,14 @@ func (s *Server) deleteTopic(x *exchange) error {
 	return x.sendNoContent(s.opts.Engine.DeleteTopic(x.ctx, topic.ID))
 }
 
-// truncateTopic godoc
-//
-//	@Summary	Remove the events that arrived before a time
-//	@ID			truncateTopic
-//	@Tags		topics
-//	@Param		topic	path		string			true	"The topic's name"
-//	@Param		request	body		truncateRequest	true	"The time"
-//	@Success	200		{object}	topicDescription
-//	@Failure	default	{object}	problem
-//	@Router		/v1/topics/{topic}/truncate [post]
+// @Summary Remove the events that arrived before a time
+// @ID truncateTopic
+// @Tags topics
+// @Param topic path string true "The topic's name"
+// @Param request body truncateRequest true "The time"
+// @Success 200 {object} topicDescription
+// @Failure default {object} problem "The code says what went wrong"
+// @Router /v1/topics/{topic}/truncate [post]
 func (s *Server) truncateTopic(x *exchange) error {
 	topic, err := s.topic(x)
 	if err != nil {
