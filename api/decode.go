@@ -11,7 +11,7 @@ import (
 	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/eventweir/weir/internal/eventjson"
-	"github.com/eventweir/weir/internal/eventjson/spelling"
+	"github.com/eventweir/weir/internal/spelling"
 )
 
 // maxControlBytes bounds a body that holds no events.

@@ -15,7 +15,7 @@ import (
 	"github.com/eventweir/weir/broker"
 	"github.com/eventweir/weir/groups"
 	"github.com/eventweir/weir/internal/eventjson"
-	"github.com/eventweir/weir/internal/eventjson/spelling"
+	"github.com/eventweir/weir/internal/spelling"
 	"github.com/eventweir/weir/internal/units"
 )
 

@@ -11,7 +11,7 @@ import (
 
 	"github.com/spf13/pflag"
 
-	"github.com/eventweir/weir/internal/eventjson/spelling"
+	"github.com/eventweir/weir/internal/spelling"
 )
 
 const (

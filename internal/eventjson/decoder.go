@@ -12,7 +12,7 @@ import (
 	"slices"
 
 	"github.com/eventweir/weir/broker"
-	"github.com/eventweir/weir/internal/eventjson/spelling"
+	"github.com/eventweir/weir/internal/spelling"
 )
 
 // ErrBareObject is wrapped by the error for JSON that looks like an event's

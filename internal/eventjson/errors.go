@@ -10,7 +10,7 @@ import (
 	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/eventweir/weir/broker"
-	"github.com/eventweir/weir/internal/eventjson/spelling"
+	"github.com/eventweir/weir/internal/spelling"
 )
 
 // Line returns the line of text, counted from 1, that holds the byte at pos.

@@ -1,0 +1,301 @@
+package local
+
+import (
+	"context"
+	"errors"
+	"flag"
+	"fmt"
+	"maps"
+	"math/rand/v2"
+	"slices"
+	"strings"
+	"sync"
+	"syscall"
+	"testing"
+	"time"
+
+	"github.com/eventweir/weir/broker"
+	"github.com/eventweir/weir/internal/disk/simdisk"
+)
+
+var seeds = flag.Uint64("seeds", 150, "seeds for each test of power cuts; each seed has several")
+
+func TestAcknowledgedCommitsSurvivePowerLoss(t *testing.T) {
+	cutDuring := map[string]int{}
+	for seed := range *seeds {
+		s := newStory(seed, nil)
+		if err := s.run(); err != nil {
+			t.Fatalf("seed %d: %v", seed, err)
+		}
+		for phase, n := range s.cutDuring {
+			cutDuring[phase] += n
+		}
+	}
+	t.Log("cuts:", cutDuring)
+	for _, phase := range []string{"commit", "roll", "checkpoint", "retention", "recovery"} {
+		if cutDuring[phase] == 0 {
+			t.Errorf("no power cut fell in a %s", phase)
+		}
+	}
+}
+
+// The test above means something only if it fails without each of the syncs.
+func TestPowerLossTestNoticesAMissingSync(t *testing.T) {
+	for name, skip := range map[string]func(simdisk.Op, string) bool{
+		"journal": func(op simdisk.Op, path string) bool {
+			return op == simdisk.OpSync && strings.HasSuffix(path, ".journal")
+		},
+		"segment": func(op simdisk.Op, path string) bool { return op == simdisk.OpSync && strings.HasSuffix(path, ".log") },
+		"checkpoint": func(op simdisk.Op, path string) bool {
+			return op == simdisk.OpSync && strings.Contains(path, "checkpoint")
+		},
+		"data directory": func(op simdisk.Op, path string) bool { return op == simdisk.OpSyncDir && path == "/var/weir" },
+		"journal directory": func(op simdisk.Op, path string) bool {
+			return op == simdisk.OpSyncDir && strings.HasSuffix(path, "journal")
+		},
+		"topics directory": func(op simdisk.Op, path string) bool {
+			return op == simdisk.OpSyncDir && strings.HasSuffix(path, "topics")
+		},
+		"topic directory": func(op simdisk.Op, path string) bool {
+			return op == simdisk.OpSyncDir && strings.Contains(path, "topics/")
+		},
+	} {
+		noticed := false
+		for seed := uint64(0); seed < 200 && !noticed; seed++ {
+			noticed = newStory(seed, skip).run() != nil
+		}
+		if !noticed {
+			t.Errorf("without the sync of the %s, nothing went wrong", name)
+		}
+	}
+}
+
+// story is one seed's life of an engine: random work, a fault, recovery, and a
+// comparison of what is there with what was promised, several times over.
+type story struct {
+	random *rand.Rand
+	disk   *simdisk.Disk
+	skip   func(simdisk.Op, string) bool // the calls that the disk only pretends to make
+	engine *Engine
+
+	phase     string
+	cutDuring map[string]int
+
+	partitions []broker.Partition
+	mu         sync.Mutex
+	requests   []*promise
+	starts     map[broker.Partition]int64 // the most that retention can have removed
+}
+
+// promise is a request and what its sender was told.
+type promise struct {
+	commit     broker.Commit
+	placements []broker.Placement // if acknowledged, or seen by a reader
+	refused    bool
+}
+
+func newStory(seed uint64, skip func(simdisk.Op, string) bool) *story {
+	return &story{
+		random: rand.New(rand.NewPCG(seed, 1)), disk: simdisk.New(seed), skip: skip,
+		cutDuring: map[string]int{}, starts: map[broker.Partition]int64{},
+	}
+}
+
+func (s *story) run() error {
+	for life := range 6 {
+		if err := s.boot(); err != nil {
+			return fmt.Errorf("life %d: %w", life, err)
+		}
+		err := s.check()
+		if err == nil {
+			s.arm(s.random.IntN(150))
+			s.work()
+		}
+		s.crash()
+		if err != nil {
+			return fmt.Errorf("life %d: %w", life, err)
+		}
+	}
+	return nil
+}
+
+// arm makes the n-th call from now fail: mostly by a power cut, sometimes by an
+// error that the engine must live through.
+func (s *story) arm(n int) {
+	fault := []error{simdisk.ErrOff, simdisk.ErrOff, simdisk.ErrOff, syscall.ENOSPC, syscall.EIO}[s.random.IntN(5)]
+	s.disk.Inject(func(op simdisk.Op, path string) error {
+		if s.skip != nil && s.skip(op, path) {
+			return simdisk.ErrSkip
+		}
+		if n--; n != -1 {
+			return nil
+		}
+		s.mu.Lock()
+		defer s.mu.Unlock()
+		if s.phase == "commit" && op == simdisk.OpCreate {
+			s.cutDuring["roll"]++
+		} else {
+			s.cutDuring[s.phase]++
+		}
+		return fault
+	})
+}
+
+func (s *story) enter(phase string) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.phase = phase
+}
+
+// crash is a power cut or, now and then, only kill -9.
+func (s *story) crash() {
+	if s.random.IntN(3) == 0 {
+		s.disk = s.disk.Restart()
+	} else {
+		s.disk = s.disk.Reboot()
+	}
+	if s.engine != nil {
+		_ = s.engine.Close() // its disk is dead
+	}
+}
+
+// boot recovers, after a few tries that are themselves cut short.
+func (s *story) boot() (err error) {
+	s.enter("recovery")
+	for range s.random.IntN(3) {
+		s.arm(s.random.IntN(25))
+		s.engine, _ = open(on(s.disk), smallTuning())
+		s.crash()
+	}
+	s.arm(-1)
+	if s.engine, err = open(on(s.disk), smallTuning()); err != nil || s.partitions != nil {
+		return err
+	}
+	for _, name := range []string{"kept", "trimmed"} {
+		config := broker.DefaultTopicConfig()
+		config.Partitions, config.SegmentBytes = 2, 6<<10
+		if name == "trimmed" {
+			config.RetentionBytes = 4 << 10
+		}
+		topic, err := s.engine.CreateTopic(context.Background(), name, config)
+		if err != nil {
+			return err
+		}
+		s.partitions = append(s.partitions, broker.Partition{Topic: topic.ID}, broker.Partition{Topic: topic.ID, Index: 1})
+	}
+	return nil
+}
+
+func (s *story) work() {
+	for step := 0; step < 40 && !s.disk.Off(); step++ {
+		switch s.random.IntN(10) {
+		case 0:
+			s.enter("checkpoint")
+			_ = s.engine.checkpoint() // a failure must only delay it
+		case 1:
+			s.enter("retention")
+			for _, t := range s.engine.expired(time.Now()) {
+				s.starts[t.partition] = t.start
+			}
+			s.engine.applyRetention(time.Now())
+		case 2: // commits that share a round, beside a checkpoint
+			s.enter("commit")
+			var wg sync.WaitGroup
+			for range 4 {
+				p := s.newRequest()
+				wg.Go(func() { s.send(p) })
+			}
+			_ = s.engine.checkpoint()
+			wg.Wait()
+		default:
+			s.enter("commit")
+			s.send(s.newRequest())
+		}
+	}
+}
+
+// newRequest spans partitions and topics, and carries an offset and a state key
+// of its own, so that any half of it would show.
+func (s *story) newRequest() *promise {
+	name := fmt.Sprint("r", len(s.requests))
+	p := &promise{commit: broker.Commit{
+		Offsets: []broker.GroupOffset{{Group: name, Partition: s.partitions[0], Offset: 1}},
+		State:   []broker.State{{Key: name + "/", Value: []byte(name)}},
+	}}
+	for i := range s.random.IntN(6) {
+		id := fmt.Sprint(name, ".", i)
+		p.commit.Appends = append(p.commit.Appends, broker.Append{
+			Partition: s.partitions[s.random.IntN(len(s.partitions))],
+			Event:     broker.Event{ID: id, Time: time.UnixMilli(1), Value: []byte(strings.Repeat(id, s.random.IntN(300)))},
+		})
+	}
+	s.requests = append(s.requests, p)
+	return p
+}
+
+func (s *story) send(p *promise) {
+	placements, err := s.engine.Commit(context.Background(), p.commit)
+	p.placements, p.refused = placements, err != nil && broker.CodeOf(err) != broker.CodeOutcomeUnknown
+}
+
+// check compares the engine's contents with every promise ever made.
+func (s *story) check() error {
+	found, starts := map[string]broker.Record{}, map[broker.Partition]int64{}
+	for _, p := range s.partitions {
+		records, bounds, err := readAll(s.engine, broker.Fetch{Partition: p})
+		if err != nil {
+			return err
+		}
+		if starts[p] = bounds.Start; bounds.Start > s.starts[p] || int64(len(records)) != bounds.End-bounds.Start {
+			return fmt.Errorf("read %d records within %+v, where retention asked for a start of %d", len(records), bounds, s.starts[p])
+		}
+		for _, r := range records {
+			if _, twice := found[r.ID]; twice {
+				return fmt.Errorf("event %s is there twice", r.ID)
+			}
+			found[r.ID] = r
+		}
+	}
+	for _, p := range s.requests {
+		if err := s.checkPromise(p, found, starts); err != nil {
+			return fmt.Errorf("request %s: %w", p.commit.Offsets[0].Group, err)
+		}
+	}
+	if len(found) > 0 {
+		return fmt.Errorf("found events that nobody sent: %v", slices.Sorted(maps.Keys(found)))
+	}
+	return nil
+}
+
+func (s *story) checkPromise(p *promise, found map[string]broker.Record, starts map[broker.Partition]int64) error {
+	state, _ := s.engine.State(context.Background(), p.commit.State[0].Key)
+	offsets, _ := s.engine.Offsets(context.Background(), p.commit.Offsets[0].Group)
+	stored := len(state) == 1
+	switch {
+	case len(offsets) != len(state):
+		return errors.New("half stored: its state and its offset disagree")
+	case p.placements != nil && !stored:
+		return errors.New("acknowledged or read, then lost")
+	case p.refused && stored:
+		return errors.New("refused or missing once, yet stored")
+	}
+
+	seen := make([]broker.Placement, len(p.commit.Appends))
+	for i, a := range p.commit.Appends {
+		r, there := found[a.Event.ID]
+		delete(found, a.Event.ID)
+		seen[i] = broker.Placement{Partition: a.Partition.Index, Offset: r.Offset}
+		expired := starts[a.Partition] > 0 && (p.placements == nil || p.placements[i].Offset < starts[a.Partition])
+		switch {
+		case there && !stored, !there && stored && !expired:
+			return fmt.Errorf("half stored: event %d is there: %v", i, there)
+		case there && (string(r.Value) != string(a.Event.Value) || p.placements != nil && p.placements[i] != seen[i]):
+			return fmt.Errorf("event %d has changed or moved to %+v", i, seen[i])
+		}
+	}
+	// What a reader has once seen, or missed, is settled for good.
+	if p.refused = !stored; stored && p.placements == nil {
+		p.placements = seen
+	}
+	return nil
+}
