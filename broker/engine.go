@@ -14,6 +14,8 @@ import (
 // Engine stores topics, group offsets and keyed state. Its methods are safe
 // for concurrent use. Failures that a caller can act on are of type *Error.
 type Engine interface {
+	Transactor
+
 	// CreateTopic fails with CodeTopicExists if the name is taken.
 	CreateTopic(ctx context.Context, name string, config TopicConfig) (Topic, error)
 	// UpdateTopic applies change to the topic's current configuration, atomically.
@@ -83,6 +85,12 @@ type Commit struct {
 	// Owner, if set, makes the commit fail with CodeFenced once it is lost.
 	Owner Owner
 	Acks  Acks
+
+	// Txn, if set, makes Appends part of an open transaction. End commits that
+	// transaction in the same step, and only then may there be Offsets or State.
+	// Ending a transaction twice fails with CodeTransactionCommitted.
+	Txn TxnID
+	End bool
 }
 
 // Acks says how far a commit has come when Engine.Commit returns. An engine

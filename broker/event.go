@@ -41,6 +41,9 @@ type Record struct {
 	Received time.Time
 	// Indexed reports that the id takes part in deduplication.
 	Indexed bool
+	// Txn is the transaction that wrote it, if that may matter: under
+	// ReadUncommitted it can be open or aborted.
+	Txn TxnID
 }
 
 // Size is the number of bytes that count towards limits on an event.

@@ -6,6 +6,8 @@ import (
 	"fmt"
 	"strings"
 	"time"
+	"unicode"
+	"unicode/utf8"
 )
 
 // TopicID identifies a topic for all time: a topic that is deleted and created
@@ -150,6 +152,15 @@ func CheckName(kind, name string) error {
 		if !isNameRune(r) {
 			return Errorf(CodeInvalidName, "%s name %q has %q at byte %d; use only ASCII letters, digits, '.', '_' and '-'", kind, name, r, i)
 		}
+	}
+	return nil
+}
+
+// CheckLabel applies the rule for the names that clients give themselves.
+func CheckLabel(kind, label string) error {
+	const maxBytes = 256
+	if len(label) > maxBytes || !utf8.ValidString(label) || strings.ContainsFunc(label, unicode.IsControl) {
+		return Errorf(CodeInvalidName, "%s %.40q must be printable text of up to %d bytes", kind, label, maxBytes)
 	}
 	return nil
 }

@@ -69,6 +69,7 @@ func (g *group) run() {
 	case <-g.ctx.Done():
 	}
 	for g.exists && g.fault == nil {
+		g.startWrites() // first, so that the disk works while events are fetched
 		g.dispatch(time.Now())
 		g.startWrites()
 		g.sleep(timer)

@@ -7,14 +7,10 @@ import (
 	"slices"
 	"strings"
 	"time"
-	"unicode"
-	"unicode/utf8"
 
 	"github.com/eventweir/weir/broker"
 	"github.com/eventweir/weir/groups/internal/machine"
 )
-
-const maxConsumerBytes = 256
 
 // waiter is a poll that has not been answered.
 type waiter struct {
@@ -100,10 +96,8 @@ func (p *Poll) validate() error {
 		return invalid("max_bytes is %d; it must be from 1 to %d", p.MaxBytes, MaxPollBytes)
 	case p.MinBytes < 0 || p.MinBytes > p.MaxBytes:
 		return invalid("min_bytes is %d; it must be from 0 to max_bytes (%d)", p.MinBytes, p.MaxBytes)
-	case len(p.Consumer) > maxConsumerBytes || !utf8.ValidString(p.Consumer) || strings.ContainsFunc(p.Consumer, unicode.IsControl):
-		return broker.Errorf(broker.CodeInvalidName, "consumer %.40q must be printable text of up to %d bytes", p.Consumer, maxConsumerBytes)
 	}
-	return checkLease(p.Lease)
+	return cmp.Or(broker.CheckLabel("consumer", p.Consumer), checkLease(p.Lease))
 }
 
 // poll takes a poll in. If it returns nil, the waiter will be answered.

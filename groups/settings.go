@@ -17,15 +17,43 @@ type Settings struct {
 	Lease   time.Duration
 	Paused  bool
 	Backoff Backoff
+	// MaxAttempts is how often an event may fail on its own account (alone in its
+	// batch, or named in Ack.Retry) before it is dead-lettered. 0 is no limit,
+	// except that a group that pushes then gets DefaultPushAttempts.
+	MaxAttempts int
+	// DeadLetter is the topic for dead letters. Empty selects "{group}.dead".
+	DeadLetter string
+	// Filter is a CEL expression over an event; the group skips those for which
+	// it is not true.
+	Filter string
+	// SkipDuplicates is how long an acknowledged id is not delivered again.
+	SkipDuplicates time.Duration
+	// Push, if it has a URL, makes Weir deliver the group's events there.
+	Push Push
 }
+
+// Push is where a group delivers to.
+type Push struct {
+	URL    string
+	Secret string
+	// Concurrency bounds the requests in flight; 0 selects package push's default.
+	Concurrency int
+}
+
+// DefaultPushAttempts is the MaxAttempts of a group that pushes and names none.
+const DefaultPushAttempts = 20
 
 // Order says what a lease excludes other consumers from.
 type Order string
 
-// OrderPartition leases whole partitions: Kafka's guarantee.
-const OrderPartition Order = "partition"
+// The orders.
+const (
+	OrderPartition Order = "partition" // its partitions: Kafka's guarantee
+	OrderKey       Order = "key"       // its keys
+	OrderNone      Order = "none"      // only its events: a work queue
+)
 
-var orders = map[Order]machine.Order{OrderPartition: machine.ByPartition}
+var orders = map[Order]machine.Order{OrderPartition: machine.ByPartition, OrderKey: machine.ByKey, OrderNone: machine.Unordered}
 
 // Backoff bounds the delay before a failed event is delivered again.
 type Backoff struct {
@@ -73,7 +101,7 @@ func (s *Settings) validate() error {
 	case len(s.Topics) > maxTopics:
 		return invalid("topics names %d topics; a group can read up to %d", len(s.Topics), maxTopics)
 	case !knownOrder:
-		return invalid("order is %q; use partition", s.Order)
+		return invalid("order is %q; use partition, key or none", s.Order)
 	case s.Lease <= 0 || s.Lease > MaxLease:
 		return invalid("lease is %s; it must be more than 0s and at most %s", s.Lease, MaxLease)
 	case s.Backoff.Min < 0 || s.Backoff.Max < s.Backoff.Min || s.Backoff.Max > maxDelay:

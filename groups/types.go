@@ -13,6 +13,8 @@ const (
 	CodeInvalidReceipt   broker.Code = "invalid_receipt"
 	CodeLeaseLost        broker.Code = "lease_lost"
 	CodeAlreadyCommitted broker.Code = "already_committed"
+	// CodePushGroup refuses a poll of a group that pushes, or the reverse.
+	CodePushGroup broker.Code = "push_group"
 )
 
 // Limits on a poll and its lease.
@@ -43,6 +45,9 @@ type Poll struct {
 	// AutoCommit acknowledges the events before they are returned: at most once.
 	AutoCommit bool
 	Isolation  broker.Isolation
+	// ForPush marks the polls of package push, the only ones that a group with a
+	// Push setting accepts. They never create a group.
+	ForPush bool
 }
 
 // Delivery answers a Poll: events under a receipt, or the reason for none.
@@ -97,9 +102,20 @@ type Point struct {
 	Time time.Time
 }
 
-// Ack settles the lease behind a receipt.
+// Ack settles the lease behind a receipt. Events that it does not name are
+// acknowledged, except that under an order those after a retried one are
+// delivered again after it.
 type Ack struct {
 	Receipt string
+	// Retry names events to deliver again, and Reject events to dead-letter.
+	Retry, Reject []Position
+	// Only, unless nil, names the events to acknowledge. Those that no list names
+	// are then released at no cost in attempts.
+	Only []Position
+	// Reason is why events are retried or rejected.
+	Reason string
+	// Delay, if set, replaces the group's backoff for the retried events.
+	Delay *time.Duration
 }
 
 // Seek moves a group: to Offsets if there are any, and otherwise to To.

@@ -35,6 +35,12 @@ func (e *Engine) apply(kind opKind, body []byte) error {
 	case opTrim:
 		p, rest := cutPartition(body)
 		return e.trim(p, int64(be.Uint64(rest)))
+	case opPutTxn:
+		var stored storedTxn
+		if err := json.Unmarshal(body, &stored); err != nil {
+			return err
+		}
+		e.putTxn(stored)
 	default:
 		return errors.New("unknown operation")
 	}

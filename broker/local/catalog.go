@@ -21,6 +21,7 @@ type catalog struct {
 	byName     map[string]*topic
 	byID       map[broker.TopicID]*topic
 	partitions int
+	txns       txnTable
 	// These are trees for their ordered scans, and because a checkpoint can copy
 	// one in constant time.
 	offsets *btree.BTreeG[broker.GroupOffset]
@@ -35,6 +36,7 @@ type topic struct {
 
 func (c *catalog) init() {
 	c.byName, c.byID = map[string]*topic{}, map[broker.TopicID]*topic{}
+	c.txns.init()
 	c.state = new(btree.Map[string, []byte])
 	c.offsets = btree.NewBTreeGOptions(func(a, b broker.GroupOffset) bool {
 		switch {

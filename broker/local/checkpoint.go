@@ -49,6 +49,8 @@ type snapshot struct {
 	partitions []log.Snapshot // of every topic, in order
 	offsets    *btree.BTreeG[broker.GroupOffset]
 	state      *btree.Map[string, []byte]
+	endedTxns  []*txn // never changed once ended
+	openTxns   []broker.Transaction
 }
 
 // snapshot runs on the committer, or while there is none. It does no I/O.
@@ -62,6 +64,7 @@ func (e *Engine) snapshot() *snapshot {
 	e.catalog.mu.Lock()
 	s.offsets, s.state = e.catalog.offsets.Copy(), e.catalog.state.Copy()
 	e.catalog.mu.Unlock()
+	s.endedTxns, s.openTxns = e.catalog.txns.ended, e.catalog.openTxns()
 	e.store.MoveGarbage(&e.checkpointer.garbage)
 	return s
 }
@@ -127,10 +130,7 @@ func (e *Engine) noteJournaled(entryBytes int) {
 	generation := e.journal.End().Generation
 	if c.backlog.Add(int64(max(entryBytes, journal.MaxPadding))) >= e.tuning.checkpointBytes || generation != c.generation {
 		c.generation = generation
-		select {
-		case c.kick <- struct{}{}:
-		default:
-		}
+		notify(c.kick)
 	}
 }
 

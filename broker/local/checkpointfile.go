@@ -23,6 +23,7 @@ type checkpointFile struct {
 	Topics  []savedTopic     `json:"topics"`
 	Offsets []savedOffset    `json:"offsets"`
 	State   []savedState     `json:"state"`
+	Txns    []storedTxn      `json:"transactions"`
 }
 
 type savedTopic struct {
@@ -60,6 +61,12 @@ func (e *Engine) describe(s *snapshot) *checkpointFile {
 		file.State = append(file.State, savedState{key, value})
 		return true
 	})
+	for _, t := range s.endedTxns {
+		file.Txns = append(file.Txns, storedTxn(t.Transaction))
+	}
+	for _, t := range s.openTxns {
+		file.Txns = append(file.Txns, storedTxn(t))
+	}
 	return file
 }
 

@@ -1,6 +1,7 @@
 package local
 
 import (
+	"cmp"
 	"slices"
 	"sync/atomic"
 	"time"
@@ -21,6 +22,8 @@ type committer struct {
 	entry    ops
 	targets  []target
 	targetOf map[broker.Partition]int
+	ending   []*txn
+	ops      ops // all but the appends
 }
 
 // target is everything that one round appends to one partition. It is
@@ -61,20 +64,32 @@ func (e *Engine) runCommitter() {
 	}
 }
 
-// write commits a request from within a task.
-func (e *Engine) write(r *request) error {
-	r.done = make(chan error, 1)
-	e.commit([]*request{r})
-	return <-r.done
+// write commits requests from within a task, or before the committer runs.
+func (e *Engine) write(round ...*request) (err error) {
+	for _, r := range round {
+		r.done = make(chan error, 1)
+	}
+	e.commit(round)
+	for _, r := range round {
+		err = cmp.Or(err, <-r.done)
+	}
+	return err
 }
 
-// commit makes a round of requests durable with one sync, and answers them all.
+// commit answers every request of a round.
 func (e *Engine) commit(round []*request) {
-	accepted := e.accept(round)
-	if len(accepted) == 0 {
-		return
+	for len(round) > 0 {
+		accepted, later := e.accept(round)
+		if round = later; len(accepted) > 0 {
+			round = append(e.persist(accepted), later...)
+		}
 	}
-	err := e.writeEntry(accepted)
+}
+
+// persist makes requests durable with one sync. It answers them, except for
+// those it returns for another try.
+func (e *Engine) persist(accepted []*request) (again []*request) {
+	err := e.writeEntry()
 	if err == nil {
 		for _, r := range accepted {
 			if r.acks == broker.AcksWritten {
@@ -84,23 +99,25 @@ func (e *Engine) commit(round []*request) {
 		err = e.journal.Sync()
 	}
 	if err != nil {
-		e.abandon(accepted, err)
-		return
+		return e.abandon(accepted, err)
 	}
-	e.publish(accepted)
+	e.publish()
 	for _, r := range accepted {
 		r.answer(nil)
 	}
+	return nil
 }
 
 // accept refuses the requests that cannot go ahead and gives offsets to the rest.
-func (e *Engine) accept(round []*request) []*request {
+// One that follows the end of its transaction is left for later, when it is
+// known whether that end was stored.
+func (e *Engine) accept(round []*request) (accepted, later []*request) {
 	var noSpace error
 	if slices.ContainsFunc(round, (*request).appends) {
 		noSpace = e.checkSpace()
 	}
 	health, now := e.Health(), time.Now()
-	accepted := make([]*request, 0, len(round))
+	accepted = make([]*request, 0, len(round))
 	for _, r := range round {
 		switch {
 		case health != nil:
@@ -109,6 +126,8 @@ func (e *Engine) accept(round []*request) []*request {
 			r.answer(broker.Errorf(broker.CodeFenced, "ownership of %q has passed to another", r.owner.name))
 		case noSpace != nil && r.appends():
 			r.answer(noSpace)
+		case r.txn != 0 && e.catalog.txns.open[r.txn] != nil && e.catalog.txns.open[r.txn].ending:
+			later = append(later, r)
 		default:
 			if err := e.place(r, now); err != nil {
 				r.answer(err)
@@ -117,12 +136,18 @@ func (e *Engine) accept(round []*request) []*request {
 			}
 		}
 	}
-	return accepted
+	return accepted, later
 }
 
 func (r *request) appends() bool { return len(r.chunks) > 0 }
 
-func (e *Engine) place(r *request, now time.Time) error {
+func (e *Engine) place(r *request, now time.Time) (err error) {
+	var t *txn
+	if r.txn != 0 {
+		if t, err = e.checkTxn(r, now); err != nil {
+			return err
+		}
+	}
 	for _, chunk := range r.chunks {
 		if e.catalog.byID[chunk.partition.Topic] == nil {
 			return errDeleted(chunk.partition.Topic)
@@ -130,12 +155,21 @@ func (e *Engine) place(r *request, now time.Time) error {
 	}
 	for i := range r.chunks {
 		chunk := &r.chunks[i]
-		t, frames := e.targetFor(chunk.partition), r.frames[chunk.from:chunk.to]
-		chunk.baseOffset = t.nextOffset
-		t.nextOffset = t.partition.Place(frames, t.nextOffset, now)
-		t.chunks, t.bytes = append(t.chunks, frames), t.bytes+len(frames)
+		chunk.baseOffset = e.targetFor(chunk.partition).add(r.frames[chunk.from:chunk.to], now)
 	}
+	if t != nil {
+		e.placeInTxn(r, t, now)
+	}
+	e.committer.ops = append(e.committer.ops, r.ops...)
 	return nil
+}
+
+// add gives frames their offsets, and returns the first.
+func (t *target) add(frames []byte, now time.Time) int64 {
+	base := t.nextOffset
+	t.nextOffset = t.partition.Place(frames, base, now)
+	t.chunks, t.bytes = append(t.chunks, frames), t.bytes+len(frames)
+	return base
 }
 
 func (e *Engine) targetFor(id broker.Partition) *target {
@@ -156,7 +190,7 @@ func (e *Engine) targetFor(id broker.Partition) *target {
 
 // writeEntry writes the segments before the journal. So if a segment cannot be
 // written, as when the disk is full, the round is simply not committed.
-func (e *Engine) writeEntry(accepted []*request) error {
+func (e *Engine) writeEntry() error {
 	c := &e.committer
 	c.entry = append(c.entry[:0], make([]byte, journal.HeaderBytes)...)
 	for i := range c.targets {
@@ -167,10 +201,7 @@ func (e *Engine) writeEntry(accepted []*request) error {
 			c.entry = append(c.entry, frames...)
 		}
 	}
-	for _, r := range accepted {
-		c.entry = append(c.entry, r.ops...)
-	}
-	c.entry = slices.Grow(c.entry, journal.MaxPadding)
+	c.entry = slices.Grow(append(c.entry, c.ops...), journal.MaxPadding)
 	for _, t := range c.targets {
 		if err := t.partition.Stage(c.entry[t.from:t.from+t.bytes], policy(t.topic.Config)); err != nil {
 			return err
@@ -179,15 +210,13 @@ func (e *Engine) writeEntry(accepted []*request) error {
 	return e.journal.Append(c.entry)
 }
 
-func (e *Engine) publish(accepted []*request) {
+func (e *Engine) publish() {
 	c := &e.committer
 	for _, t := range c.targets {
 		t.partition.Publish()
 	}
-	for _, r := range accepted {
-		if err := r.ops.each(e.apply); err != nil {
-			panic("local: an operation that was checked cannot be applied: " + err.Error())
-		}
+	if err := c.ops.each(e.apply); err != nil {
+		panic("local: an operation that was checked cannot be applied: " + err.Error())
 	}
 	var woken *topic
 	for _, t := range c.targets {
@@ -200,13 +229,12 @@ func (e *Engine) publish(accepted []*request) {
 	c.endRound()
 }
 
-// abandon answers a round that failed.
-func (e *Engine) abandon(accepted []*request, cause error) {
+// abandon answers a round that failed, except for the requests that it returns.
+func (e *Engine) abandon(accepted []*request, cause error) (again []*request) {
 	c := &e.committer
 	for _, t := range c.targets {
 		t.partition.Discard()
 	}
-	appended := len(c.targets) > 0
 	c.endRound()
 
 	var err error
@@ -222,7 +250,7 @@ func (e *Engine) abandon(accepted []*request, cause error) {
 		err = broker.Errorf(broker.CodeUnavailable, "the write failed (%w); nothing was stored, so it can be retried", cause)
 	}
 	// Acknowledgements and settings need no segment, so they get another try.
-	var again []*request
+	appended := slices.ContainsFunc(accepted, (*request).appends)
 	for _, r := range accepted {
 		if appended && !r.appends() && e.journal.Err() == nil {
 			again = append(again, r)
@@ -230,7 +258,7 @@ func (e *Engine) abandon(accepted []*request, cause error) {
 			r.answer(err)
 		}
 	}
-	e.commit(again)
+	return again
 }
 
 func (c *committer) endRound() {
@@ -240,8 +268,11 @@ func (c *committer) endRound() {
 	}
 	c.targets = c.targets[:0]
 	clear(c.targetOf)
-	if cap(c.entry) > maxKeptEntryBytes {
-		c.entry = nil
+	for _, t := range c.ending {
+		t.ending = false
+	}
+	if c.ending, c.ops = nil, c.ops[:0]; cap(c.entry) > maxKeptEntryBytes {
+		c.entry, c.ops = nil, nil
 	}
 }
 

@@ -36,7 +36,9 @@ type Options struct {
 	// MaxTopics defaults to 10,000, and MaxPartitions, over all topics, to 20,000.
 	MaxTopics     int
 	MaxPartitions int
-	Logger        *slog.Logger
+	// MaxTransactions, open at one time, defaults to 1,000.
+	MaxTransactions int
+	Logger          *slog.Logger
 	// FS replaces the real disk in tests.
 	FS disk.FS
 }
@@ -86,6 +88,7 @@ type Engine struct {
 	checkpointer checkpointer
 	failure      atomic.Pointer[error]
 
+	txnBegan   chan struct{}
 	stop       chan struct{}
 	background sync.WaitGroup
 	close      func() error
@@ -99,11 +102,12 @@ func Open(opts Options) (*Engine, error) { return open(opts, defaultTuning()) }
 func open(opts Options, tuning tuning) (*Engine, error) {
 	opts.MaxTopics = cmp.Or(opts.MaxTopics, 10_000)
 	opts.MaxPartitions = cmp.Or(opts.MaxPartitions, 20_000)
+	opts.MaxTransactions = cmp.Or(opts.MaxTransactions, 1_000)
 	opts.Logger = cmp.Or(opts.Logger, slog.New(slog.DiscardHandler))
 	if opts.FS == nil {
 		opts.FS = disk.OS{}
 	}
-	e := &Engine{opts: opts, tuning: tuning, stop: make(chan struct{})}
+	e := &Engine{opts: opts, tuning: tuning, stop: make(chan struct{}), txnBegan: make(chan struct{}, 1)}
 	e.queue.init()
 	e.committer.init()
 	e.checkpointer.init()
@@ -113,6 +117,7 @@ func open(opts Options, tuning tuning) (*Engine, error) {
 	}
 	go e.runCommitter()
 	e.background.Go(e.maintain)
+	e.background.Go(e.expireTransactions)
 	return e, nil
 }
 

@@ -131,7 +131,7 @@ type gatedFile struct {
 	gate *sync.Mutex
 }
 
-func (g *syncGate) Open(path string) (disk.File, error) {
+func (g *syncGate) OpenDirect(path string) (disk.File, error) {
 	f, err := g.Disk.Open(path)
 	return gatedFile{f, &g.gate}, err
 }

@@ -36,11 +36,13 @@ func (e *Engine) Fetch(_ context.Context, f broker.Fetch) (broker.Fetched, error
 }
 
 func toRecord(p broker.Partition, frame batch.Frame, r *batch.Record) broker.Record {
+	kind := frame.Kind()
 	record := broker.Record{
 		Event:    broker.Event{ID: r.ID, Type: r.Type, Time: time.UnixMilli(r.TimeMs).UTC(), Key: r.Key, Value: r.Value},
 		Offset:   r.Offset,
 		Received: time.UnixMilli(frame.ArrivalMs()).UTC(),
-		Indexed:  frame.Kind().Indexed,
+		Indexed:  kind.Indexed,
+		Txn:      broker.TxnID(kind.Txn),
 	}
 	if record.ID == "" {
 		record.ID = broker.PositionID(p, r.Offset)

@@ -22,6 +22,7 @@ const (
 	opPutTopic    opKind = 5 // storedTopic as JSON
 	opDeleteTopic opKind = 6 // topic id
 	opTrim        opKind = 7 // partition, new start
+	opPutTxn      opKind = 8 // storedTxn as JSON
 )
 
 const (

@@ -33,14 +33,13 @@ func (e *Engine) recover() error {
 		return err
 	}
 	e.checkpointer.generation = e.journal.End().Generation
-	if entries == 0 {
-		return nil
+	if entries > 0 {
+		if err := e.save(e.snapshot(), false); err != nil {
+			return err
+		}
+		e.opts.Logger.Info("recovered from an unclean stop", "journal_entries", entries, "took", time.Since(began).Round(time.Millisecond))
 	}
-	if err := e.save(e.snapshot(), false); err != nil {
-		return err
-	}
-	e.opts.Logger.Info("recovered from an unclean stop", "journal_entries", entries, "took", time.Since(began).Round(time.Millisecond))
-	return nil
+	return e.abortInterrupted()
 }
 
 func (e *Engine) restore(saved *checkpointFile) error {
@@ -65,6 +64,9 @@ func (e *Engine) restore(saved *checkpointFile) error {
 	}
 	for _, s := range saved.State {
 		e.setState(broker.State(s))
+	}
+	for _, t := range saved.Txns {
+		e.putTxn(t)
 	}
 	return nil
 }

@@ -21,6 +21,8 @@ type request struct {
 	ops    ops    // everything but the appends
 	owner  *owner
 	acks   broker.Acks
+	txn    broker.TxnID
+	end    broker.TxnState // if the request ends txn
 
 	done     chan error // receives once
 	answered bool       // the committer's
@@ -70,6 +72,7 @@ func (r *request) release() {
 	r.builder.Reset()
 	clear(r.chunkOf)
 	r.task, r.owner, r.acks, r.answered = nil, nil, broker.AcksAll, false
+	r.txn, r.end = 0, ""
 	r.chunks, r.frames, r.ops = r.chunks[:0], nil, r.ops[:0]
 	requests.Put(r)
 }
@@ -92,7 +95,7 @@ func (e *Engine) Commit(ctx context.Context, c broker.Commit) ([]broker.Placemen
 		return nil, err
 	}
 	// Nobody would hear of the refusal that a full disk is about to give.
-	wait := c.Acks != broker.AcksQueued || e.committer.diskFull.Load()
+	wait := r.acks != broker.AcksQueued || e.committer.diskFull.Load()
 	if err := e.queue.push(r, e.tuning.maxQueuedBytes); err != nil {
 		return nil, err
 	}
@@ -138,7 +141,15 @@ func (e *Engine) run(task func() error) error {
 }
 
 func (r *request) encode(catalog *catalog, c *broker.Commit) error {
-	r.acks = c.Acks
+	switch r.acks, r.txn = c.Acks, c.Txn; {
+	case c.End && c.Txn == 0, !c.End && c.Txn != 0 && len(c.Offsets)+len(c.State) > 0:
+		return broker.Errorf(broker.CodeInvalidRequest, "only a transaction can be ended, and only its end can carry offsets and state")
+	case c.End:
+		r.end = broker.TxnCommitted
+	}
+	if c.Txn != 0 {
+		r.acks = broker.AcksAll // a refusal that went unheard would leave the transaction with a hole
+	}
 	if c.Owner != nil {
 		r.owner = c.Owner.(*owner)
 	}
@@ -196,7 +207,7 @@ func (r *request) encodeChunk(c *chunk, appends []broker.Append) {
 		for _, h := range e.Headers {
 			record.Headers = append(record.Headers, batch.Header(h))
 		}
-		r.builder.Add(batch.Kind{Codec: c.codec, Indexed: appends[i].Dedup != broker.DedupOff}, &record)
+		r.builder.Add(batch.Kind{Codec: c.codec, Indexed: appends[i].Dedup != broker.DedupOff, Txn: int64(r.txn)}, &record)
 		record.Offset++
 	}
 	c.from = len(r.frames)

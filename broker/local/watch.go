@@ -36,9 +36,14 @@ func (all *watchers) wake(topic string) {
 	all.mu.Lock()
 	defer all.mu.Unlock()
 	for w := range all.byTopic[topic] {
-		select {
-		case w.wake <- struct{}{}:
-		default:
-		}
+		notify(w.wake)
+	}
+}
+
+// notify leaves a signal on a channel with a buffer of one, if none is there.
+func notify(signal chan<- struct{}) {
+	select {
+	case signal <- struct{}{}:
+	default:
 	}
 }

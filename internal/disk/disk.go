@@ -17,12 +17,19 @@ import (
 // ErrLocked reports that another process holds a lock.
 var ErrLocked = errors.New("locked by another process")
 
+// BlockBytes is the alignment of position and length in a direct write.
+const BlockBytes = 4096
+
 // FS is a file system. A missing file is reported as fs.ErrNotExist.
 type FS interface {
 	// Create makes an empty file, replacing the contents of any that is there.
 	Create(path string) (File, error)
 	// Open opens an existing file for reading and writing.
 	Open(path string) (File, error)
+	// OpenDirect opens an existing file for one goroutine to write whole blocks
+	// to, past the page cache where the system can. They still need SyncData,
+	// but it has much less to do.
+	OpenDirect(path string) (File, error)
 	// Mkdir makes a directory and its parents, if they are missing.
 	Mkdir(path string) error
 	// List returns the entries of a directory, sorted by name.

@@ -3,11 +3,13 @@ package journal
 import (
 	"encoding/binary"
 	"hash/crc32"
+
+	"github.com/eventweir/weir/internal/disk"
 )
 
 // An entry starts on a block boundary and is padded to the next, so that a torn
 // write cannot harm the entry before it.
-const blockBytes = 4096
+const blockBytes = disk.BlockBytes
 
 // MaxPadding is the spare capacity with which Append never copies an entry.
 const MaxPadding = blockBytes

@@ -131,7 +131,7 @@ func (j *Journal) roll() error {
 			return err
 		}
 	}
-	next, err := j.opts.FS.Open(j.opts.path(j.spares[0]))
+	next, err := j.opts.FS.OpenDirect(j.opts.path(j.spares[0]))
 	if err != nil {
 		return err
 	}

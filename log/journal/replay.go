@@ -43,7 +43,7 @@ func Open(opts Options, from Position, apply func(payload []byte) error) (*Journ
 			"file", opts.path(r.torn.Generation), "position", r.torn.Byte)
 	}
 
-	file, err := opts.FS.Open(opts.path(r.end.Generation))
+	file, err := opts.FS.OpenDirect(opts.path(r.end.Generation))
 	if err != nil {
 		return nil, err
 	}

@@ -206,6 +206,10 @@ func (d *Disk) Open(path string) (disk.File, error) {
 	return f, nil
 }
 
+// OpenDirect implements disk.FS. A drive has a volatile cache of its own, so
+// direct writes are no safer than others.
+func (d *Disk) OpenDirect(path string) (disk.File, error) { return d.Open(path) }
+
 // Mkdir implements disk.FS.
 func (d *Disk) Mkdir(path string) error {
 	return d.change(OpMkdir, path, func() error {
