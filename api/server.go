@@ -44,6 +44,9 @@ type Options struct {
 	// DedupWindow reports how far back a topic's duplicates are really
 	// recognised and, if that is less than configured, why.
 	DedupWindow func(context.Context, broker.Topic) (effective time.Duration, reason string)
+	// CheckPush vets a group's push setting before it is stored. Without it,
+	// nothing would deliver, so every such setting is refused.
+	CheckPush func(context.Context, groups.Push) error
 
 	// Insecure admits any Host name and cross-origin browser requests.
 	Insecure bool
@@ -79,6 +82,11 @@ func (o Options) withDefaults() Options {
 	}
 	if o.DedupWindow == nil {
 		o.DedupWindow = func(_ context.Context, t broker.Topic) (time.Duration, string) { return t.Config.DedupWindow, "" }
+	}
+	if o.CheckPush == nil {
+		o.CheckPush = func(context.Context, groups.Push) error {
+			return broker.Errorf(broker.CodeInvalidConfig, "this server does not push; poll the group instead")
+		}
 	}
 	return o
 }
