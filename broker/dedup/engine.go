@@ -10,6 +10,10 @@
 //   - A cache that may be behind the log does not answer. It is replaced by one
 //     that has caught up.
 //
+// Only a committed record makes a duplicate. An entry names the transaction
+// that wrote its record, and a lookup asks the log what became of that, so the
+// end of a transaction, however large, changes nothing in the cache.
+//
 // Every append with an indexed id must go through the same Engine.
 package dedup
 
@@ -81,7 +85,8 @@ func New(ctx context.Context, inner broker.Engine, opts Options) (*Engine, error
 }
 
 // Commit applies c without the appends whose ids are already stored, and gives
-// those their first placement. If one of them is in conflict, it stores nothing.
+// those their first placement. If one of them is in conflict, or is held by
+// an open transaction other than c.Txn (CodeIDPending), it stores nothing.
 // A commit with ids is durable when it returns, whatever c.Acks asks for.
 func (e *Engine) Commit(ctx context.Context, c broker.Commit) ([]broker.Placement, error) {
 	if !hasIDs(c.Appends) {
@@ -90,7 +95,7 @@ func (e *Engine) Commit(ctx context.Context, c broker.Commit) ([]broker.Placemen
 	wait, cancel := context.WithTimeout(ctx, maxWait)
 	defer cancel()
 
-	p := newPlan(c.Appends)
+	p := newPlan(c.Appends, c.Txn)
 	claim, err := e.claims.acquire(wait, p.keys())
 	if err != nil {
 		return nil, err
@@ -106,16 +111,27 @@ func (e *Engine) Commit(ctx context.Context, c broker.Commit) ([]broker.Placemen
 			return nil, err
 		}
 		if err := p.findDuplicates(part, stored, claim.repeats); err != nil {
-			return nil, err
+			return nil, cmp.Or(e.ended(ctx, c.Txn), err)
 		}
 	}
 	return e.commit(ctx, c, p)
 }
 
+// ended returns why a transaction is over, if it is known to be. A fenced
+// producer must hear that, and not that its successor holds its ids.
+func (e *Engine) ended(ctx context.Context, id broker.TxnID) error {
+	if id != 0 {
+		if txn, err := e.Transaction(ctx, id); err == nil {
+			return txn.Err()
+		}
+	}
+	return nil
+}
+
 // commit stores what is new in c and tells the indexes how that ended.
 func (e *Engine) commit(ctx context.Context, c broker.Commit, p *plan) ([]broker.Placement, error) {
 	c.Appends, c.Acks = p.fresh(), broker.AcksAll
-	if len(c.Appends) == 0 && len(c.Offsets) == 0 && len(c.State) == 0 && c.Owner == nil {
+	if len(c.Appends) == 0 && len(c.Offsets) == 0 && len(c.State) == 0 && c.Owner == nil && c.Txn == 0 {
 		return p.placements(nil), nil
 	}
 	for _, part := range p.parts {
@@ -139,7 +155,7 @@ func (e *Engine) commit(ctx context.Context, c broker.Commit, p *plan) ([]broker
 	return placements, nil
 }
 
-// Contains reports for each event whether its identity is stored in the topic
+// Contains reports for each event whether its identity is committed to the topic
 // within the window. It sees every commit that has returned.
 func (e *Engine) Contains(ctx context.Context, topic broker.TopicID, events []broker.Event) ([]bool, error) {
 	if len(events) == 0 {
@@ -162,7 +178,8 @@ func (e *Engine) Contains(ctx context.Context, topic broker.TopicID, events []br
 	}
 	contained := make([]bool, len(events))
 	for i, k := range keys {
-		_, contained[i] = stored.get(k)
+		h, held := stored.holders[k]
+		contained[i] = held && !h.pending
 	}
 	return contained, nil
 }

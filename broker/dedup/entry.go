@@ -39,7 +39,9 @@ type entry struct {
 	arrivalMillis int64
 	offset        int64
 	fingerprint   uint64
-	partition     int32
+	// txn wrote the record, and may since have committed or aborted; 0 is none.
+	txn       broker.TxnID
+	partition int32
 }
 
 // item is an entry under its key.
@@ -53,6 +55,7 @@ func itemOf(p broker.Partition, r *broker.Record) item {
 		arrivalMillis: r.Received.UnixMilli(),
 		offset:        r.Offset,
 		fingerprint:   fingerprintOf(&r.Event),
+		txn:           r.Txn,
 		partition:     p.Index,
 	}}
 }
@@ -60,14 +63,6 @@ func itemOf(p broker.Partition, r *broker.Record) item {
 // cutoffMillis is the arrival at or before which an entry is outside the window.
 func cutoffMillis(window time.Duration) int64 { return time.Now().Add(-window).UnixMilli() }
 
-// found is the answer to a lookup.
-type found struct {
-	entries      map[key]entry
-	cutoffMillis int64
-}
-
-// get returns the record that makes k a duplicate, if there is one.
-func (f found) get(k key) (entry, bool) {
-	e, ok := f.entries[k]
-	return e, ok && e.arrivalMillis > f.cutoffMillis
-}
+// pendingLife is how long a cache keeps the entry of a transaction, which holds
+// its id for as long as it is open, however short the window.
+func pendingLife(window time.Duration) time.Duration { return max(window, broker.MaxTxnTimeout) }

@@ -56,7 +56,11 @@ func (x *index) lookup(ctx context.Context, keys []key) (found, error) {
 		}
 		entries, err := c.lookup(ctx, keys)
 		if err == nil {
-			return found{entries, cutoffMillis(window)}, nil
+			stored, err := x.settle(ctx, keys, entries, window)
+			if err != nil {
+				return found{}, unavailable(topic, err)
+			}
+			return stored, nil
 		}
 		if ctx.Err() != nil {
 			return found{}, unavailable(topic, err)

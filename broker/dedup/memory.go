@@ -35,7 +35,7 @@ func newMemoryStore(maxBytes int64) *memoryStore {
 func (s *memoryStore) open(_ context.Context, topic broker.Topic) (cache, marks, error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	c := &memoryCache{store: s, window: topic.Config.DedupWindow}
+	c := &memoryCache{store: s, life: topic.Config.DedupWindow}
 	s.caches[c] = struct{}{}
 	return c, nil, nil
 }
@@ -73,9 +73,10 @@ func (s *memoryStore) largest() (largest *memoryCache) {
 
 // memoryCache is a queue of tables, of which only the last takes inserts.
 type memoryCache struct {
-	store  *memoryStore
-	window time.Duration
+	store *memoryStore
 
+	// life is how long entries are kept: the window, or longer once any is a transaction's.
+	life          time.Duration
 	tables        []*table // none is empty
 	bytes         int64
 	evictedMillis int64 // the latest arrival that was dropped for lack of room
@@ -89,7 +90,7 @@ func (c *memoryCache) lookup(_ context.Context, keys []key) (map[key]entry, erro
 		return nil, errStale
 	}
 	entries := make(map[key]entry)
-	for _, t := range c.tables {
+	for _, t := range slices.Backward(c.tables) {
 		t.find(keys, func(it *item) {
 			if it.arrivalMillis > entries[it.key].arrivalMillis {
 				entries[it.key] = it.entry
@@ -110,6 +111,9 @@ func (c *memoryCache) load(_ context.Context, items []item) error {
 		return errStale
 	}
 	for i := range items {
+		if items[i].txn != 0 {
+			c.life = pendingLife(c.life)
+		}
 		c.tableFor(items[i].arrivalMillis).put(&items[i])
 	}
 	return nil
@@ -122,7 +126,7 @@ func (c *memoryCache) tableFor(arrivalMillis int64) *table {
 		switch last := c.tables[len(c.tables)-1]; {
 		case last.full():
 			slots = len(last.items) * tableGrowth
-		case arrivalMillis-last.items[0].arrivalMillis > c.window.Milliseconds()/tablesPerWindow:
+		case arrivalMillis-last.items[0].arrivalMillis > c.life.Milliseconds()/tablesPerWindow:
 			slots = len(last.items) * 3 / 2
 		default:
 			return last
@@ -156,7 +160,7 @@ func (c *memoryCache) close() {
 }
 
 func (c *memoryCache) dropExpired() {
-	for cutoff := cutoffMillis(c.window); len(c.tables) > 0 && c.tables[0].latestMillis <= cutoff; {
+	for cutoff := cutoffMillis(c.life); len(c.tables) > 0 && c.tables[0].latestMillis <= cutoff; {
 		c.dropOldest()
 	}
 }

@@ -10,6 +10,7 @@ import (
 // An append is named by its index in the commit.
 type plan struct {
 	appends []broker.Append
+	txn     broker.TxnID
 	parts   []*part
 	// stored holds the appends that are in the log already.
 	stored map[int]broker.Placement
@@ -25,6 +26,8 @@ type part struct {
 
 	index *index
 	round uint64
+	// notBeforeMillis is the least arrival that replaces the aborted entries of keys.
+	notBeforeMillis int64
 }
 
 func hasIDs(appends []broker.Append) bool {
@@ -36,8 +39,8 @@ func hasIDs(appends []broker.Append) bool {
 	return false
 }
 
-func newPlan(appends []broker.Append) *plan {
-	p := &plan{appends: appends}
+func newPlan(appends []broker.Append, txn broker.TxnID) *plan {
+	p := &plan{appends: appends, txn: txn}
 	parts := make(map[broker.TopicID]*part)
 	var current *part
 	for i := range appends {
@@ -77,11 +80,12 @@ func (p *plan) keys() []key {
 // findDuplicates notes the appends of a part that must not be stored again, or
 // fails at the first that is in conflict. Unless mayRepeat, its keys all differ.
 func (p *plan) findDuplicates(part *part, stored found, mayRepeat bool) error {
+	part.notBeforeMillis = stored.latestAbortedMillis
 	firsts := make(map[key]int)
 	for n, k := range part.keys {
 		i := part.appends[n]
 		var err error
-		if e, ok := stored.get(k); ok {
+		if e, ok := stored.holders[k]; ok {
 			err = p.noteStored(i, e)
 		} else if first, ok := firsts[k]; ok {
 			err = p.noteRepeat(i, first)
@@ -95,8 +99,12 @@ func (p *plan) findDuplicates(part *part, stored found, mayRepeat bool) error {
 	return nil
 }
 
-func (p *plan) noteStored(i int, e entry) error {
+func (p *plan) noteStored(i int, e holder) error {
 	a := &p.appends[i]
+	if e.pending && e.txn != p.txn {
+		return broker.Errorf(broker.CodeIDPending,
+			"event %d: id %q is held by a transaction that is still open; retry when that has committed or aborted", i, a.Event.ID)
+	}
 	if a.Dedup == broker.DedupStrict && fingerprintOf(&a.Event) != e.fingerprint {
 		return broker.Errorf(broker.CodeIDConflict,
 			"event %d: id %q is already stored at partition %d, offset %d, with another key or value; give each event its own id",
@@ -167,9 +175,10 @@ func (p *plan) items(part *part, placements []broker.Placement, now time.Time) [
 	for n, i := range part.appends {
 		if placement := placements[i]; !placement.Duplicate {
 			items = append(items, item{part.keys[n], entry{
-				arrivalMillis: now.UnixMilli(),
+				arrivalMillis: max(now.UnixMilli(), part.notBeforeMillis),
 				offset:        placement.Offset,
 				fingerprint:   fingerprintOf(&p.appends[i].Event),
+				txn:           p.txn,
 				partition:     placement.Partition,
 			}})
 		}

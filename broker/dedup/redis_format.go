@@ -13,7 +13,7 @@ import (
 // A topic has these keys in Redis:
 //
 //	weir:dedup:{TOPIC}:EPOCH           the head, a hash
-//	weir:dedup:{TOPIC}:GENERATION:KEY  an entry; expires when it leaves the window
+//	weir:dedup:{TOPIC}:GENERATION:KEY  an entry; expires when it can hold its id no longer
 //
 // Entries are reached only through the generation that the head names, so they
 // all lapse with it. The fields of the head are:
@@ -25,7 +25,8 @@ const (
 	fieldTop        = "top:"       // and a partition: its item with the highest offset
 )
 
-const entryBytes = 28
+// An entry is followed by its transaction, if it has one.
+const entryBytes, txnBytes = 28, 8
 
 func keyPrefix(topic broker.TopicID) string { return "weir:dedup:{" + topic.String() + "}:" }
 
@@ -44,17 +45,25 @@ func appendEntry(dst []byte, e entry) []byte {
 	dst = binary.BigEndian.AppendUint64(dst, uint64(e.arrivalMillis))
 	dst = binary.BigEndian.AppendUint64(dst, uint64(e.offset))
 	dst = binary.BigEndian.AppendUint64(dst, e.fingerprint)
-	return binary.BigEndian.AppendUint32(dst, uint32(e.partition))
+	dst = binary.BigEndian.AppendUint32(dst, uint32(e.partition))
+	if e.txn != 0 {
+		dst = binary.BigEndian.AppendUint64(dst, uint64(e.txn))
+	}
+	return dst
 }
 
 func parseEntry(b []byte) (entry, bool) {
-	if len(b) != entryBytes {
+	var txn broker.TxnID
+	if len(b) == entryBytes+txnBytes {
+		txn = broker.TxnID(binary.BigEndian.Uint64(b[entryBytes:]))
+	} else if len(b) != entryBytes {
 		return entry{}, false
 	}
 	return entry{
 		arrivalMillis: int64(binary.BigEndian.Uint64(b)),
 		offset:        int64(binary.BigEndian.Uint64(b[8:])),
 		fingerprint:   binary.BigEndian.Uint64(b[16:]),
+		txn:           txn,
 		partition:     int32(binary.BigEndian.Uint32(b[24:])),
 	}, true
 }

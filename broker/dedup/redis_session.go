@@ -90,13 +90,16 @@ func (s *redisSession) call(ctx context.Context, x exchange) ([]string, error) {
 	s.calls++
 	next := s.id + "." + strconv.FormatInt(s.calls, 10)
 	keys := append(make([]string, 0, 1+len(x.writes)+len(x.reads)), s.headKey)
-	args := []any{s.token, next, s.window.Milliseconds() + headGrace.Milliseconds(), len(x.writes)}
+	args := []any{s.token, next, pendingLife(s.window).Milliseconds() + headGrace.Milliseconds(), len(x.writes)}
 
-	cutoff := cutoffMillis(s.window)
+	cutoff, pendingCutoff := cutoffMillis(s.window), cutoffMillis(pendingLife(s.window))
 	for _, it := range x.writes {
 		keys = append(keys, entryKey(s.entryPrefix, it.key))
-		lifeMillis := max(it.arrivalMillis-cutoff, 1)
-		args = append(args, appendEntry(make([]byte, 0, entryBytes), it.entry), lifeMillis)
+		lifeMillis := it.arrivalMillis - cutoff
+		if it.txn != 0 {
+			lifeMillis = it.arrivalMillis - pendingCutoff
+		}
+		args = append(args, appendEntry(make([]byte, 0, entryBytes+txnBytes), it.entry), max(lifeMillis, 1))
 	}
 	for _, fields := range [][]field{x.leading, x.trailing} {
 		for _, f := range fields {

@@ -19,8 +19,9 @@ const (
 )
 
 // replay loads the ids that lie between the marks and the present end of the
-// log, as far as they are in the window. It merges the partitions by arrival,
-// so that a cache without room for them all is left with the latest.
+// log, as far as they are in the window or in an open transaction. It merges the
+// partitions by arrival, so that a cache without room for them all is left with
+// the latest.
 func replay(ctx context.Context, log broker.Engine, topic broker.Topic, from marks, c cache) error {
 	cursors, err := openCursors(ctx, log, topic, from)
 	if err != nil {
@@ -63,7 +64,7 @@ func openCursors(ctx context.Context, log broker.Engine, topic broker.Topic, fro
 		}
 		c := &cursor{end: b.End, next: broker.Fetch{
 			Partition:   p,
-			Offset:      max(first, from[p.Index]),
+			Offset:      max(min(first, b.Stable), from[p.Index]),
 			MaxRecords:  min(max(replayBufferItems/len(bounds), minFetchRecords), maxFetchRecords),
 			MaxBytes:    maxFetchBytes,
 			Isolation:   broker.ReadUncommitted,
@@ -101,9 +102,17 @@ func (c *cursor) fill(ctx context.Context, log broker.Engine) error {
 			return fmt.Errorf("partition %d ends at offset %d, but reading stopped at %d", c.next.Partition.Index, c.end, fetched.Next)
 		}
 		c.next.Offset = fetched.Next
-		c.items = make([]item, len(fetched.Records))
+		c.items = make([]item, 0, len(fetched.Records))
 		for i := range fetched.Records {
-			c.items[i] = itemOf(c.next.Partition, &fetched.Records[i])
+			it := itemOf(c.next.Partition, &fetched.Records[i])
+			state, err := it.fate(ctx, log, c.next.Partition.Topic)
+			if err != nil {
+				return err
+			}
+			// Arrivals cannot order an aborted record against the one that took its id.
+			if state != broker.TxnAborted {
+				c.items = append(c.items, it)
+			}
 		}
 	}
 	return nil

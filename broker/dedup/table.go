@@ -66,7 +66,7 @@ func (t *table) put(it *item) {
 	t.latestMillis = max(t.latestMillis, it.arrivalMillis)
 }
 
-// find calls visit for every item that has one of the keys.
+// find calls visit for every item that has one of the keys, the last put first.
 func (t *table) find(keys []key, visit func(*item)) {
 	for i := range keys {
 		k := &keys[i]
