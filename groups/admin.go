@@ -1,7 +1,9 @@
 package groups
 
 import (
+	"cmp"
 	"context"
+	"crypto/rand"
 	"slices"
 
 	"github.com/eventweir/weir/broker"
@@ -9,17 +11,20 @@ import (
 )
 
 // Put creates a group or changes its settings. Change sees the defaults or the
-// present settings. A change of topics or order voids the group's leases.
+// present settings. A change of topics, order, filter or SkipDuplicates voids
+// the group's leases.
 func (c *Coordinator) Put(ctx context.Context, name string, change func(*Settings)) (d Description, created bool, err error) {
 	err = c.with(ctx, name, func(g *group) error {
 		settings := defaultSettings()
 		if created = !g.exists; !created {
-			settings = g.settings.clone()
+			settings = g.settings
+			settings.Topics = slices.Clone(settings.Topics)
 		}
 		change(&settings)
 		if err := g.configure(settings); err != nil {
 			return err
 		}
+		notify(g.changed)
 		d, err = g.describe()
 		return err
 	})
@@ -29,8 +34,12 @@ func (c *Coordinator) Put(ctx context.Context, name string, change func(*Setting
 // configure stores settings, and creates the group if it is new.
 func (g *group) configure(settings Settings) error {
 	settings.Topics = topicSet(settings.Topics)
-	if err := settings.validate(); err != nil {
+	compiled, err := settings.compileFilter()
+	if err := cmp.Or(settings.validate(), err); err != nil {
 		return err
+	}
+	if settings.SkipDuplicates > 0 && g.opts.Seen == nil {
+		return broker.Errorf(broker.CodeInvalidConfig, "skip_duplicates needs a deduplication cache, and this coordinator has none")
 	}
 	if !g.exists {
 		if n := g.count.Add(1); n > int64(g.opts.MaxGroups) {
@@ -45,37 +54,48 @@ func (g *group) configure(settings Settings) error {
 		}()
 	}
 
-	state, err := g.settingsState(settings)
-	if err != nil {
-		return err
-	}
-	commit := broker.Commit{State: []broker.State{state}}
-	restart := !slices.Equal(settings.Topics, g.settings.Topics) || settings.Order != g.settings.Order
-	if restart {
+	next := record{settings: settings, salt: cmp.Or(g.salt, rand.Text())}
+	next.redrives = slices.DeleteFunc(slices.Clone(g.redrives), func(r redrive) bool { return slices.Contains(settings.Topics, r.Topic) })
+	var commit broker.Commit
+	before := g.settings
+	if before.rereads(&settings) {
 		g.awaitWrites()
-		if err := g.moveTopics(&commit, settings); err != nil {
+		if err := g.moveTopics(&commit, next); err != nil {
 			return err
 		}
 	}
-	if err := g.commit(commit); err != nil {
+	if err := g.save(next, commit); err != nil {
 		return err
 	}
-	if g.exists, g.settings = true, settings; restart {
+	if g.filter = compiled; before.rereads(&settings) {
 		g.reset()
 	}
+	if before.SkipDuplicates > 0 && settings.SkipDuplicates == 0 {
+		g.dropProcessedTopic()
+	}
 	g.machine.Config = settings.machineConfig()
+	for e := g.waiters.Front(); e != nil; {
+		w := e.Value.(*waiter)
+		if e = e.Next(); g.checkPush(w) != nil {
+			g.answer(w, Delivery{}, g.checkPush(w))
+		}
+	}
 	return nil
 }
 
 // moveTopics adds to a commit the first offsets of the topics that the group
 // gains, and the removal of its progress in those it loses.
-func (g *group) moveTopics(commit *broker.Commit, settings Settings) error {
+func (g *group) moveTopics(commit *broker.Commit, next record) error {
+	settings := next.settings
 	var start Point
 	if !g.exists {
 		start = settings.Start
 	}
 	var first broker.Commit
 	keep := map[broker.TopicID]bool{}
+	for _, r := range next.redrives {
+		keep[r.ID] = true
+	}
 	for _, name := range settings.Topics {
 		topic, bounds, err := g.lookUp(name)
 		if err != nil {
@@ -113,6 +133,8 @@ func (c *Coordinator) Delete(ctx context.Context, name string) error {
 		}
 		g.exists = false
 		g.count.Add(-1)
+		g.dropProcessedTopic()
+		notify(g.changed)
 		return nil
 	})
 }

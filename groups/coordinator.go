@@ -15,7 +15,6 @@ import (
 	"context"
 	"log/slog"
 	"slices"
-	"strings"
 	"sync"
 	"sync/atomic"
 
@@ -29,7 +28,10 @@ type Options struct {
 	MaxGroups       int
 	MaxMembers      int
 	MaxWaitingPolls int
-	Logger          *slog.Logger
+	// Seen tells which of the events' ids a topic already holds within its
+	// deduplication window. Without it, Settings.SkipDuplicates is refused.
+	Seen   func(context.Context, broker.TopicID, []broker.Event) ([]bool, error)
+	Logger *slog.Logger
 }
 
 // Coordinator runs the groups of one engine. It is safe for concurrent use.
@@ -42,6 +44,7 @@ type Coordinator struct {
 	settled  settledReceipts
 	draining chan struct{}
 	drain    func()
+	changed  chan struct{}
 
 	// ctx bounds the groups' own calls to the engine, and ends at Close.
 	ctx     context.Context
@@ -60,7 +63,7 @@ func Open(ctx context.Context, engine broker.Engine, opts Options) (*Coordinator
 	opts.MaxMembers = cmp.Or(opts.MaxMembers, 1_000)
 	opts.MaxWaitingPolls = cmp.Or(opts.MaxWaitingPolls, 15_000)
 	opts.Logger = cmp.Or(opts.Logger, slog.New(slog.DiscardHandler))
-	c := &Coordinator{engine: engine, opts: opts, groups: map[string]*group{}, draining: make(chan struct{})}
+	c := &Coordinator{engine: engine, opts: opts, groups: map[string]*group{}, draining: make(chan struct{}), changed: make(chan struct{}, 1)}
 	names, err := c.Names(ctx)
 	if err != nil {
 		return nil, err
@@ -76,10 +79,36 @@ func (c *Coordinator) Names(ctx context.Context) ([]string, error) {
 	states, err := c.engine.State(ctx, settingsPrefix)
 	names := make([]string, len(states))
 	for i, s := range states {
-		names[i] = strings.TrimSuffix(strings.TrimPrefix(s.Key, settingsPrefix), "/")
+		names[i] = nameIn(s.Key)
 	}
 	slices.Sort(names)
 	return names, err
+}
+
+// Pushing returns the settings of the groups that push, without loading any.
+func (c *Coordinator) Pushing(ctx context.Context) (map[string]Settings, error) {
+	states, err := c.engine.State(ctx, settingsPrefix)
+	pushing := map[string]Settings{}
+	for _, s := range states {
+		r, err := decodeRecord(s)
+		if err != nil {
+			return nil, err
+		}
+		if name := nameIn(s.Key); r.settings.Push.URL != "" {
+			pushing[name] = r.settings.resolved(name)
+		}
+	}
+	return pushing, err
+}
+
+// SettingsChanged signals to one receiver that a group was changed or deleted.
+func (c *Coordinator) SettingsChanged() <-chan struct{} { return c.changed }
+
+func notify(signal chan<- struct{}) {
+	select {
+	case signal <- struct{}{}:
+	default:
+	}
 }
 
 // Drain answers the polls that are waiting, and keeps later ones from waiting.

@@ -2,7 +2,6 @@ package groups
 
 import (
 	"context"
-	"fmt"
 	"slices"
 	"time"
 
@@ -24,13 +23,23 @@ func (g *group) describe() (Description, error) {
 	}
 	now := time.Now()
 	g.machine.Advance(now)
-	d := Description{Name: g.name, Settings: g.settings.clone()}
+	d := Description{Name: g.name, Settings: g.settings.resolved(g.name)}
 	assigned := map[string][]TopicPartition{}
-	for _, sub := range g.subscriptions {
-		for _, c := range sub.cursors {
-			status := g.machine.Status(c)
-			assigned[status.Owner] = append(assigned[status.Owner], nameOf(c))
-			d.addPartition(c, status)
+	for c := range g.partitions {
+		s := g.machine.Status(c)
+		assigned[s.Owner] = append(assigned[s.Owner], nameOf(c))
+		d.Lag += s.Lag
+		d.Offsets = append(d.Offsets, Offset{Topic: c.Topic, Partition: c.ID.Index, Committed: s.Committed, End: c.Bounds().End, Lag: s.Lag})
+		if s.Gap != (machine.Range{}) {
+			d.Gaps = append(d.Gaps, gapOf(c, s.Gap))
+		}
+		d.Blocked = append(d.Blocked, g.blocks(c, s, now)...)
+	}
+	for _, c := range g.machine.Cursors() {
+		if c.Redrive {
+			s := g.machine.Status(c)
+			d.Redriving += s.Lag
+			d.Blocked = append(d.Blocked, g.blocks(c, s, now)...)
 		}
 	}
 	for name, lastSeen := range g.machine.Members() {
@@ -52,28 +61,9 @@ func gapOf(c *machine.Cursor, r machine.Range) Gap {
 	return Gap{Topic: c.Topic, Partition: c.ID.Index, From: r.From, To: r.To}
 }
 
-func (d *Description) addPartition(c *machine.Cursor, s machine.Status) {
-	d.Lag += s.Lag
-	d.Offsets = append(d.Offsets, Offset{Topic: c.Topic, Partition: c.ID.Index, Committed: s.Committed, End: c.Bounds().End, Lag: s.Lag})
-	if s.Gap != (machine.Range{}) {
-		d.Gaps = append(d.Gaps, gapOf(c, s.Gap))
-	}
-	if s.Failing != nil {
-		h := s.Failing.History
-		block := Block{
-			Position: Position{Topic: c.Topic, Partition: c.ID.Index, Offset: s.Failing.From},
-			Cause:    "event", Since: time.UnixMilli(h.SinceMs), Detail: fmt.Sprintf("attempt %d failed", h.Failures),
-		}
-		if h.Reason != "" {
-			block.Detail += ": " + h.Reason
-		}
-		d.Blocked = append(d.Blocked, block)
-	}
-}
-
 func describeLease(l *machine.Lease) Lease {
 	lease := Lease{Consumer: l.Consumer, Expires: l.Expires}
-	for item := range l.Items() {
+	for item := range l.Delivered() {
 		lease.Events++
 		if p := nameOf(item.Cursor); !slices.Contains(lease.Partitions, p) {
 			lease.Partitions = append(lease.Partitions, p)

@@ -1,6 +1,7 @@
 package groups
 
 import (
+	"fmt"
 	"time"
 
 	"github.com/eventweir/weir/broker"
@@ -14,8 +15,9 @@ var reasons = map[machine.Obstacle]Reason{
 // dispatch offers events to the waiting polls in turn, and then answers those
 // whose wait is over.
 func (g *group) dispatch(now time.Time) {
-	defer func() { g.returning, g.finishing = 0, nil }()
+	defer func() { g.returning = 0 }()
 	if g.waiters.Len() == 0 {
+		g.finishing = nil
 		return
 	}
 	if g.stale {
@@ -29,19 +31,22 @@ func (g *group) dispatch(now time.Time) {
 	for _, l := range g.machine.Expired(now) {
 		g.revoke(g.receipts.byLease[l], machine.Verdict{All: machine.Fail, Reason: "the lease expired"})
 	}
-	now = time.Now()
-	g.machine.Advance(now)
+	g.machine.Advance(time.Now())
 	if !g.settings.Paused {
-		g.offer(now)
+		g.offer()
+	}
+	if g.revoking > 0 {
+		return // that is about to free events, which even a poll with no wait should get
 	}
 	for _, w := range g.finishing {
 		if w.element != nil {
 			g.answerEmpty(w)
 		}
 	}
+	g.finishing = nil
 }
 
-func (g *group) offer(now time.Time) {
+func (g *group) offer() {
 	// What one anonymous poll cannot get, the next of its isolation cannot either.
 	var exhausted [2]bool
 	for e, more := g.waiters.Front(), g.machine.HasWork(); e != nil && more; {
@@ -51,7 +56,7 @@ func (g *group) offer(now time.Time) {
 		if w.superseded || anonymous && exhausted[w.Isolation] || w.ctx.Err() != nil {
 			continue
 		}
-		found, err := g.serve(w, now)
+		found, err := g.serve(w)
 		if err != nil {
 			g.answer(w, Delivery{}, err)
 		}
@@ -68,12 +73,12 @@ func (g *group) want(w *waiter) machine.Want {
 }
 
 // serve answers a poll if there is enough for it. It reports whether there was anything.
-func (g *group) serve(w *waiter, now time.Time) (found bool, err error) {
+func (g *group) serve(w *waiter) (found bool, err error) {
 	r := reader{group: g, want: g.want(w)}
 	for {
-		selection, err := r.fill(now)
-		if err != nil || selection.Len() == 0 {
-			return false, err
+		selection := r.fill()
+		if selection.Len() == 0 {
+			return false, nil
 		}
 		if selection.Bytes < w.MinBytes && !selection.Full && !w.final {
 			return true, nil
@@ -91,7 +96,8 @@ func (g *group) serve(w *waiter, now time.Time) (found bool, err error) {
 
 func (g *group) deliver(w *waiter, selection *machine.Selection, events []Event) {
 	h := g.receipts.issue(g.machine.Grant(w.Consumer, selection, g.leaseFor(w), time.Now()))
-	d := Delivery{Events: events, Gaps: g.takeGaps()}
+	h.origins = restoreOrigins(selection, events)
+	d := Delivery{Events: events, Gaps: g.openGaps()}
 	if !w.AutoCommit {
 		d.Receipt, d.LeaseExpires = h.receipt.String(), h.lease.Expires
 		g.answer(w, d, nil)
@@ -107,28 +113,34 @@ func (g *group) deliver(w *waiter, selection *machine.Selection, events []Event)
 	})
 }
 
+// answerEmpty ends a wait. A partition that cannot be read fails the poll only
+// now, when no other has had anything to give.
 func (g *group) answerEmpty(w *waiter) {
-	if err := w.ctx.Err(); err != nil {
-		g.answer(w, Delivery{}, err)
-		return
+	err, topics := w.ctx.Err(), false
+	for _, c := range g.machine.Cursors() {
+		if topics = topics || !c.Redrive; c.Trouble != nil && err == nil && !g.settings.Paused {
+			err = fmt.Errorf("topic %q, partition %d cannot be read at offset %d: %w", c.Topic, c.ID.Index, c.Trouble.Offset, c.Trouble.Err)
+		}
 	}
-	d := Delivery{Reason: reasons[g.machine.Obstacle(g.want(w))], Gaps: g.takeGaps()}
+	d := Delivery{Reason: ReasonLeased, Gaps: g.openGaps()}
 	switch {
+	case err != nil:
+		d = Delivery{}
 	case g.settings.Paused:
 		d.Reason = ReasonPaused
-	case len(g.machine.Cursors()) == 0:
+	case !topics:
 		d.Reason = ReasonNoTopic
+	case !w.superseded:
+		d.Reason = reasons[g.machine.Obstacle(g.want(w))]
 	}
-	g.answer(w, d, nil)
+	g.answer(w, d, err)
 }
 
-func (g *group) takeGaps() []Gap {
+func (g *group) openGaps() []Gap {
 	var gaps []Gap
 	for _, c := range g.machine.Cursors() {
-		if lost, unreported := c.TakeGap(); unreported {
+		if lost, open := c.OpenGap(); open {
 			gaps = append(gaps, gapOf(c, lost))
-			g.logger.Warn("retention removed events that the group had not acknowledged",
-				"topic", c.Topic, "partition", c.ID.Index, "from", lost.From, "to", lost.To)
 		}
 	}
 	return gaps

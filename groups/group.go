@@ -9,6 +9,7 @@ import (
 
 	"github.com/eventweir/weir/broker"
 	"github.com/eventweir/weir/groups/internal/machine"
+	"github.com/eventweir/weir/internal/filter"
 )
 
 // group is the shell around one group's machine. Apart from the channels, its
@@ -22,9 +23,12 @@ type group struct {
 	results chan *write
 	stopped chan struct{}
 
-	owner    broker.Owner
-	exists   bool
-	settings Settings
+	owner  broker.Owner
+	exists bool
+	record
+	filter       *filter.Filter
+	filterWarned time.Time
+	processed    broker.TopicID // see processedTopicName; zero until it is needed
 	// fault, once set, stops the group: what is in memory can no longer be
 	// trusted to match the store. The next request loads it afresh.
 	fault error
@@ -37,6 +41,7 @@ type group struct {
 	waiters   list.List // of *waiter, in turn
 	finishing []*waiter // those whose wait is over
 	returning int       // consumers that have just settled, and will poll again
+	revoking  int       // lost leases whose dead letters are being stored
 
 	writer writer
 }
@@ -127,10 +132,19 @@ func (g *group) load() error {
 		return err
 	}
 	g.owner = owner
-	if g.settings, g.exists, err = g.readSettings(); g.exists {
-		g.reset()
+	found, err := g.engine.State(g.ctx, g.settingsKey())
+	if err != nil || len(found) == 0 {
+		return err
 	}
-	return err
+	if g.record, err = decodeRecord(found[0]); err != nil {
+		return err
+	}
+	if g.filter, err = g.settings.compileFilter(); err != nil {
+		return err
+	}
+	g.exists = true
+	g.reset()
+	return nil
 }
 
 // reset starts again from what is stored, which voids every lease. No write may
@@ -139,9 +153,11 @@ func (g *group) reset() {
 	g.unsubscribe()
 	g.machine = machine.New(g.settings.machineConfig(), rand.New(rand.NewPCG(rand.Uint64(), rand.Uint64())))
 	g.receipts.voidAll()
+	g.processed = broker.TopicID{}
 	for e := g.waiters.Front(); e != nil; e = e.Next() {
-		w := e.Value.(*waiter)
-		g.machine.Arrive(w.Consumer, g.leaseFor(w), time.Now())
+		if w := e.Value.(*waiter); !w.superseded {
+			g.machine.Arrive(w.Consumer, g.leaseFor(w), time.Now())
+		}
 	}
 	g.subscribe()
 }

@@ -20,9 +20,11 @@ type waiter struct {
 	reply chan reply // receives once
 
 	// The group's.
-	element    *list.Element // in waiters, once any acknowledgement is stored
-	final      bool          // its wait is over
-	superseded bool          // by a later poll of the same member
+	element *list.Element // in waiters, once any acknowledgement is stored
+	final   bool          // its wait is over
+	// superseded says that its member has polled again, so it will get nothing. To
+	// answer it at once would set two consumers with one name spinning.
+	superseded bool
 }
 
 type reply struct {
@@ -140,6 +142,8 @@ func (g *group) poll(w *waiter) error {
 
 func (g *group) admitPoll(w *waiter) error {
 	switch {
+	case g.checkPush(w) != nil:
+		return g.checkPush(w)
 	case !g.exists && len(w.Topics) == 0:
 		return broker.Errorf(broker.CodeInvalidRequest, "group %q does not exist yet; name what it should read with ?topics=", g.name)
 	case !g.exists:
@@ -157,6 +161,16 @@ func (g *group) admitPoll(w *waiter) error {
 	return nil
 }
 
+func (g *group) checkPush(w *waiter) error {
+	switch pushes := g.settings.Push.URL != ""; {
+	case pushes && !w.ForPush:
+		return broker.Errorf(CodePushGroup, `group %q pushes its events to a URL; poll with another group, or PUT {"push": null}`, g.name)
+	case !pushes && w.ForPush:
+		return broker.Errorf(CodePushGroup, "group %q does not push", g.name)
+	}
+	return nil
+}
+
 // join puts a poll in line. A member has one batch at a time: whatever it still
 // holds, it has evidently lost.
 func (g *group) join(w *waiter) {
@@ -165,8 +179,9 @@ func (g *group) join(w *waiter) {
 			g.revoke(g.receipts.byLease[l], machine.Verdict{All: machine.Fail, Reason: "the consumer polled again without acknowledging"})
 		}
 		for e := g.waiters.Front(); e != nil; e = e.Next() {
-			if earlier := e.Value.(*waiter); earlier.Consumer == w.Consumer {
+			if earlier := e.Value.(*waiter); earlier.Consumer == w.Consumer && !earlier.superseded {
 				earlier.superseded = true
+				g.machine.Depart(w.Consumer, time.Now())
 			}
 		}
 	}
@@ -182,8 +197,9 @@ func (g *group) leaseFor(w *waiter) time.Duration { return cmp.Or(w.Lease, g.set
 // leave takes a waiter out of line. The caller owes it a reply.
 func (g *group) leave(w *waiter) {
 	g.waiters.Remove(w.element)
-	w.element = nil
-	g.machine.Depart(w.Consumer, time.Now())
+	if w.element = nil; !w.superseded {
+		g.machine.Depart(w.Consumer, time.Now())
+	}
 }
 
 func (g *group) answer(w *waiter, d Delivery, err error) {

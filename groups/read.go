@@ -11,9 +11,9 @@ import (
 )
 
 const (
-	// maxScanned bounds the offsets that one attempt to serve a poll passes over,
-	// so that the group's other callers get their turn.
-	maxScanned = 250_000
+	// maxScanTime bounds one attempt to serve a poll whose events are being
+	// skipped, so that the group's other callers get their turn.
+	maxScanTime = 250 * time.Millisecond
 	// minReadBytes keeps a small max_bytes from making every read a tiny one.
 	minReadBytes = 256 << 10
 	// maxStride is the distance within which two events are fetched together.
@@ -31,38 +31,32 @@ type reader struct {
 }
 
 // fill reads until the poll's selection cannot get better.
-func (r *reader) fill(now time.Time) (*machine.Selection, error) {
+func (r *reader) fill() *machine.Selection {
 	var scanned int64
-	for round := 0; ; round++ {
-		selection := r.machine.Select(r.want, now)
-		if scanned >= maxScanned {
-			r.wakeSelf()
-			return selection, nil
+	for began, first := time.Now(), true; ; first = false {
+		selection := r.machine.Select(r.want)
+		if !first && time.Since(began) >= maxScanTime {
+			notify(r.wake)
+			return selection
 		}
-		reads := r.machine.Reads(r.want, selection, int(min(scanned, MaxEvents)), round == 0)
+		reads := r.machine.Reads(r.want, selection, int(min(scanned, MaxEvents)), first)
 		if len(reads) == 0 {
-			return selection, nil
+			return selection
 		}
-		before, budget := scanned, max(r.want.MaxBytes, minReadBytes)
+		moved, budget := false, max(r.want.MaxBytes, minReadBytes)
 		for _, read := range reads {
 			passed, bytes, err := r.admit(read, budget)
-			if err != nil && selection.Len() == 0 {
-				return nil, err
+			if err != nil {
+				read.Defer(err, time.Now())
 			}
+			moved = moved || passed > 0 || err != nil
 			if scanned, budget = scanned+passed, budget-bytes; budget <= 0 {
 				break
 			}
 		}
-		if r.machine.Advance(now); scanned == before {
-			return r.machine.Select(r.want, now), nil
+		if r.machine.Advance(time.Now()); !moved {
+			return r.machine.Select(r.want)
 		}
-	}
-}
-
-func (g *group) wakeSelf() {
-	select {
-	case g.wake <- struct{}{}:
-	default:
 	}
 }
 
@@ -73,13 +67,14 @@ func (r *reader) admit(read machine.Read, maxBytes int) (offsets int64, bytes in
 	if !ok {
 		return 0, 0, err
 	}
-	arrivals := make([]machine.Arrival, len(fetched.Records))
-	for i := range fetched.Records {
-		record := &fetched.Records[i]
-		arrivals[i] = machine.Arrival{Offset: record.Offset, Size: record.Size()}
-		bytes += arrivals[i].Size
+	arrivals, err := r.screen(c, &fetched, r.want.Isolation)
+	if err != nil {
+		return 0, 0, err
 	}
-	r.machine.Admit(c, arrivals, fetched.Next)
+	r.machine.Admit(read, arrivals, fetched.Next)
+	for i := range fetched.Records {
+		bytes += fetched.Records[i].Size()
+	}
 	if r.bytes < 2*r.want.MaxBytes {
 		if r.fetched == nil {
 			r.fetched = map[*machine.Cursor][]broker.Record{}
@@ -105,7 +100,7 @@ func (r *reader) fetch(c *machine.Cursor, f broker.Fetch) (fetched broker.Fetche
 	if err != nil || c.Removed() {
 		return fetched, false, err
 	}
-	r.machine.SetBounds(c, fetched.Bounds)
+	r.setBounds(c, fetched.Bounds)
 	return fetched, true, nil
 }
 

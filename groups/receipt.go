@@ -33,6 +33,7 @@ func parseReceipt(text string) (r receipt, err error) {
 type holding struct {
 	lease   *machine.Lease
 	receipt receipt
+	origins map[machine.Place]Position // of its redriven events
 	// parked holds the calls that came while the lease was pinned. What they
 	// mean depends on how its settlement ends, so they are run after it.
 	parked []func()

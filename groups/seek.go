@@ -2,13 +2,14 @@ package groups
 
 import (
 	"context"
+	"crypto/rand"
 
 	"github.com/eventweir/weir/broker"
 	"github.com/eventweir/weir/groups/internal/machine"
 )
 
-// Seek moves a group and voids its leases. Acknowledgements that it had already
-// accepted are stored first.
+// Seek moves a group, voids its leases, and makes it forget the ids it has
+// processed. Acknowledgements that it had already accepted are stored first.
 func (c *Coordinator) Seek(ctx context.Context, name string, s Seek) (sought Sought, err error) {
 	err = c.withExisting(ctx, name, func(g *group) error {
 		sought, err = g.seek(s)
@@ -28,22 +29,22 @@ func (g *group) seek(s Seek) (Sought, error) {
 	}
 	var sought Sought
 	var commit broker.Commit
-	for _, sub := range g.subscriptions {
-		for _, c := range sub.cursors {
-			progress := c.Progress()
-			at := Position{Topic: c.Topic, Partition: c.ID.Index, Offset: progress.Committed}
-			sought.Before = append(sought.Before, at)
-			if offset, moves := targets[c]; moves {
-				at.Offset, progress = offset, machine.Progress{Committed: offset}
-			}
-			sought.After = append(sought.After, at)
-			g.putProgress(&commit, c.ID, progress)
+	for c := range g.partitions {
+		progress := c.Progress()
+		at := Position{Topic: c.Topic, Partition: c.ID.Index, Offset: progress.Committed}
+		sought.Before = append(sought.Before, at)
+		if offset, moves := targets[c]; moves {
+			at.Offset, progress = offset, machine.Progress{Committed: offset}
 		}
+		sought.After = append(sought.After, at)
+		g.putProgress(&commit, c.ID, progress)
 	}
 	if s.DryRun {
 		return sought, nil
 	}
-	if err := g.commit(commit); err != nil {
+	next := g.record
+	next.salt = rand.Text()
+	if err := g.save(next, commit); err != nil {
 		return Sought{}, err
 	}
 	g.reset()
@@ -67,7 +68,7 @@ func (g *group) seekTargets(s Seek) (map[*machine.Cursor]int64, error) {
 	if len(targets) > 0 {
 		return targets, nil
 	}
-	for _, c := range g.machine.Cursors() {
+	for c := range g.partitions {
 		var err error
 		if targets[c], err = g.offsetAt(c.ID, c.Bounds(), s.To); err != nil {
 			return nil, err

@@ -1,11 +1,13 @@
 package groups
 
 import (
+	"cmp"
 	"slices"
 	"time"
 
 	"github.com/eventweir/weir/broker"
 	"github.com/eventweir/weir/groups/internal/machine"
+	"github.com/eventweir/weir/internal/filter"
 )
 
 // Settings is what a user can configure on a group.
@@ -74,12 +76,43 @@ func defaultSettings() Settings {
 }
 
 func (s *Settings) machineConfig() machine.Config {
-	return machine.Config{Order: orders[s.Order], BackoffMin: s.Backoff.Min, BackoffMax: s.Backoff.Max, LookAhead: MaxEvents}
+	return machine.Config{
+		Order: orders[s.Order], BackoffMin: s.Backoff.Min, BackoffMax: s.Backoff.Max,
+		MaxAttempts: s.maxAttempts(), LookAhead: MaxEvents,
+	}
 }
 
-func (s Settings) clone() Settings {
-	s.Topics = slices.Clone(s.Topics)
+func (s *Settings) maxAttempts() int {
+	if s.Push.URL != "" {
+		return cmp.Or(s.MaxAttempts, DefaultPushAttempts)
+	}
+	return s.MaxAttempts
+}
+
+// resolved returns a copy with the defaults that depend on the rest filled in.
+func (s Settings) resolved(group string) Settings {
+	s.Topics, s.MaxAttempts, s.DeadLetter = slices.Clone(s.Topics), s.maxAttempts(), s.deadLetter(group)
 	return s
+}
+
+func (s *Settings) deadLetter(group string) string {
+	const suffix, maxNameBytes = ".dead", 249
+	return cmp.Or(s.DeadLetter, group[:min(len(group), maxNameBytes-len(suffix))]+suffix)
+}
+
+// rereads reports whether going from s to next changes what the machine has
+// made of the events it has read.
+func (s *Settings) rereads(next *Settings) bool {
+	return !slices.Equal(s.Topics, next.Topics) || s.Order != next.Order || s.Filter != next.Filter || s.SkipDuplicates != next.SkipDuplicates
+}
+
+func (s *Settings) compileFilter() (f *filter.Filter, err error) {
+	if s.Filter != "" {
+		if f, err = filter.Compile(s.Filter); err != nil {
+			return nil, broker.Errorf(broker.CodeInvalidConfig, "filter: %w", err)
+		}
+	}
+	return f, nil
 }
 
 // topicSet returns names sorted and without repeats.
@@ -106,6 +139,14 @@ func (s *Settings) validate() error {
 		return invalid("lease is %s; it must be more than 0s and at most %s", s.Lease, MaxLease)
 	case s.Backoff.Min < 0 || s.Backoff.Max < s.Backoff.Min || s.Backoff.Max > maxDelay:
 		return invalid("backoff is from %s to %s; min must not exceed max, nor max 7d", s.Backoff.Min, s.Backoff.Max)
+	case s.MaxAttempts < 0:
+		return invalid("max_attempts is %d; give a positive number, or null for no limit", s.MaxAttempts)
+	case s.SkipDuplicates < 0:
+		return invalid("skip_duplicates is %s; give a positive duration, or null to turn it off", s.SkipDuplicates)
+	case slices.Contains(s.Topics, s.DeadLetter):
+		return invalid("dead_letter is %q, which the group reads, so a dead letter would come straight back; name another topic", s.DeadLetter)
+	case s.DeadLetter != "":
+		return broker.CheckName("dead-letter topic", s.DeadLetter)
 	}
 	return nil
 }

@@ -33,18 +33,23 @@ func (c *Coordinator) Commit(ctx context.Context, name string, a Ack, with broke
 	return placements, err
 }
 
-func (g *group) acknowledge(h *holding, _ Ack, with broker.Commit, done func([]broker.Placement, error)) {
+func (g *group) acknowledge(h *holding, a Ack, with broker.Commit, done func([]broker.Placement, error)) {
+	verdict, err := a.verdict(h)
+	if err != nil {
+		done(nil, err)
+		return
+	}
 	g.enqueue(&pending{
-		holding: h, settlement: g.machine.Settle(h.lease, machine.Verdict{All: machine.Done}, time.Now()),
-		ending: acknowledged, with: with, done: done,
+		holding: h, settlement: g.machine.Settle(h.lease, verdict, time.Now()),
+		ending: acknowledged, with: with, alone: with.Txn != 0, done: done,
 	})
 }
 
 // Nack fails a batch, which counts as an attempt. It is delivered again after
 // the delay or, if that is nil, the group's backoff.
 func (c *Coordinator) Nack(ctx context.Context, name, receipt string, delay *time.Duration) error {
-	if delay != nil && (*delay < 0 || *delay > maxDelay) {
-		return broker.Errorf(broker.CodeInvalidRequest, "delay is %s; it must be from 0s to 7d", *delay)
+	if err := checkDelay(delay); err != nil {
+		return err
 	}
 	return c.onLease(ctx, name, receipt, refused, func(g *group, h *holding, done func(error)) {
 		verdict := machine.Verdict{All: machine.Fail, Delay: delay, Reason: "the consumer refused the batch"}
@@ -131,11 +136,22 @@ func (g *group) explainEnded(r receipt, repeat ending) error {
 }
 
 // revoke ends a lease that its consumer did not settle. That takes effect at
-// once, and the count of failures is stored behind it.
+// once, with the count of failures stored behind it, unless it makes dead letters.
 func (g *group) revoke(h *holding, verdict machine.Verdict) {
 	verdict.Silent, verdict.Delay = true, new(time.Duration)
-	g.machine.Apply(g.machine.Settle(h.lease, verdict, time.Now()), false)
-	g.receipts.remove(h)
+	settlement := g.machine.Settle(h.lease, verdict, time.Now())
+	if len(settlement.Dead) == 0 {
+		g.machine.Apply(settlement, false)
+		g.receipts.remove(h)
+		return
+	}
+	g.revoking++
+	g.enqueue(&pending{holding: h, settlement: settlement, done: func(_ []broker.Placement, err error) {
+		if g.revoking--; err != nil {
+			g.logger.Warn("could not store a dead letter; it will be tried again", "error", err)
+			h.lease.Expires = time.Now().Add(retryPause)
+		}
+	}})
 }
 
 func checkLease(lease time.Duration) error {

@@ -22,39 +22,68 @@ func (g *group) progressKeys() string { return progressPrefix + g.name + "/" }
 
 func progressSuffix(p broker.Partition) string { return fmt.Sprintf("%s/%d", p.Topic, p.Index) }
 
-// storedSettings is Settings as the disk holds it.
-type storedSettings struct {
-	Topics      []string      `json:"topics"`
-	StartLatest bool          `json:"start_latest,omitempty"`
-	StartTime   time.Time     `json:"start_time,omitzero"`
-	Order       Order         `json:"order"`
-	Lease       time.Duration `json:"lease_ns"`
-	Paused      bool          `json:"paused,omitempty"`
-	BackoffMin  time.Duration `json:"backoff_min_ns"`
-	BackoffMax  time.Duration `json:"backoff_max_ns"`
+func nameIn(settingsKey string) string { return settingsKey[len(settingsPrefix) : len(settingsKey)-1] }
+
+// record is all that is stored of a group, apart from its progress.
+type record struct {
+	settings Settings
+	salt     string // of its processed ids
+	redrives []redrive
 }
 
-func (g *group) settingsState(s Settings) (broker.State, error) {
-	value, err := json.Marshal(storedSettings{
+// storedRecord is a record as the disk holds it.
+type storedRecord struct {
+	Topics          []string      `json:"topics"`
+	StartLatest     bool          `json:"start_latest,omitempty"`
+	StartTime       time.Time     `json:"start_time,omitzero"`
+	Order           Order         `json:"order"`
+	Lease           time.Duration `json:"lease_ns"`
+	Paused          bool          `json:"paused,omitempty"`
+	BackoffMin      time.Duration `json:"backoff_min_ns"`
+	BackoffMax      time.Duration `json:"backoff_max_ns"`
+	MaxAttempts     int           `json:"max_attempts,omitempty"`
+	DeadLetter      string        `json:"dead_letter,omitempty"`
+	Filter          string        `json:"filter,omitempty"`
+	SkipDuplicates  time.Duration `json:"skip_duplicates_ns,omitempty"`
+	PushURL         string        `json:"push_url,omitempty"`
+	PushSecret      string        `json:"push_secret,omitempty"`
+	PushConcurrency int           `json:"push_concurrency,omitempty"`
+	Salt            string        `json:"salt"`
+	Redrives        []redrive     `json:"redrives,omitempty"`
+}
+
+// save stores a record, with the rest of a commit, and makes it the group's.
+func (g *group) save(r record, commit broker.Commit) error {
+	s := &r.settings
+	value, err := json.Marshal(storedRecord{
 		Topics: s.Topics, StartLatest: s.Start.Latest, StartTime: s.Start.Time, Order: s.Order,
 		Lease: s.Lease, Paused: s.Paused, BackoffMin: s.Backoff.Min, BackoffMax: s.Backoff.Max,
+		MaxAttempts: s.MaxAttempts, DeadLetter: s.DeadLetter, Filter: s.Filter, SkipDuplicates: s.SkipDuplicates,
+		PushURL: s.Push.URL, PushSecret: s.Push.Secret, PushConcurrency: s.Push.Concurrency,
+		Salt: r.salt, Redrives: r.redrives,
 	})
-	return broker.State{Key: g.settingsKey(), Value: value}, err
+	if err != nil {
+		return broker.Errorf(broker.CodeInvalidConfig, "the settings of group %q cannot be stored: %w", g.name, err)
+	}
+	commit.State = append(commit.State, broker.State{Key: g.settingsKey(), Value: value})
+	if err := g.commit(commit); err != nil {
+		return err
+	}
+	g.exists, g.record = true, r
+	return nil
 }
 
-func (g *group) readSettings() (settings Settings, exists bool, err error) {
-	found, err := g.engine.State(g.ctx, g.settingsKey())
-	if err != nil || len(found) == 0 {
-		return Settings{}, false, err
+func decodeRecord(state broker.State) (record, error) {
+	var s storedRecord
+	if err := json.Unmarshal(state.Value, &s); err != nil {
+		return record{}, fmt.Errorf("read the settings of group %q: %w", nameIn(state.Key), err)
 	}
-	var s storedSettings
-	if err := json.Unmarshal(found[0].Value, &s); err != nil {
-		return Settings{}, false, fmt.Errorf("read the settings of group %q: %w", g.name, err)
-	}
-	return Settings{
+	return record{salt: s.Salt, redrives: s.Redrives, settings: Settings{
 		Topics: s.Topics, Start: Point{Latest: s.StartLatest, Time: s.StartTime}, Order: s.Order,
 		Lease: s.Lease, Paused: s.Paused, Backoff: Backoff{Min: s.BackoffMin, Max: s.BackoffMax},
-	}, true, nil
+		MaxAttempts: s.MaxAttempts, DeadLetter: s.DeadLetter, Filter: s.Filter, SkipDuplicates: s.SkipDuplicates,
+		Push: Push{URL: s.PushURL, Secret: s.PushSecret, Concurrency: s.PushConcurrency},
+	}}, nil
 }
 
 // storedProgress is a group's progress in every partition that has any.

@@ -12,14 +12,24 @@ import (
 // now has that name, if any does.
 type subscription struct {
 	name    string
+	redrive bool
 	id      broker.TopicID
 	cursors []*machine.Cursor
 	unwatch func()
 }
 
+// subscribe watches the topics that the group does not watch yet.
 func (g *group) subscribe() {
+	add := func(name string, redrive bool) {
+		if !slices.ContainsFunc(g.subscriptions, func(s *subscription) bool { return s.name == name }) {
+			g.subscriptions = append(g.subscriptions, &subscription{name: name, redrive: redrive, unwatch: g.engine.Watch(name, g.wake)})
+		}
+	}
 	for _, name := range g.settings.Topics {
-		g.subscriptions = append(g.subscriptions, &subscription{name: name, unwatch: g.engine.Watch(name, g.wake)})
+		add(name, false)
+	}
+	for _, r := range g.redrives {
+		add(r.Topic, true)
 	}
 	g.stale = true
 }
@@ -59,13 +69,31 @@ func (g *group) refresh() error {
 				if err != nil {
 					return fmt.Errorf("group %q, topic %q, partition %d: %w", g.name, s.name, i, err)
 				}
-				s.cursors = append(s.cursors, g.machine.Add(id, s.name, progress))
+				s.cursors = append(s.cursors, g.machine.Add(machine.Source{ID: id, Topic: s.name, Redrive: s.redrive}, progress))
 			}
-			g.machine.SetBounds(s.cursors[i], b)
+			g.setBounds(s.cursors[i], b)
 		}
 	}
 	g.stale = false
 	return nil
+}
+
+func (g *group) setBounds(c *machine.Cursor, b broker.Bounds) {
+	if c.Redrive {
+		b = g.redriveBounds(c, b)
+	}
+	g.machine.SetBounds(c, b)
+}
+
+// partitions iterates over the cursors of the group's own topics, in order.
+func (g *group) partitions(yield func(*machine.Cursor) bool) {
+	for _, s := range g.subscriptions[:len(g.settings.Topics)] {
+		for _, c := range s.cursors {
+			if !yield(c) {
+				return
+			}
+		}
+	}
 }
 
 // lookUp returns a topic and its bounds, or zero values if there is none.
@@ -83,7 +111,7 @@ func (g *group) lookUp(name string) (broker.Topic, []broker.Bounds, error) {
 
 // cursorAt returns the cursor of a partition, or nil.
 func (g *group) cursorAt(topic string, partition int32) *machine.Cursor {
-	i := slices.IndexFunc(g.subscriptions, func(s *subscription) bool { return s.name == topic })
+	i := slices.Index(g.settings.Topics, topic)
 	if i < 0 || partition < 0 || int(partition) >= len(g.subscriptions[i].cursors) {
 		return nil
 	}

@@ -57,7 +57,8 @@ type Delivery struct {
 	Receipt      string
 	LeaseExpires time.Time
 	Reason       Reason
-	Gaps         []Gap
+	// Gaps are repeated until a batch that came with them has been settled.
+	Gaps []Gap
 }
 
 // Event is a delivered record.
@@ -112,8 +113,9 @@ type Ack struct {
 	// Only, unless nil, names the events to acknowledge. Those that no list names
 	// are then released at no cost in attempts.
 	Only []Position
-	// Reason is why events are retried or rejected.
-	Reason string
+	// Reason is why events are retried or rejected, unless Reasons gives their own.
+	Reason  string
+	Reasons map[Position]string
 	// Delay, if set, replaces the group's backoff for the retried events.
 	Delay *time.Duration
 }
@@ -137,8 +139,10 @@ type Description struct {
 	Members  []Member
 	Leases   []Lease
 	Lag      int64
-	Offsets  []Offset
-	Blocked  []Block
+	// Redriving is at most how many dead letters were handed back and are unfinished.
+	Redriving int64
+	Offsets   []Offset
+	Blocked   []Block
 	// Gaps holds the latest gap of each partition that has had one.
 	Gaps []Gap
 }
@@ -177,8 +181,8 @@ type Offset struct {
 // Block says what holds a partition up.
 type Block struct {
 	Position
-	// Cause is "event" (a failing event), "transaction" (an open one) or
-	// "look_ahead" (too many unacknowledged events).
+	// Cause is "event" (a failing one), "transaction" (an open one), "member" (a
+	// silent one), "unreadable" or "look_ahead" (too many unfinished events).
 	Cause  string
 	Since  time.Time
 	Detail string

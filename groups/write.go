@@ -83,6 +83,10 @@ func (g *group) startWrites() {
 
 	if g.fault == nil && time.Now().After(wr.pauseUntil) {
 		for _, c := range g.machine.Cursors() {
+			if lost, isNew := c.TakeNewGap(); isNew {
+				g.logger.Warn("retention removed events that the group had not acknowledged",
+					"topic", c.Topic, "partition", c.ID.Index, "from", lost.From, "to", lost.To)
+			}
 			if c.NeedsStoring() && !slices.Contains(reserved, c) {
 				wr.claim(shared, c)
 			}
@@ -118,6 +122,10 @@ func (g *group) startWrite(w *write) {
 		commit.Appends = append(commit.Appends, p.with.Appends...)
 		commit.Offsets = append(commit.Offsets, p.with.Offsets...)
 		commit.State = append(commit.State, p.with.State...)
+		commit.Txn, commit.End = p.with.Txn, p.with.End // one in a transaction is alone
+	}
+	for _, s := range settlements {
+		commit.Appends = append(commit.Appends, g.processedAppends(s)...)
 	}
 	for _, c := range w.cursors {
 		if !c.Removed() {
@@ -126,8 +134,14 @@ func (g *group) startWrite(w *write) {
 		}
 	}
 	g.writer.inFlight++
+	u := undertaker{engine: g.engine, group: g.name, topic: g.settings.deadLetter(g.name)}
 	go func() { // awaitWrites owns it
-		w.placements, w.err = g.engine.Commit(context.WithoutCancel(g.ctx), commit)
+		ctx := context.WithoutCancel(g.ctx)
+		var dead []broker.Append
+		if dead, w.err = u.appends(ctx, settlements); w.err == nil {
+			commit.Appends = append(commit.Appends, dead...)
+			w.placements, w.err = g.engine.Commit(ctx, commit)
+		}
 		g.results <- w
 	}()
 }

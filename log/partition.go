@@ -14,6 +14,7 @@ type State struct {
 	Segments      []SegmentState `json:"segments,omitempty"`
 	Open          []Span         `json:"open,omitempty"`
 	Aborted       []Span         `json:"aborted,omitempty"`
+	Cleaning      Cleaning       `json:"cleaning,omitzero"`
 }
 
 // Bounds describes what readers can see: offsets [Start, End), in Bytes.
@@ -37,6 +38,7 @@ type Partition struct {
 	bounds        Bounds
 	lastArrivalMs int64
 	txns          transactions
+	cleaning      Cleaning
 }
 
 // Open returns a partition of the topic with the given directory name. The zero
@@ -47,6 +49,7 @@ func (s *Store) Open(topic string, number int32, state State, policy Policy) *Pa
 		bounds:        Bounds{Start: state.Start, End: state.End},
 		lastArrivalMs: state.LastArrivalMs,
 		txns:          restoreTransactions(state.Open, state.Aborted),
+		cleaning:      state.Cleaning,
 	}
 	p.bounds.Stable = p.txns.stable(state.End)
 	for _, saved := range state.Segments {
@@ -74,7 +77,7 @@ type Snapshot struct {
 
 // Snapshot captures what has been published. Only the writer may call it.
 func (p *Partition) Snapshot() Snapshot {
-	state := State{Start: p.bounds.Start, End: p.bounds.End, LastArrivalMs: p.lastArrivalMs}
+	state := State{Start: p.bounds.Start, End: p.bounds.End, LastArrivalMs: p.lastArrivalMs, Cleaning: p.cleaning}
 	state.Open, state.Aborted = p.txns.spans()
 	for _, s := range p.segments {
 		state.Segments = append(state.Segments, s.state)

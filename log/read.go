@@ -89,6 +89,14 @@ func (p *Partition) Fate(txn, offset int64) (fate Fate, known bool) {
 	return p.txns.fate(txn, offset), offset >= p.bounds.Start
 }
 
+// fateIn is Fate for a record that was read from a segment. Compaction forgets
+// the aborts in a segment that it has replaced.
+func (p *Partition) fateIn(s *segment, txn, offset int64) (fate Fate, known bool) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return p.txns.fate(txn, offset), offset >= p.bounds.Start && !s.retired
+}
+
 // reader is one Read in progress. Its Offset advances as it goes.
 type reader struct {
 	Query
@@ -142,7 +150,7 @@ func (r *reader) readFrame(c *cursor, header batch.Frame) error {
 	kind := header.Kind()
 	skip := header.IsMarker() || r.OnlyIndexed && !kind.Indexed
 	if !skip && r.OnlyCommitted && kind.Txn != 0 {
-		fate, known := r.partition.Fate(kind.Txn, max(header.BaseOffset(), r.Offset))
+		fate, known := r.partition.fateIn(c.segment, kind.Txn, max(header.BaseOffset(), r.Offset))
 		if !known {
 			return errGone
 		}

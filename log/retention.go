@@ -44,6 +44,7 @@ func (p *Partition) drop() {
 // retire turns segments [i, j) into garbage. The caller holds p.mu.
 func (p *Partition) retire(i, j int) {
 	for _, s := range p.segments[i:j] {
+		s.retired = true
 		p.bounds.Bytes -= s.state.Bytes
 		p.store.garbage.segments = append(p.store.garbage.segments, s)
 	}

@@ -37,7 +37,9 @@ type segment struct {
 	data  *file
 	index index
 
-	state SegmentState // what readers may see; guarded by the partition's mutex
+	// Guarded by the partition's mutex.
+	state   SegmentState // what readers may see
+	retired bool
 
 	// The checkpointer's.
 	syncedBytes int64

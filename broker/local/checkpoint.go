@@ -163,7 +163,7 @@ func (e *Engine) maintain() {
 	saved, closedIdle := time.Now(), time.Now()
 	for kick := e.checkpointer.kick; e.Health() == nil; {
 		select {
-		case <-e.stop:
+		case <-e.closing.Done():
 			return
 		case <-kick:
 		case now := <-tick.C:

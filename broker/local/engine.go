@@ -6,12 +6,13 @@
 // Encoding happens before that, on the callers' goroutines.
 //
 // A second goroutine takes checkpoints, which let the journal be recycled, and
-// applies retention. Recovery opens the last checkpoint and replays the journal
+// applies retention; others compact topics and time transactions out. Recovery opens the last checkpoint and replays the journal
 // through the same functions that apply a live entry.
 package local
 
 import (
 	"cmp"
+	"context"
 	"errors"
 	"fmt"
 	"io"
@@ -53,19 +54,21 @@ type tuning struct {
 	maintainEvery                    time.Duration
 	maxQueuedBytes, maxRoundBytes    int
 	maxOpenFiles, syncWorkers        int
+	maxCompactionKeys                int
 }
 
 func defaultTuning() tuning {
 	return tuning{
-		journalFileBytes: 16 << 20,
-		checkpointBytes:  64 << 20,
-		maxBacklogBytes:  256 << 20,
-		checkpointEvery:  30 * time.Second,
-		maintainEvery:    time.Second,
-		maxQueuedBytes:   128 << 20,
-		maxRoundBytes:    8 << 20,
-		maxOpenFiles:     min(disk.MaxOpenFiles()*5/8, 24_000), // the rest are for sockets
-		syncWorkers:      4,
+		journalFileBytes:  16 << 20,
+		checkpointBytes:   64 << 20,
+		maxBacklogBytes:   256 << 20,
+		checkpointEvery:   30 * time.Second,
+		maintainEvery:     time.Second,
+		maxQueuedBytes:    128 << 20,
+		maxRoundBytes:     8 << 20,
+		maxOpenFiles:      min(disk.MaxOpenFiles()*5/8, 24_000), // the rest are for sockets
+		syncWorkers:       4,
+		maxCompactionKeys: 800_000, // about 30 MB
 	}
 }
 
@@ -89,7 +92,8 @@ type Engine struct {
 	failure      atomic.Pointer[error]
 
 	txnBegan   chan struct{}
-	stop       chan struct{}
+	closing    context.Context
+	beginClose context.CancelFunc
 	background sync.WaitGroup
 	close      func() error
 }
@@ -107,7 +111,8 @@ func open(opts Options, tuning tuning) (*Engine, error) {
 	if opts.FS == nil {
 		opts.FS = disk.OS{}
 	}
-	e := &Engine{opts: opts, tuning: tuning, stop: make(chan struct{}), txnBegan: make(chan struct{}, 1)}
+	e := &Engine{opts: opts, tuning: tuning, txnBegan: make(chan struct{}, 1)}
+	e.closing, e.beginClose = context.WithCancel(context.Background())
 	e.queue.init()
 	e.committer.init()
 	e.checkpointer.init()
@@ -117,6 +122,7 @@ func open(opts Options, tuning tuning) (*Engine, error) {
 	}
 	go e.runCommitter()
 	e.background.Go(e.maintain)
+	e.background.Go(e.runCompactor)
 	e.background.Go(e.expireTransactions)
 	return e, nil
 }
@@ -144,10 +150,12 @@ func (e *Engine) fail(cause error) {
 func (e *Engine) Close() error { return e.close() }
 
 func (e *Engine) shutDown() error {
-	close(e.stop)
+	e.beginClose()
 	e.background.Wait()
 	e.queue.close()
 	<-e.committer.stopped
+	e.checkpointer.mu.Lock() // a deletion's checkpoint may be under way, and must not land after this one
+	defer e.checkpointer.mu.Unlock()
 	err := e.Health()
 	if err == nil {
 		err = e.save(e.snapshot(), true)

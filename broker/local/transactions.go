@@ -230,7 +230,7 @@ func (e *Engine) expireTransactions() {
 	defer timer.Stop()
 	for {
 		select {
-		case <-e.stop:
+		case <-e.closing.Done():
 			return
 		case <-e.txnBegan:
 		case <-timer.C:

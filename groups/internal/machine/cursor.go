@@ -2,15 +2,32 @@ package machine
 
 import (
 	"slices"
+	"time"
 
 	"github.com/eventweir/weir/broker"
 )
 
+// Source is a partition that a group reads.
+type Source struct {
+	ID    broker.Partition
+	Topic string
+	// Redrive marks one of dead letters. It is assigned to no member.
+	Redrive bool
+}
+
+// Trouble is a failure to read. The other partitions go on meanwhile.
+type Trouble struct {
+	Err            error
+	Offset         int64
+	Since, RetryAt time.Time
+}
+
 // Cursor is a group's place in one partition. Every offset below scanned is
 // finished unless it has a slot.
 type Cursor struct {
-	ID    broker.Partition
-	Topic string
+	Source
+	// Trouble is why the partition could not be read, the last time it was tried.
+	Trouble *Trouble
 
 	bounds  broker.Bounds
 	scanned int64
@@ -22,8 +39,9 @@ type Cursor struct {
 	// tentative says that some of its slots may be.
 	tentative bool
 
-	gap        Range
-	unreported bool // no poll has been told of the gap
+	gap     Range
+	gapOpen bool
+	gapNew  bool // see TakeNewGap
 	// dirty says that progress was made which no settlement will store, and
 	// urgent that it should not wait for the next one.
 	dirty, urgent bool
@@ -59,8 +77,8 @@ type Arrival struct {
 }
 
 // Add starts reading a partition.
-func (g *Group) Add(id broker.Partition, topic string, p Progress) *Cursor {
-	c := &Cursor{ID: id, Topic: topic, gap: p.Gap, saved: slices.Clone(p.Runs)}
+func (g *Group) Add(source Source, p Progress) *Cursor {
+	c := &Cursor{Source: source, gap: p.Gap, gapOpen: p.GapOpen, saved: slices.Clone(p.Runs)}
 	c.scanTo(p.Committed)
 	g.cursors, g.unbalanced = append(g.cursors, c), true
 	return c
@@ -101,18 +119,23 @@ func (g *Group) noteGap(c *Cursor) {
 	}
 	g.drop(c, func(s *slot) bool { return s.offset < start && s.lease == nil })
 	c.scanTo(start)
-	if c.gap.To >= from && c.gap.To > 0 { // the last gap has only grown
+	if c.gapOpen || c.gap.To >= from && c.gap.To > 0 { // one range must cover all that is untold
 		from = min(from, c.gap.From)
 	}
-	c.gap, c.unreported = Range{from, start}, true
+	c.gap, c.gapOpen, c.gapNew = Range{from, start}, true, true
 	c.dirty, c.urgent = true, true
 }
 
 // Admit takes the events that a read returned, less those that the group does
 // not want, and the offset at which the read stopped.
-func (g *Group) Admit(c *Cursor, arrivals []Arrival, next int64) {
+func (g *Group) Admit(read Read, arrivals []Arrival, next int64) {
+	c := read.Cursor
 	had, from := len(c.slots), c.scanned
+	g.turn, c.Trouble = read.place+1, nil
 	for _, a := range arrivals {
+		if a.Offset >= c.bounds.End {
+			break
+		}
 		if c.scanTo(a.Offset); a.Offset < c.scanned {
 			continue // finished before a restart
 		}
@@ -130,8 +153,18 @@ func (g *Group) Admit(c *Cursor, arrivals []Arrival, next int64) {
 		g.slots++
 		g.enqueue(s, a.Key)
 	}
-	c.scanTo(next)
+	c.scanTo(min(next, c.bounds.End))
 	c.dirty = c.dirty || c.scanned-from > int64(len(c.slots)-had)
+}
+
+// Defer records that a read failed, and puts the next try off.
+func (read Read) Defer(err error, now time.Time) {
+	const pause = time.Second
+	c := read.Cursor
+	if c.Trouble == nil {
+		c.Trouble = &Trouble{Since: now}
+	}
+	c.Trouble.Err, c.Trouble.Offset, c.Trouble.RetryAt = err, read.From, now.Add(pause)
 }
 
 // scanTo advances scanned to an offset, and on over what is already finished.
@@ -217,7 +250,7 @@ func (c *Cursor) Progress(with ...*Settlement) Progress {
 	for _, s := range with {
 		s.Lease.counted = false
 	}
-	return Progress{Committed: committed, Runs: runs, Gap: c.gap}
+	return Progress{Committed: committed, Runs: runs, Gap: c.gap, GapOpen: c.gapOpen}
 }
 
 // NeedsStoring reports progress that would otherwise stay in memory.
@@ -233,11 +266,14 @@ func (c *Cursor) Bounds() broker.Bounds { return c.bounds }
 // Removed reports whether the group has stopped reading the partition.
 func (c *Cursor) Removed() bool { return c.removed }
 
-// TakeGap returns the latest gap, if no poll has been told of it.
-func (c *Cursor) TakeGap() (Range, bool) {
-	unreported := c.unreported
-	c.unreported = false
-	return c.gap, unreported
+// OpenGap returns the gap that every poll is to be told of, if there is one.
+func (c *Cursor) OpenGap() (Range, bool) { return c.gap, c.gapOpen }
+
+// TakeNewGap returns the gap once after each time that it grows.
+func (c *Cursor) TakeNewGap() (Range, bool) {
+	isNew := c.gapNew
+	c.gapNew = false
+	return c.gap, isNew
 }
 
 // unread is how many offsets are there to be read.

@@ -44,6 +44,7 @@ type Group struct {
 	// Config may be changed between calls, except for its Order.
 	Config Config
 	random *rand.Rand
+	now    time.Time // as of Advance
 
 	cursors []*Cursor
 	turn    int // the cursor that is read first next time
@@ -69,6 +70,7 @@ func New(config Config, random *rand.Rand) *Group {
 // Advance lets time pass: backoffs end and silent members leave. Leases do not
 // expire by themselves; see Expired.
 func (g *Group) Advance(now time.Time) {
+	g.now = now
 	g.releaseDue(now)
 	g.dropSilent(now)
 	if g.unbalanced {
@@ -96,6 +98,11 @@ func (g *Group) NextDeadline() time.Time {
 	for _, m := range g.members {
 		if m.idle() {
 			consider(m.lastSeen.Add(m.patience))
+		}
+	}
+	for _, c := range g.cursors {
+		if g.deferred(c) {
+			consider(c.Trouble.RetryAt)
 		}
 	}
 	return next

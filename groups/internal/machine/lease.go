@@ -16,6 +16,7 @@ type Lease struct {
 	member  *member
 	slots   []*slot // each lane's together, in order
 	lanes   []*lane
+	told    map[*Cursor]Range // the gaps that were open
 	element *list.Element
 	pinned  bool
 	counted bool // scratch for Cursor.Progress
@@ -35,6 +36,14 @@ func (g *Group) Grant(consumer string, s *Selection, length time.Duration, now t
 		lane.lease = l
 		g.dequeue(lane)
 	}
+	for _, c := range g.cursors {
+		if c.gapOpen {
+			if l.told == nil {
+				l.told = map[*Cursor]Range{}
+			}
+			l.told[c] = c.gap
+		}
+	}
 	l.member.leases++
 	l.element = g.leases.PushBack(l)
 	return l
@@ -48,11 +57,11 @@ func (l *Lease) Extend(expires, now time.Time) {
 // Pinned reports whether the lease is being settled.
 func (l *Lease) Pinned() bool { return l.pinned }
 
-// Items iterates over the lease's events, less those of partitions since removed.
-func (l *Lease) Items() iter.Seq[Item] {
+// Delivered iterates over the lease's events.
+func (l *Lease) Delivered() iter.Seq[Item] {
 	return func(yield func(Item) bool) {
 		for _, s := range l.slots {
-			if s.lane != nil && !yield(s.item()) {
+			if !yield(s.item()) {
 				return
 			}
 		}

@@ -6,8 +6,9 @@ import (
 	"time"
 )
 
-// anonymousPatience is how long anonymous workers keep their share between polls.
-const anonymousPatience = time.Second
+// How long a member that holds no lease, and anonymous workers, keep their share
+// between polls, if their leases are no shorter.
+const memberPatience, anonymousPatience = 15 * time.Second, time.Second
 
 // member is a named consumer or, under the empty name, all the anonymous ones.
 type member struct {
@@ -43,11 +44,10 @@ func (g *Group) Admits(consumer string, maxMembers int) bool {
 	return consumer == "" || known || named < maxMembers
 }
 
-// Arrive records that a consumer's poll has begun. A member keeps its partitions
-// until it has been silent for as long as its lease.
+// Arrive records that a consumer's poll has begun.
 func (g *Group) Arrive(consumer string, lease time.Duration, now time.Time) {
 	m := g.member(consumer)
-	if m.patience = lease; consumer == "" {
+	if m.patience = min(lease, memberPatience); consumer == "" {
 		m.patience = min(lease, anonymousPatience)
 	}
 	m.lastSeen = now
@@ -76,11 +76,12 @@ func (g *Group) rebalance() {
 	if g.Config.Order != ByPartition {
 		return
 	}
+	cursors := slices.DeleteFunc(slices.Clone(g.cursors), func(c *Cursor) bool { return c.Redrive })
 	quota := make(map[*member]int, len(g.members))
 	for _, m := range g.members {
 		m.owned = 0
 	}
-	for _, c := range g.cursors {
+	for _, c := range cursors {
 		if c.owner != nil {
 			c.owner.owned++
 		}
@@ -90,7 +91,7 @@ func (g *Group) rebalance() {
 	byClaim := slices.Clone(g.members)
 	slices.SortStableFunc(byClaim, func(a, b *member) int { return cmp.Compare(b.claim(), a.claim()) })
 	for i, m := range byClaim {
-		if quota[m] = len(g.cursors) / len(byClaim); i < len(g.cursors)%len(byClaim) {
+		if quota[m] = len(cursors) / len(byClaim); i < len(cursors)%len(byClaim) {
 			quota[m]++
 		}
 	}
@@ -98,7 +99,7 @@ func (g *Group) rebalance() {
 	// Members keep their leased partitions first, so that what moves is free now.
 	var moving []*Cursor
 	for _, leased := range []bool{true, false} {
-		for _, c := range g.cursors {
+		for _, c := range cursors {
 			if (c.leased > 0) != leased {
 				continue
 			}

@@ -12,8 +12,10 @@ type Progress struct {
 	Committed int64
 	// Runs describes later offsets, in order. Those it omits are yet to be tried.
 	Runs []Run
-	// Gap is the last range that retention took from the group.
-	Gap Range
+	// Gap is the last range that retention took from the group. It is open until
+	// a consumer that was told of it has been heard from.
+	Gap     Range
+	GapOpen bool
 }
 
 // Range is the offsets [From, To).
@@ -52,7 +54,7 @@ func appendRun(runs []Run, r Run) []Run {
 	return append(runs, r)
 }
 
-const progressVersion = 1
+const progressVersion, flagGapOpen = 1, 1
 
 // Encode returns all but Committed, which is stored as an ordinary group offset.
 // It returns nil if there is nothing else to say.
@@ -60,7 +62,11 @@ func (p Progress) Encode() []byte {
 	if len(p.Runs) == 0 && p.Gap == (Range{}) {
 		return nil
 	}
-	data := appendNumbers([]byte{progressVersion}, p.Gap.From, p.Gap.To)
+	var flags int64
+	if p.GapOpen {
+		flags = flagGapOpen
+	}
+	data := appendNumbers([]byte{progressVersion}, flags, p.Gap.From, p.Gap.To)
 	var at int64
 	for _, r := range p.Runs {
 		if h := r.History; h == nil {
@@ -100,6 +106,7 @@ func DecodeProgress(committed int64, data []byte) (Progress, error) {
 		data = data[size:]
 		return int64(n)
 	}
+	p.GapOpen = next()&flagGapOpen != 0
 	p.Gap = Range{next(), next()}
 	for at := int64(0); len(data) > 0; {
 		var r Run

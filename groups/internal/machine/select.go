@@ -31,14 +31,12 @@ type Selection struct {
 
 // Item is an event in a selection or a lease.
 type Item struct {
-	Cursor  *Cursor
-	Offset  int64
+	Place
 	Attempt int
-	ID      string
 }
 
 func (s *slot) item() Item {
-	item := Item{Cursor: s.cursor, Offset: s.offset, Attempt: 1, ID: s.id}
+	item := Item{Place: Place{s.cursor, s.offset}, Attempt: 1}
 	if s.history != nil {
 		item.Attempt += s.history.Failures
 	}
@@ -58,7 +56,7 @@ func (s *Selection) Intact() bool {
 
 // Select picks a poll's fair share of the lanes that are ready, longest waiting
 // first, and from each the events that fit.
-func (g *Group) Select(w Want, now time.Time) *Selection {
+func (g *Group) Select(w Want) *Selection {
 	m := g.member(w.Consumer)
 	if w.Isolation == broker.ReadCommitted {
 		g.rewindTentative()
@@ -71,7 +69,7 @@ func (g *Group) Select(w Want, now time.Time) *Selection {
 			continue
 		}
 		had := len(s.slots)
-		limit = s.takeFrom(l, w, limit, now)
+		limit = s.takeFrom(l, w, limit, g.now)
 		if len(s.slots) > had {
 			s.lanes = append(s.lanes, l)
 		}
@@ -110,8 +108,10 @@ func (g *Group) rewindTentative() {
 }
 
 func (g *Group) mayRead(m *member, c *Cursor) bool {
-	return g.Config.Order != ByPartition || c.owner == m
+	return g.Config.Order != ByPartition || c.owner == m || c.Redrive
 }
+
+func (g *Group) deferred(c *Cursor) bool { return c.Trouble != nil && c.Trouble.RetryAt.After(g.now) }
 
 // share is how many lanes a poll may take: those with work in them, divided
 // among the consumers that are working or waiting.
@@ -124,7 +124,7 @@ func (g *Group) share(w Want, m *member) int {
 		}
 		lanes, workers = 0, m.leases+1+w.Rivals
 		for _, c := range g.cursors {
-			if c.owner == m && (c.lane != nil || c.unread(w.Isolation) > 0) {
+			if g.mayRead(m, c) && (c.lane != nil || c.unread(w.Isolation) > 0) {
 				lanes++
 			}
 		}
@@ -142,11 +142,12 @@ type Read struct {
 	Cursor *Cursor
 	From   int64
 	Max    int
+	place  int // of the cursor, in turn
 }
 
 // Reads plans the reads that could improve on a selection, taking partitions in
 // turn. It asks for at least the given number of events, for when a filter is
-// discarding most of them. Call Admit with each result.
+// discarding most of them. Call Admit or Defer with each result.
 //
 // With eager, it also reads when the selection is full of retries. Otherwise a
 // consumer that keeps failing on one event would never be offered the others.
@@ -174,11 +175,11 @@ func (g *Group) Reads(w Want, s *Selection, atLeast int, eager bool) []Read {
 
 	var reads []Read
 	m, need := g.member(w.Consumer), max(need, atLeast)
-	for i, first := 0, g.turn; i < len(g.cursors) && need > 0; i++ {
-		at := (first + i) % len(g.cursors)
+	for i := 0; i < len(g.cursors) && need > 0; i++ {
+		at := (g.turn + i) % len(g.cursors)
 		c := g.cursors[at]
 		n := int(min(c.unread(w.Isolation), int64(need), int64(g.lookAhead()-len(c.slots))))
-		if n <= 0 || !g.mayRead(m, c) {
+		if n <= 0 || !g.mayRead(m, c) || g.deferred(c) {
 			continue
 		}
 		if g.Config.Order == ByPartition {
@@ -188,7 +189,7 @@ func (g *Group) Reads(w Want, s *Selection, atLeast int, eager bool) []Read {
 				continue
 			}
 		}
-		reads, need, g.turn = append(reads, Read{c, c.scanned, n}), need-n, at+1
+		reads, need = append(reads, Read{c, c.scanned, n, at}), need-n
 	}
 	return reads
 }

@@ -22,12 +22,24 @@ const (
 type Verdict struct {
 	// All is the outcome of the events that Except does not name.
 	All    Outcome
-	Except map[Place]Outcome
+	Except map[Place]Exception
 	Reason string
 	// Delay, if set, replaces the backoff before failed events are tried again.
 	Delay *time.Duration
 	// Silent says that the consumer was not heard from, as when a lease expires.
 	Silent bool
+}
+
+// Exception is the outcome of one event, and why.
+type Exception struct {
+	Outcome Outcome
+	Reason  string
+}
+
+// DeadLetter is an event that the group gives up on.
+type DeadLetter struct {
+	Item
+	Reason string
 }
 
 // Place names an event.
@@ -42,8 +54,7 @@ type Settlement struct {
 	// Cursors are those whose progress it changes.
 	Cursors []*Cursor
 	// Dead are the events to store as dead letters, in the same commit.
-	Dead   []Item
-	Reason string
+	Dead []DeadLetter
 	// Processed holds the IDs of the events that are Done, for those that have one.
 	Processed []string
 }
@@ -57,8 +68,13 @@ func (g *Group) Settle(l *Lease, v Verdict, now time.Time) *Settlement {
 	l.pinned = true
 	if !v.Silent {
 		l.member.lastSeen = now
+		for c, gap := range l.told {
+			if c.gapOpen && c.gap == gap {
+				c.gapOpen, c.dirty = false, true
+			}
+		}
 	}
-	s := &Settlement{Lease: l, Reason: v.Reason}
+	s := &Settlement{Lease: l}
 	f := failures{group: g, verdict: &v, batch: len(l.slots), now: now, jitter: g.random.Float64()}
 	var heldUp *lane // the lane in which an event has to be tried again
 	for _, slot := range l.slots {
@@ -68,7 +84,8 @@ func (g *Group) Settle(l *Lease, v Verdict, now time.Time) *Settlement {
 		if n := len(s.Cursors); n == 0 || s.Cursors[n-1] != slot.cursor && !slices.Contains(s.Cursors, slot.cursor) {
 			s.Cursors = append(s.Cursors, slot.cursor)
 		}
-		outcome, named := v.Except[Place{slot.cursor, slot.offset}]
+		exception, named := v.Except[Place{slot.cursor, slot.offset}]
+		outcome, reason := exception.Outcome, cmp.Or(exception.Reason, v.Reason)
 		if !named {
 			if outcome = v.All; outcome == Done && slot.lane == heldUp {
 				outcome = Release
@@ -81,14 +98,14 @@ func (g *Group) Settle(l *Lease, v Verdict, now time.Time) *Settlement {
 				s.Processed = append(s.Processed, slot.id)
 			}
 		case Fail, Retry:
-			slot.after, heldUp = f.record(slot.history, outcome), slot.lane
+			slot.after, heldUp = f.record(slot.history, outcome, reason), slot.lane
 			slot.finished = g.Config.MaxAttempts > 0 && f.blames(outcome) && slot.after.Strikes >= g.Config.MaxAttempts
 		case Reject:
 			slot.finished = true
 		case Release:
 		}
 		if slot.finished && outcome != Done {
-			s.Dead = append(s.Dead, slot.item())
+			s.Dead = append(s.Dead, DeadLetter{slot.item(), reason})
 		}
 	}
 	return s
@@ -109,13 +126,13 @@ type failures struct {
 
 func (f *failures) blames(outcome Outcome) bool { return outcome == Retry || f.batch == 1 }
 
-func (f *failures) record(before *History, outcome Outcome) *History {
-	if f.after != nil && f.before == before && f.outcome == outcome {
+func (f *failures) record(before *History, outcome Outcome, reason string) *History {
+	if f.after != nil && f.before == before && f.outcome == outcome && f.after.Reason == reason {
 		return f.after
 	}
 	h := *cmp.Or(before, &History{SinceMs: f.now.UnixMilli()})
 	h.Failures++
-	h.Reason = f.verdict.Reason
+	h.Reason = reason
 	switch {
 	case f.blames(outcome):
 		h.Strikes++

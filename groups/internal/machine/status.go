@@ -38,6 +38,8 @@ type Status struct {
 	// Lag counts the offsets that are not finished.
 	Lag   int64
 	Owner string
+	// OwnerSilentSince is set while the owner has neither a lease nor a poll.
+	OwnerSilentSince time.Time
 	// Failing is the first event that has failed and is not finished, if any.
 	Failing *Run
 	// Saturated says that the look-ahead is keeping later events from being read.
@@ -56,7 +58,9 @@ func (g *Group) Status(c *Cursor) Status {
 		}
 	}
 	if c.owner != nil {
-		s.Owner = c.owner.name
+		if s.Owner = c.owner.name; c.owner.idle() {
+			s.OwnerSilentSince = c.owner.lastSeen
+		}
 	}
 	s.Saturated = g.Config.Order != ByPartition && len(c.slots) >= g.lookAhead() && c.unread(broker.ReadUncommitted) > 0
 	return s
