@@ -17,6 +17,7 @@ import (
 	"github.com/eventweir/weir/broker/dedup"
 	"github.com/eventweir/weir/broker/local"
 	"github.com/eventweir/weir/groups"
+	"github.com/eventweir/weir/groups/push"
 	"github.com/eventweir/weir/internal/config"
 )
 
@@ -72,6 +73,7 @@ func serve(ctx context.Context, cfg *config.Config, logger *slog.Logger, stdout 
 		MaxGroups:       cfg.MaxGroups,
 		MaxMembers:      cfg.MaxMembers,
 		MaxWaitingPolls: cfg.MaxWaitingPolls,
+		Seen:            engine.Contains,
 		Logger:          logger,
 	})
 	if err != nil {
@@ -79,11 +81,19 @@ func serve(ctx context.Context, cfg *config.Config, logger *slog.Logger, stdout 
 	}
 	defer coordinator.Close()
 
+	pushes := push.Start(coordinator, push.Options{
+		Allow:   cfg.PushAllow,
+		Timeout: cfg.PushTimeout,
+		Grace:   cfg.ShutdownTimeout / 4,
+		Logger:  logger,
+	})
+
 	server := api.New(api.Options{
 		Engine:           engine,
 		Router:           broker.NewRouter(engine, cfg.Topic, cfg.AutoCreate),
 		Groups:           coordinator,
 		DedupWindow:      engine.Window,
+		CheckPush:        pushes.Check,
 		Insecure:         cfg.Insecure,
 		MaxRequestBytes:  cfg.MaxRequestBytes,
 		MaxRequestEvents: cfg.MaxRequestEvents,
@@ -109,6 +119,7 @@ func serve(ctx context.Context, cfg *config.Config, logger *slog.Logger, stdout 
 	}
 	grace, cancel := context.WithTimeout(context.WithoutCancel(ctx), cfg.ShutdownTimeout)
 	defer cancel()
+	pushes.Close() // ahead of the server, which a target may call before it answers
 	if err := server.Shutdown(grace); err != nil {
 		logger.Warn("cut off the requests that outlasted --shutdown-timeout", "error", err)
 	}
@@ -125,11 +136,12 @@ func listen(address string) (net.Listener, error) {
 
 func openEngine(ctx context.Context, cfg *config.Config, logger *slog.Logger) (*dedup.Engine, error) {
 	store, err := local.Open(local.Options{
-		Dir:           cfg.Data,
-		MinFreeBytes:  cfg.MinFreeBytes,
-		MaxTopics:     cfg.MaxTopics,
-		MaxPartitions: cfg.MaxPartitions,
-		Logger:        logger,
+		Dir:             cfg.Data,
+		MinFreeBytes:    cfg.MinFreeBytes,
+		MaxTopics:       cfg.MaxTopics,
+		MaxPartitions:   cfg.MaxPartitions,
+		MaxTransactions: cfg.MaxTransactions,
+		Logger:          logger,
 	})
 	if err != nil {
 		return nil, err

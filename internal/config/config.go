@@ -9,10 +9,12 @@ package config
 
 import (
 	"log/slog"
+	"net/netip"
 	"time"
 
 	"github.com/eventweir/weir/api"
 	"github.com/eventweir/weir/broker"
+	"github.com/eventweir/weir/groups/push"
 )
 
 // Config is the outcome of Load. The table in settings.go describes each field.
@@ -37,6 +39,10 @@ type Config struct {
 	MaxMembers       int
 	MaxWaitingPolls  int
 	MaxWaitingReads  int
+	MaxTransactions  int
+
+	PushAllow   []netip.Prefix
+	PushTimeout time.Duration
 
 	ReadTimeout     time.Duration
 	WriteTimeout    time.Duration
@@ -82,6 +88,9 @@ func defaults() *Config {
 		MaxMembers:       1_000,
 		MaxWaitingPolls:  15_000,
 		MaxWaitingReads:  api.DefaultMaxWaitingReads,
+		MaxTransactions:  1_000,
+
+		PushTimeout: push.DefaultTimeout,
 
 		ReadTimeout:     api.DefaultReadTimeout,
 		WriteTimeout:    api.DefaultWriteTimeout,

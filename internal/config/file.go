@@ -37,7 +37,7 @@ func (c *Config) applyYAML(path string, content []byte, env map[string]string) e
 		}
 		setOnLine[key] = name.Line
 
-		text, err := scalar(node, env)
+		text, err := valueText(node, settings[i].value.kind, env)
 		if err == nil {
 			err = c.apply(settings[i], text)
 		}
@@ -113,6 +113,21 @@ func checkEncoding(content []byte) error {
 }
 
 func isNull(node *yaml.Node) bool { return node.ShortTag() == "!!null" }
+
+// valueText returns a setting's value as a flag would give it.
+func valueText(node *yaml.Node, kind string, env map[string]string) (string, error) {
+	if kind != networksKind || node.Kind != yaml.SequenceNode {
+		return scalar(node, env)
+	}
+	items := make([]string, len(node.Content))
+	for i, item := range node.Content {
+		var err error
+		if items[i], err = scalar(item, env); err != nil {
+			return "", err
+		}
+	}
+	return strings.Join(items, ","), nil
+}
 
 // scalar returns a value as it was written, whatever type YAML would give it.
 func scalar(node *yaml.Node, env map[string]string) (string, error) {

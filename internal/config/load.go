@@ -39,6 +39,9 @@ func (f *flagText) String() string   { return f.text }
 func (f *flagText) IsBoolFlag() bool { return f.kind == booleanKind }
 
 func (f *flagText) Set(text string) error {
+	if f.kind == networksKind && f.text != "" {
+		text = f.text + "," + text
+	}
 	f.text = text
 	return nil
 }

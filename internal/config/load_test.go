@@ -3,6 +3,7 @@ package config
 import (
 	"encoding/binary"
 	"log/slog"
+	"net/netip"
 	"os"
 	"reflect"
 	"slices"
@@ -64,6 +65,7 @@ func TestEverySettingIsAFlagAVariableAndAKeyForAFieldOfItsOwn(t *testing.T) {
 	samples := map[string]string{
 		"address": "127.0.0.1:1", "directory": "elsewhere", "file": "cpu.pprof", "url": "redis://127.0.0.1:1",
 		"count": "7", "size": "7MiB", "duration": "7s", "codec": "lz4", "level": "warn", "format": "json",
+		networksKind: "10.0.0.0/8",
 	}
 	seen := []*Config{defaults()}
 	for _, s := range defaults().settings() {
@@ -85,6 +87,19 @@ func TestEverySettingIsAFlagAVariableAndAKeyForAFieldOfItsOwn(t *testing.T) {
 			if c.File = ""; !reflect.DeepEqual(c, byFlag) {
 				t.Errorf("%+q gives %+v, but the flag gives %+v", g, c, byFlag)
 			}
+		}
+	}
+}
+
+func TestAListIsCommasARepeatedFlagOrASequence(t *testing.T) {
+	want := []netip.Prefix{netip.MustParsePrefix("10.0.0.0/8"), netip.MustParsePrefix("::1/128")}
+	for _, g := range []given{
+		{flags: []string{"--push-allow=10.1.2.3/8", "--push-allow=::1"}, env: []string{"WEIR_PUSH_ALLOW=192.168.0.0/16"}},
+		{env: []string{"WEIR_PUSH_ALLOW=10.0.0.0/8, ::1"}},
+		{file: "push_allow:\n  - 10.0.0.0/8\n  - ::1"},
+	} {
+		if got := g.mustLoad(t).PushAllow; !slices.Equal(got, want) {
+			t.Errorf("%+q gives %v", g, got)
 		}
 	}
 }
@@ -165,6 +180,7 @@ func TestMistakesAreReportedWithPlaceAndRemedy(t *testing.T) {
 		{given{flags: []string{"--max-request-bytes=0"}}, "too small"},
 		{given{flags: []string{"--read-timeout=0s"}}, "cannot be turned off"},
 		{given{flags: []string{"--log-format=xml"}}, "not one of text, json"},
+		{given{flags: []string{"--push-allow=localhost"}}, `--push-allow: "localhost" is not a range such as`},
 		{given{flags: []string{"--data="}}, "name a directory"},
 		{given{flags: []string{"--listen=8080"}}, `such as "127.0.0.1:8080"`},
 		{given{flags: []string{"--listen=localhost:80800"}}, "a port from 0 to 65535"},

@@ -45,6 +45,10 @@ func (c *Config) settings() []setting {
 		{"max-members", count(&c.MaxMembers), "most named members of one group"},
 		{"max-waiting-polls", count(&c.MaxWaitingPolls), "most polls waiting at one time, over all groups"},
 		{"max-waiting-reads", count(&c.MaxWaitingReads), "most partition reads waiting at one time"},
+		{"max-transactions", count(&c.MaxTransactions), "most transactions open at one time"},
+
+		{"push-allow", networks(&c.PushAllow), "private, loopback or link-local addresses that groups may push to, separated by commas"},
+		{"push-timeout", timeout(&c.PushTimeout), "how long a push target may take to answer"},
 
 		{"read-timeout", timeout(&c.ReadTimeout), "how long a request may take to arrive"},
 		{"write-timeout", timeout(&c.WriteTimeout), "how long a reply may take to send, not counting a poll's wait"},

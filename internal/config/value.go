@@ -3,6 +3,7 @@ package config
 import (
 	"errors"
 	"fmt"
+	"net/netip"
 	"net/url"
 	"slices"
 	"strconv"
@@ -20,8 +21,13 @@ type value struct {
 	set     func(text string) error
 }
 
-// booleanKind is the kind by which pflag knows a flag that takes no argument.
-const booleanKind = "bool"
+const (
+	// booleanKind is the kind by which pflag knows a flag that takes no argument.
+	booleanKind = "bool"
+	// networksKind is a list: its flag may be repeated, and its key may hold a
+	// YAML sequence. Either is read as the items joined by commas.
+	networksKind = "cidrs"
+)
 
 func bind[T any](field *T, kind, initial string, parse func(string) (T, error)) value {
 	return value{kind: kind, initial: initial, set: func(text string) error {
@@ -130,5 +136,22 @@ func redisURL(field *string) value {
 			return "", errors.New("this is not a Redis URL; write redis://[user:password@]host:port[/db], with special characters in the password percent-encoded")
 		}
 		return s, nil
+	})
+}
+
+// networks is CIDR ranges and single addresses, separated by commas or spaces.
+func networks(field *[]netip.Prefix) value {
+	return bind(field, networksKind, "", func(s string) (prefixes []netip.Prefix, _ error) {
+		for item := range strings.FieldsSeq(strings.ReplaceAll(s, ",", " ")) {
+			prefix, err := netip.ParsePrefix(item)
+			if addr, notAddr := netip.ParseAddr(item); notAddr == nil {
+				prefix, err = addr.Prefix(addr.BitLen())
+			}
+			if err != nil || prefix.Addr().Is4In6() {
+				return nil, fmt.Errorf(`%q is not a range such as "10.0.0.0/8" or an address such as "127.0.0.1" or "::1"`, item)
+			}
+			prefixes = append(prefixes, prefix.Masked())
+		}
+		return prefixes, nil
 	})
 }
