@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Usage: install-test-tools.sh [redis] [postgres] [curl] [cc]
+# Usage: install-test-tools.sh [redis] [postgres] [curl] [cc] [jq] [node] [python3]
 #
 # Installs those of the named tools (by default all) that are missing. Where it
 # may not, it fails with the command to run. Tests start private servers from
@@ -14,13 +14,14 @@ has_postgres() { has initdb || compgen -G '/usr/lib/postgresql/*/bin/initdb' >/d
 # The race detector needs cgo, and so a compiler and the C library's headers.
 has_cc() { echo '#include <stdlib.h>' | ${CC:-cc} -E - >/dev/null 2>&1; }
 
-(($#)) || set -- redis postgres curl cc
+(($#)) || set -- redis postgres curl cc jq node python3
 missing=() packages=()
 for tool; do
 	case $tool in
 	redis) has redis-server && continue; packages+=(redis-server) ;;
 	postgres) has_postgres && continue; packages+=(postgresql) ;;
-	curl) has curl && continue; packages+=(curl) ;;
+	curl | jq | python3) has "$tool" && continue; packages+=("$tool") ;;
+	node) has node && continue; packages+=(nodejs) ;;
 	cc) has_cc && continue; packages+=(gcc libc6-dev) ;;
 	*) echo "$0: unknown tool $tool" >&2; exit 2 ;;
 	esac
@@ -29,7 +30,7 @@ done
 ((${#missing[@]})) || exit 0
 
 if ! has apt-get; then
-	echo "Missing: ${missing[*]}. Install them and put them on the PATH (on macOS: brew install redis postgresql)." >&2
+	echo "Missing: ${missing[*]}. Install them and put them on the PATH (on macOS: brew install redis postgresql jq node python)." >&2
 	exit 1
 fi
 
