@@ -35,6 +35,7 @@ var measures = []measure{
 	{"ids", measureIDs},
 	{"latency", measureLatency},
 	{"drain", measureDrain},
+	{"order", measureOrder},
 	{"idle", measureIdle},
 	{"memory", measureMemory},
 }
