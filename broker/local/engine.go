@@ -86,6 +86,7 @@ type Engine struct {
 	catalog  catalog
 	watchers watchers
 
+	requests     sync.Pool
 	queue        queue
 	committer    committer
 	checkpointer checkpointer

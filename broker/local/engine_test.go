@@ -32,12 +32,12 @@ func TestConformanceOnTheSimulatedDisk(t *testing.T) {
 
 func on(fs disk.FS) Options { return Options{Dir: "/var/weir", FS: fs} }
 
-// smallTuning makes rolls and evictions common, and leaves checkpoints and
-// retention for the test to call, so that a seed replays the same calls.
+// smallTuning makes rolls and evictions common, and leaves checkpoints,
+// retention and compaction for the test to call, so that a seed replays the same calls.
 func smallTuning() tuning {
 	t := defaultTuning()
 	t.journalFileBytes, t.maxOpenFiles, t.syncWorkers = 32<<10, 4, 1
-	t.maintainEvery = time.Hour
+	t.maintainEvery, t.maxCompactionKeys = time.Hour, 3
 	return t
 }
 

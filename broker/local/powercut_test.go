@@ -3,14 +3,11 @@ package local
 import (
 	"context"
 	"errors"
-	"flag"
 	"fmt"
 	"maps"
-	"math/rand/v2"
 	"slices"
 	"strings"
 	"sync"
-	"syscall"
 	"testing"
 	"time"
 
@@ -18,25 +15,8 @@ import (
 	"github.com/eventweir/weir/internal/disk/simdisk"
 )
 
-var seeds = flag.Uint64("seeds", 150, "seeds for each test of power cuts; each seed has several")
-
 func TestAcknowledgedCommitsSurvivePowerLoss(t *testing.T) {
-	cutDuring := map[string]int{}
-	for seed := range *seeds {
-		s := newStory(seed, nil)
-		if err := s.run(); err != nil {
-			t.Fatalf("seed %d: %v", seed, err)
-		}
-		for phase, n := range s.cutDuring {
-			cutDuring[phase] += n
-		}
-	}
-	t.Log("cuts:", cutDuring)
-	for _, phase := range []string{"commit", "roll", "checkpoint", "retention", "recovery"} {
-		if cutDuring[phase] == 0 {
-			t.Errorf("no power cut fell in a %s", phase)
-		}
-	}
+	survive(t, newLedger, "commit", "roll", "checkpoint", "retention", "recovery")
 }
 
 // The test above means something only if it fails without each of the syncs.
@@ -62,7 +42,9 @@ func TestPowerLossTestNoticesAMissingSync(t *testing.T) {
 	} {
 		noticed := false
 		for seed := uint64(0); seed < 200 && !noticed; seed++ {
-			noticed = newStory(seed, skip).run() != nil
+			r := newRig(seed)
+			r.skip = skip
+			noticed = r.run(newLedger(r)) != nil
 		}
 		if !noticed {
 			t.Errorf("without the sync of the %s, nothing went wrong", name)
@@ -70,19 +52,10 @@ func TestPowerLossTestNoticesAMissingSync(t *testing.T) {
 	}
 }
 
-// story is one seed's life of an engine: random work, a fault, recovery, and a
-// comparison of what is there with what was promised, several times over.
-type story struct {
-	random *rand.Rand
-	disk   *simdisk.Disk
-	skip   func(simdisk.Op, string) bool // the calls that the disk only pretends to make
-	engine *Engine
-
-	phase     string
-	cutDuring map[string]int
-
+// ledger sends requests that span topics, beside checkpoints and retention.
+type ledger struct {
+	*rig
 	partitions []broker.Partition
-	mu         sync.Mutex
 	requests   []*promise
 	starts     map[broker.Partition]int64 // the most that retention can have removed
 }
@@ -94,83 +67,9 @@ type promise struct {
 	refused    bool
 }
 
-func newStory(seed uint64, skip func(simdisk.Op, string) bool) *story {
-	return &story{
-		random: rand.New(rand.NewPCG(seed, 1)), disk: simdisk.New(seed), skip: skip,
-		cutDuring: map[string]int{}, starts: map[broker.Partition]int64{},
-	}
-}
+func newLedger(r *rig) story { return &ledger{rig: r, starts: map[broker.Partition]int64{}} }
 
-func (s *story) run() error {
-	for life := range 6 {
-		if err := s.boot(); err != nil {
-			return fmt.Errorf("life %d: %w", life, err)
-		}
-		err := s.check()
-		if err == nil {
-			s.arm(s.random.IntN(150))
-			s.work()
-		}
-		s.crash()
-		if err != nil {
-			return fmt.Errorf("life %d: %w", life, err)
-		}
-	}
-	return nil
-}
-
-// arm makes the n-th call from now fail: mostly by a power cut, sometimes by an
-// error that the engine must live through.
-func (s *story) arm(n int) {
-	fault := []error{simdisk.ErrOff, simdisk.ErrOff, simdisk.ErrOff, syscall.ENOSPC, syscall.EIO}[s.random.IntN(5)]
-	s.disk.Inject(func(op simdisk.Op, path string) error {
-		if s.skip != nil && s.skip(op, path) {
-			return simdisk.ErrSkip
-		}
-		if n--; n != -1 {
-			return nil
-		}
-		s.mu.Lock()
-		defer s.mu.Unlock()
-		if s.phase == "commit" && op == simdisk.OpCreate {
-			s.cutDuring["roll"]++
-		} else {
-			s.cutDuring[s.phase]++
-		}
-		return fault
-	})
-}
-
-func (s *story) enter(phase string) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	s.phase = phase
-}
-
-// crash is a power cut or, now and then, only kill -9.
-func (s *story) crash() {
-	if s.random.IntN(3) == 0 {
-		s.disk = s.disk.Restart()
-	} else {
-		s.disk = s.disk.Reboot()
-	}
-	if s.engine != nil {
-		_ = s.engine.Close() // its disk is dead
-	}
-}
-
-// boot recovers, after a few tries that are themselves cut short.
-func (s *story) boot() (err error) {
-	s.enter("recovery")
-	for range s.random.IntN(3) {
-		s.arm(s.random.IntN(25))
-		s.engine, _ = open(on(s.disk), smallTuning())
-		s.crash()
-	}
-	s.arm(-1)
-	if s.engine, err = open(on(s.disk), smallTuning()); err != nil || s.partitions != nil {
-		return err
-	}
+func (s *ledger) setUp() error {
 	for _, name := range []string{"kept", "trimmed"} {
 		config := broker.DefaultTopicConfig()
 		config.Partitions, config.SegmentBytes = 2, 6<<10
@@ -186,37 +85,35 @@ func (s *story) boot() (err error) {
 	return nil
 }
 
-func (s *story) work() {
-	for step := 0; step < 40 && !s.disk.Off(); step++ {
-		switch s.random.IntN(10) {
-		case 0:
-			s.enter("checkpoint")
-			_ = s.engine.checkpoint() // a failure must only delay it
-		case 1:
-			s.enter("retention")
-			for _, t := range s.engine.expired(time.Now()) {
-				s.starts[t.partition] = t.start
-			}
-			s.engine.applyRetention(time.Now())
-		case 2: // commits that share a round, beside a checkpoint
-			s.enter("commit")
-			var wg sync.WaitGroup
-			for range 4 {
-				p := s.newRequest()
-				wg.Go(func() { s.send(p) })
-			}
-			_ = s.engine.checkpoint()
-			wg.Wait()
-		default:
-			s.enter("commit")
-			s.send(s.newRequest())
+func (s *ledger) step() {
+	switch s.random.IntN(10) {
+	case 0:
+		s.enter("checkpoint")
+		_ = s.engine.checkpoint() // a failure must only delay it
+	case 1:
+		s.enter("retention")
+		for _, t := range s.engine.expired(time.Now()) {
+			s.starts[t.partition] = t.start
 		}
+		s.engine.applyRetention(time.Now())
+	case 2: // commits that share a round, beside a checkpoint
+		s.enter("commit")
+		var wg sync.WaitGroup
+		for range 4 {
+			p := s.newRequest()
+			wg.Go(func() { s.send(p) })
+		}
+		_ = s.engine.checkpoint()
+		wg.Wait()
+	default:
+		s.enter("commit")
+		s.send(s.newRequest())
 	}
 }
 
 // newRequest spans partitions and topics, and carries an offset and a state key
 // of its own, so that any half of it would show.
-func (s *story) newRequest() *promise {
+func (s *ledger) newRequest() *promise {
 	name := fmt.Sprint("r", len(s.requests))
 	p := &promise{commit: broker.Commit{
 		Offsets: []broker.GroupOffset{{Group: name, Partition: s.partitions[0], Offset: 1}},
@@ -233,13 +130,12 @@ func (s *story) newRequest() *promise {
 	return p
 }
 
-func (s *story) send(p *promise) {
+func (s *ledger) send(p *promise) {
 	placements, err := s.engine.Commit(context.Background(), p.commit)
 	p.placements, p.refused = placements, err != nil && broker.CodeOf(err) != broker.CodeOutcomeUnknown
 }
 
-// check compares the engine's contents with every promise ever made.
-func (s *story) check() error {
+func (s *ledger) check() error {
 	found, starts := map[string]broker.Record{}, map[broker.Partition]int64{}
 	for _, p := range s.partitions {
 		records, bounds, err := readAll(s.engine, broker.Fetch{Partition: p})
@@ -267,7 +163,7 @@ func (s *story) check() error {
 	return nil
 }
 
-func (s *story) checkPromise(p *promise, found map[string]broker.Record, starts map[broker.Partition]int64) error {
+func (s *ledger) checkPromise(p *promise, found map[string]broker.Record, starts map[broker.Partition]int64) error {
 	state, _ := s.engine.State(context.Background(), p.commit.State[0].Key)
 	offsets, _ := s.engine.Offsets(context.Background(), p.commit.Offsets[0].Group)
 	stored := len(state) == 1

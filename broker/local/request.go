@@ -27,6 +27,7 @@ type request struct {
 	done     chan error // receives once
 	answered bool       // the committer's
 	holders  atomic.Int32
+	pool     *sync.Pool
 
 	// Scratch space that is worth keeping from one commit to the next.
 	builder batch.Builder
@@ -45,18 +46,17 @@ type chunk struct {
 
 const maxPooledBytes = 1 << 20
 
-var requests = sync.Pool{New: func() any {
-	return &request{done: make(chan error, 1), chunkOf: map[broker.Partition]int{}}
-}}
-
 var codecs = map[broker.Compression]batch.Codec{
 	broker.CompressionGzip: batch.Gzip, broker.CompressionSnappy: batch.Snappy,
 	broker.CompressionLZ4: batch.LZ4, broker.CompressionZstd: batch.Zstd,
 }
 
 // newRequest returns a request that its caller and the committer both release.
-func newRequest() *request {
-	r := requests.Get().(*request)
+func (e *Engine) newRequest() *request {
+	r, ok := e.requests.Get().(*request)
+	if !ok {
+		r = &request{pool: &e.requests, done: make(chan error, 1), chunkOf: map[broker.Partition]int{}}
+	}
 	r.holders.Store(2)
 	return r
 }
@@ -74,7 +74,7 @@ func (r *request) release() {
 	r.task, r.owner, r.acks, r.answered = nil, nil, broker.AcksAll, false
 	r.txn, r.end = 0, ""
 	r.chunks, r.frames, r.ops = r.chunks[:0], nil, r.ops[:0]
-	requests.Put(r)
+	r.pool.Put(r)
 }
 
 func (r *request) answer(err error) {
@@ -89,7 +89,7 @@ func (e *Engine) Commit(ctx context.Context, c broker.Commit) ([]broker.Placemen
 	if err := e.admit(ctx, len(c.Appends) > 0); err != nil {
 		return nil, err
 	}
-	r := newRequest()
+	r := e.newRequest()
 	defer r.release()
 	if err := r.encode(&e.catalog, &c); err != nil {
 		return nil, err
@@ -131,7 +131,7 @@ func (e *Engine) admit(ctx context.Context, appends bool) error {
 
 // run runs a task on the committer, between two rounds.
 func (e *Engine) run(task func() error) error {
-	r := newRequest()
+	r := e.newRequest()
 	defer r.release()
 	r.task = task
 	if err := e.queue.push(r, 0); err != nil {

@@ -109,7 +109,7 @@ func (e *Engine) Abort(_ context.Context, id broker.TxnID) error {
 }
 
 func (e *Engine) abort(id broker.TxnID, why broker.TxnState) error {
-	r := newRequest()
+	r := e.newRequest()
 	defer r.release()
 	r.txn, r.end = id, why
 	if err := e.queue.push(r, 0); err != nil {

@@ -33,6 +33,12 @@ func Run(t *testing.T, backend Backend) {
 		"FetchCanSkipEventsWithoutIndexedIDs":     fetchCanSkipEventsWithoutIndexedIDs,
 		"OffsetAtGoesByArrival":                   offsetAtGoesByArrival,
 		"WatchersHearOfTheirTopicAndOfNoOtherOne": watchersHearOfTheirTopic,
+
+		"OpenTransactionHoldsCommittedReadersBack": openTransactionHoldsCommittedReadersBack,
+		"AbortedRecordsAreSkipped":                 abortedRecordsAreSkipped,
+		"NewTransactionFencesTheZombie":            newTransactionFencesTheZombie,
+		"ForgottenTransactionsAreAborted":          forgottenTransactionsAreAborted,
+		"RacingEndsAgreeOnOneOutcome":              racingEndsAgreeOnOneOutcome,
 	} {
 		t.Run(name, func(t *testing.T) {
 			f := &fixture{T: t, open: backend(t)}
