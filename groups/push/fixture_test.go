@@ -14,7 +14,6 @@ import (
 	"github.com/eventweir/weir/broker"
 	"github.com/eventweir/weir/broker/local"
 	"github.com/eventweir/weir/groups"
-	"github.com/eventweir/weir/internal/disk/simdisk"
 )
 
 const (
@@ -39,7 +38,7 @@ type fixture struct {
 func newFixture(t *testing.T, opts Options) *fixture {
 	t.Parallel()
 	f := &fixture{T: t}
-	engine, err := local.Open(local.Options{Dir: "/data", FS: simdisk.New(1)})
+	engine, err := local.Open(local.Options{Dir: t.TempDir()})
 	f.check(err)
 	t.Cleanup(func() { f.check(engine.Close()) })
 	f.engine, f.router = engine, broker.NewRouter(engine, broker.DefaultTopicConfig(), true)
@@ -96,15 +95,15 @@ func numbered(events, keys int) []broker.Event {
 	return all
 }
 
-func (f *fixture) awaitLag(want int64) {
+func (f *fixture) awaitCaughtUp() {
 	f.Helper()
 	for deadline := time.Now().Add(patience); ; time.Sleep(2 * time.Millisecond) {
 		d, err := f.groups.Describe(f.Context(), group)
-		if f.check(err); d.Lag == want {
+		if f.check(err); d.Lag == 0 {
 			return
 		}
 		if time.Now().After(deadline) {
-			f.Fatalf("the lag never came to %d: %+v", want, d)
+			f.Fatalf("the group never caught up: %+v", d)
 		}
 	}
 }

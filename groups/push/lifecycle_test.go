@@ -64,7 +64,7 @@ func TestPushingFollowsPauseRemovalAndDeletion(t *testing.T) {
 	target.expectNone()
 	f.put(func(s *groups.Settings) { s.Paused = false })
 	target.expect("while paused", 1).answer(http.StatusOK)
-	f.awaitLag(0)
+	f.awaitCaughtUp()
 
 	f.pushTo("")
 	f.publish(broker.Event{ID: "for a poll"})
@@ -106,7 +106,7 @@ func TestCloseLetsQuickRequestsFinishAndReleasesTheRestAtNoCost(t *testing.T) {
 
 	f.start(Options{Allow: loopback})
 	target.expect(slow.header.Get("Ce-Id"), 1).answer(http.StatusOK)
-	f.awaitLag(0)
+	f.awaitCaughtUp()
 	target.expectNone()
 }
 

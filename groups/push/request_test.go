@@ -45,7 +45,7 @@ func TestTheSDKReceivesAndTheLibraryVerifiesEveryAttempt(t *testing.T) {
 		ids[c.header.Get("webhook-id")] = true
 		c.answer(status)
 	}
-	if f.awaitLag(0); len(ids) != 1 {
+	if f.awaitCaughtUp(); len(ids) != 1 {
 		t.Errorf("the attempts had the ids %v", ids)
 	}
 }

@@ -38,7 +38,7 @@ func TestOrderIsKeptThroughRetries(t *testing.T) {
 			})
 			f.publish(numbered(events, 10)...)
 			f.put(func(s *groups.Settings) { s.Order, s.Push.URL = order, url })
-			f.awaitLag(0)
+			f.awaitCaughtUp()
 
 			mu.Lock()
 			defer mu.Unlock()
