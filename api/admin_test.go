@@ -56,7 +56,8 @@ func TestPutGroupChangesOnlyWhatItNames(t *testing.T) {
 	w.do("PUT /v1/groups/billing", `{"topics": ["orders"], "start": "latest", "paused": true}`).is(201)
 	equal(t, w.do("PUT /v1/groups/billing", `{"lease": "2m", "backoff": {"max": "5s"}}`).is(200).body,
 		`{"name":"billing","topics":["orders"],"start":"latest","order":"partition","lease":"2m","paused":true,`+
-			`"backoff":{"min":"100ms","max":"5s"},"lag":0,"offsets":[{"topic":"orders","partition":0,"committed":2,"end":2,"lag":0}],`+
+			`"backoff":{"min":"100ms","max":"5s"},"max_attempts":null,"dead_letter":"billing.dead","filter":null,"skip_duplicates":null,`+
+			`"push":null,"lag":0,"redriving":0,"offsets":[{"topic":"orders","partition":0,"committed":2,"end":2,"lag":0}],`+
 			`"members":[],"leases":[],"blocked":[],"gaps":[]}`+"\n")
 	w.publish("orders", numbered(2, 3))
 	equal(t, w.poll("billing", "wait=0s").Reason, "paused")
@@ -86,4 +87,25 @@ func TestPartitionsAreReadByOffsetAndTime(t *testing.T) {
 	hasValues(t, w.poll("billing", "topics=orders&start="+inParis).Events, "3", "4")
 	w.do("GET /v1/topics/orders/partitions/1/events", "").fails(404, broker.CodePartitionNotFound, "0 to 0")
 	w.do("GET /v1/topics/other/partitions/0/events", "").fails(404, broker.CodeTopicNotFound)
+}
+
+func TestTurningAFeatureOnReplacesOnlyADefault(t *testing.T) {
+	w := start(t)
+	for i, c := range []struct{ first, then, retentionAndWindow string }{
+		{`{"compact": true}`, ``, "forever 1h"},
+		{``, `{"compact": true}`, "forever 1h"},
+		{`{"retention": "2d"}`, `{"compact": true}`, "2d 1h"},
+		{`{"compact": true, "retention": "7d"}`, `{"compact": true}`, "7d 1h"},
+		{`{"webhook": {}}`, ``, "7d 4d"},
+		{``, `{"webhook": {}}`, "7d 4d"},
+		{`{"dedup_window": "2h"}`, `{"webhook": {}}`, "7d 2h"},
+		{`{"webhook": {}, "dedup_window": "1h"}`, `{"webhook": {"id_from": "/id"}}`, "7d 1h"},
+	} {
+		put := fmt.Sprint("PUT /v1/topics/t", i)
+		w.do(put, c.first).is(201)
+		topic := as[topicDescription](w.do(put, c.then).is(200))
+		equal(t, fmt.Sprintf("%s %s", must(topic.Retention.MarshalText()), must(topic.DedupWindow.MarshalText())), c.retentionAndWindow)
+	}
+	w.do("POST /v1/topics/t0/events", goodEvent).fails(400, broker.CodeInvalidEvent, "no key")
+	w.publish("t0", `{"key": "a", "value": null}`)
 }

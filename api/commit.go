@@ -4,13 +4,7 @@ import (
 	"context"
 
 	"github.com/eventweir/weir/broker"
-	"github.com/eventweir/weir/groups"
 )
-
-type commitAck struct {
-	Group   string `json:"group" example:"billing"`
-	Receipt string `json:"receipt"`
-} // @name CommitAck
 
 // @Summary Publish and acknowledge atomically
 // @Description Publishes to any topics and acknowledges a receipt in one step. After 409 already_committed or lease_lost, poll again; never publish the events again.
@@ -32,25 +26,32 @@ func (s *Server) commit(x *exchange) error {
 	if err != nil {
 		return err
 	}
-	if rawAck == nil {
-		return s.publish(x, u, messages, broker.AcksAll, s.opts.Engine.Commit)
+	var ack *commitAck
+	if rawAck != nil {
+		if ack, err = decodeJSON[*commitAck](rawAck); err != nil {
+			return invalidRequest(`within "ack", %w`, err)
+		}
 	}
-	ack, err := decodeCommitAck(rawAck)
+	commit, err := s.committer(ack)
 	if err != nil {
 		return err
 	}
-	return s.publish(x, u, messages, broker.AcksAll, func(ctx context.Context, c broker.Commit) ([]broker.Placement, error) {
-		return s.opts.Groups.Commit(ctx, ack.Group, groups.Ack{Receipt: ack.Receipt}, c)
-	})
+	return s.publish(x, u, messages, broker.Commit{}, commit)
 }
 
-func decodeCommitAck(raw []byte) (commitAck, error) {
-	ack, err := decodeJSON[commitAck](raw)
-	switch {
-	case err != nil:
-		return ack, invalidRequest(`within "ack", %w`, err)
-	case ack.Group == "" || ack.Receipt == "":
-		return ack, invalidRequest(`"ack" needs a "group" and the "receipt" of its poll; leave it out to acknowledge nothing`)
+// commitFunc is Engine.Commit, or a function that adds to the commit.
+type commitFunc func(context.Context, broker.Commit) ([]broker.Placement, error)
+
+// committer returns a commitFunc that also acknowledges with, unless that is nil.
+func (s *Server) committer(with *commitAck) (commitFunc, error) {
+	if with == nil {
+		return s.opts.Engine.Commit, nil
 	}
-	return ack, broker.CheckName("group", ack.Group)
+	ack, err := with.toAck()
+	if err != nil {
+		return nil, err
+	}
+	return func(ctx context.Context, c broker.Commit) ([]broker.Placement, error) {
+		return s.opts.Groups.Commit(ctx, with.Group, ack, c)
+	}, nil
 }

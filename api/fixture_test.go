@@ -59,6 +59,7 @@ func start(t testing.TB, changes ...func(*setup)) *weir {
 	if s.wrap != nil {
 		engine = s.wrap(engine)
 	}
+	s.groups.Seen = deduplicated.Contains
 	coordinator := must(groups.Open(t.Context(), engine, s.groups))
 	s.api.Engine, s.api.Groups, s.api.DedupWindow = engine, coordinator, deduplicated.Window
 	s.api.Router = broker.NewRouter(engine, broker.DefaultTopicConfig(), !s.noAutoCreate)

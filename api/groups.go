@@ -1,50 +1,12 @@
 package api
 
 import (
+	"context"
 	"net/http"
-	"time"
 
+	"github.com/eventweir/weir/broker"
 	"github.com/eventweir/weir/groups"
 )
-
-// groupSettings is a group's configuration. A request gives the fields that it
-// changes, and a reply gives all.
-type groupSettings struct {
-	Topics *[]string `json:"topics,omitempty" example:"orders"`
-	// Where the group begins: "earliest", "latest" or a time. Changing it moves nothing.
-	Start   *point    `json:"start,omitempty" swaggertype:"string" example:"earliest"`
-	Order   *string   `json:"order,omitempty" enums:"partition"`
-	Lease   *duration `json:"lease,omitempty" swaggertype:"string" example:"30s"`
-	Paused  *bool     `json:"paused,omitempty" example:"false"`
-	Backoff backoff   `json:"backoff,omitempty"`
-} // @name GroupSettings
-
-// backoff bounds the delay before a failed event is delivered again.
-type backoff struct {
-	Min *duration `json:"min,omitempty" swaggertype:"string" example:"100ms"`
-	Max *duration `json:"max,omitempty" swaggertype:"string" example:"1m"`
-} // @name Backoff
-
-func (g groupSettings) applyTo(s *groups.Settings) {
-	assign(&s.Topics, g.Topics)
-	assign(&s.Start, (*groups.Point)(g.Start))
-	assign(&s.Order, (*groups.Order)(g.Order))
-	assign(&s.Lease, (*time.Duration)(g.Lease))
-	assign(&s.Paused, g.Paused)
-	assign(&s.Backoff.Min, (*time.Duration)(g.Backoff.Min))
-	assign(&s.Backoff.Max, (*time.Duration)(g.Backoff.Max))
-}
-
-func settingsOf(s groups.Settings) groupSettings {
-	return groupSettings{
-		Topics:  new(s.Topics),
-		Start:   new(point(s.Start)),
-		Order:   new(string(s.Order)),
-		Lease:   new(duration(s.Lease)),
-		Paused:  new(s.Paused),
-		Backoff: backoff{Min: new(duration(s.Backoff.Min)), Max: new(duration(s.Backoff.Max))},
-	}
-}
 
 type groupList struct {
 	Groups []groupSummary `json:"groups"`
@@ -91,11 +53,44 @@ func (s *Server) putGroup(x *exchange) error {
 	if err != nil {
 		return err
 	}
-	description, created, err := s.opts.Groups.Put(x.ctx, group, settings.applyTo)
+	if err := settings.validate(); err != nil {
+		return err
+	}
+	description, created, err := s.configureGroup(x.ctx, group, settings)
 	if err != nil {
 		return err
 	}
 	return sendJSON(x, createdOrOK(created), typeJSON, describeGroup(description))
+}
+
+// configureGroup stores settings. CheckPush may use the network, so it runs
+// outside the group, and again if the setting changed in the meantime.
+func (s *Server) configureGroup(ctx context.Context, group string, settings groupSettings) (_ groups.Description, created bool, _ error) {
+	if settings.Push.value == nil {
+		return s.opts.Groups.Put(ctx, group, settings.applyTo)
+	}
+	for {
+		before, err := s.opts.Groups.Describe(ctx, group)
+		if err != nil && broker.CodeOf(err) != groups.CodeGroupNotFound {
+			return groups.Description{}, false, err
+		}
+		push := settings.Push.value.over(before.Settings.Push)
+		if push.URL == "" {
+			return groups.Description{}, false, broker.Errorf(broker.CodeInvalidConfig, `push needs a "url"; to stop pushing, send {"push": null}`)
+		}
+		if err := s.opts.CheckPush(ctx, push); err != nil {
+			return groups.Description{}, false, err
+		}
+		var stale bool
+		after, created, err := s.opts.Groups.Put(ctx, group, func(current *groups.Settings) {
+			if stale = current.Push != before.Settings.Push; !stale {
+				settings.applyTo(current)
+			}
+		})
+		if !stale {
+			return after, created, err
+		}
+	}
 }
 
 // @Summary Describe a group: its settings, members, leases and lag

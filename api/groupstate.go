@@ -6,10 +6,12 @@ type groupDescription struct {
 	Name string `json:"name" example:"billing"`
 	groupSettings
 	// Offsets not yet acknowledged, over all partitions.
-	Lag     int64         `json:"lag"`
-	Offsets []groupOffset `json:"offsets"`
-	Members []member      `json:"members"`
-	Leases  []lease       `json:"leases"`
+	Lag int64 `json:"lag"`
+	// Dead letters that were handed back and are not yet finished.
+	Redriving int64         `json:"redriving"`
+	Offsets   []groupOffset `json:"offsets"`
+	Members   []member      `json:"members"`
+	Leases    []lease       `json:"leases"`
 	// What holds partitions up.
 	Blocked []block `json:"blocked"`
 	// The latest gap of each partition that has had one.
@@ -44,12 +46,6 @@ type topicPartition struct {
 	Partition int32  `json:"partition"`
 } // @name TopicPartition
 
-type position struct {
-	Topic     string `json:"topic"`
-	Partition int32  `json:"partition"`
-	Offset    int64  `json:"offset"`
-} // @name Position
-
 type block struct {
 	position
 	Cause  string  `json:"cause" enums:"event,transaction,look_ahead"`
@@ -73,6 +69,7 @@ func describeGroup(d groups.Description) groupDescription {
 		Name:          d.Name,
 		groupSettings: settingsOf(d.Settings),
 		Lag:           d.Lag,
+		Redriving:     d.Redriving,
 		Offsets:       convert(d.Offsets, func(o groups.Offset) groupOffset { return groupOffset(o) }),
 		Members: convert(d.Members, func(m groups.Member) member {
 			return member{Name: m.Name, LastSeen: instant(m.LastSeen), Partitions: convert(m.Partitions, partition)}

@@ -1,46 +1,25 @@
 package api
 
-import (
-	"time"
+import "time"
 
-	"github.com/eventweir/weir/groups"
-)
-
-type ackRequest struct {
+type leaseRequest struct {
 	// From the poll that leased the events.
 	Receipt string `json:"receipt"`
-} // @name AckRequest
+}
 
-func (r ackRequest) receipt() string { return r.Receipt }
+func (r leaseRequest) receipt() string { return r.Receipt }
 
 type nackRequest struct {
-	ackRequest
+	leaseRequest
 	// When to deliver the events again; by default after the group's backoff.
 	Delay *duration `json:"delay,omitempty" swaggertype:"string" example:"5s"`
 } // @name NackRequest
 
 type extendRequest struct {
-	ackRequest
+	leaseRequest
 	// Counted from now; by default the length that the lease had.
 	Lease *duration `json:"lease,omitempty" swaggertype:"string" example:"30s"`
 } // @name ExtendRequest
-
-// @Summary Acknowledge a batch
-// @Description Repeating it is harmless. 409 lease_lost changes nothing: poll again.
-// @ID ack
-// @Tags consume
-// @Param group path string true "The group's name"
-// @Param request body ackRequest true "The receipt"
-// @Success 204
-// @Failure default {object} problem "The code says what went wrong"
-// @Router /v1/groups/{group}/ack [post]
-func (s *Server) ack(x *exchange) error {
-	group, request, err := decodeLeaseRequest[ackRequest](x)
-	if err != nil {
-		return err
-	}
-	return x.sendNoContent(s.opts.Groups.Ack(x.ctx, group, groups.Ack{Receipt: request.Receipt}))
-}
 
 // @Summary Hand a batch back to be delivered again
 // @Description Counts as an attempt.

@@ -12,7 +12,7 @@ const (
 // page selects the part of a listing that the query asks for, without internal
 // names. Items are sorted by name. Next is "" on the last page.
 func page[Item any](q *query, items []Item, nameOf func(Item) string) (selected []Item, next string, err error) {
-	after, size := q.text("after"), q.count("max", defaultPageSize, maxPageSize)
+	after, size := q.text("after"), q.max(defaultPageSize, maxPageSize)
 	if q.err != nil {
 		return nil, "", q.err
 	}

@@ -37,7 +37,7 @@ func (s *Server) readPartition(x *exchange) error {
 	q := &x.query
 	fetch := broker.Fetch{
 		Offset:     param(q, "offset", 0, parseOffset),
-		MaxRecords: q.count("max", defaultReadEvents, groups.MaxEvents),
+		MaxRecords: q.max(defaultReadEvents, groups.MaxEvents),
 		MaxBytes:   q.size("max_bytes", defaultReadBytes, 1),
 		Isolation:  choice(q, "isolation", isolations),
 	}
@@ -117,12 +117,11 @@ func (s *Server) fetchWithin(ctx context.Context, topic string, f broker.Fetch, 
 	if err != nil || len(fetched.Records) > 0 || wait == 0 {
 		return fetched, err
 	}
-	select {
-	case s.waitingReads <- struct{}{}:
-		defer func() { <-s.waitingReads }()
-	default:
-		return fetched, broker.Errorf(broker.CodeLimitReached, "%d reads are waiting already; retry shortly, or read with wait=0s", cap(s.waitingReads))
+	release, err := s.admitWaitingRead()
+	if err != nil {
+		return fetched, err
 	}
+	defer release()
 	wake := make(chan struct{}, 1)
 	defer s.opts.Engine.Watch(topic, wake)()
 	for timeout := time.After(wait); ; {
@@ -139,6 +138,17 @@ func (s *Server) fetchWithin(ctx context.Context, topic string, f broker.Fetch, 
 		case <-ctx.Done():
 			return fetched, ctx.Err()
 		}
+	}
+}
+
+// admitWaitingRead takes one of the places that waiting reads and streams share.
+func (s *Server) admitWaitingRead() (release func(), err error) {
+	select {
+	case s.waitingReads <- struct{}{}:
+		return func() { <-s.waitingReads }, nil
+	default:
+		return nil, broker.Errorf(broker.CodeLimitReached,
+			"%d reads and streams are waiting already; retry shortly, or read a partition with wait=0s", cap(s.waitingReads))
 	}
 }
 

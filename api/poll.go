@@ -43,7 +43,7 @@ func (s *Server) poll(x *exchange) error {
 		Ack:        q.text("ack"),
 		Consumer:   q.text("consumer"),
 		Wait:       q.wait(defaultPollWait),
-		Max:        q.count("max", 0, groups.MaxEvents),
+		Max:        q.max(0, groups.MaxEvents),
 		MaxBytes:   q.size("max_bytes", 0, 1),
 		MinBytes:   q.size("min_bytes", 0, 0),
 		Lease:      param(q, "lease", 0, parseLease),

@@ -208,7 +208,7 @@ func TestCommitPublishesAndAcknowledgesOnce(t *testing.T) {
 
 	w.do("POST /v1/commit", string(must(json.Marshal(commitRequest{})))).is(200)
 	w.do("POST /v1/commit", `{"events": [{"topic": "orders", "value": 1}]}`).is(200)
-	onlyAck := commitRequest{Ack: &commitAck{Group: "billing", Receipt: w.poll("billing", "").Receipt}}
+	onlyAck := commitRequest{Ack: &commitAck{Group: "billing", ackRequest: ackRequest{leaseRequest: leaseRequest{Receipt: w.poll("billing", "").Receipt}}}}
 	equal(t, w.do("POST /v1/commit", string(must(json.Marshal(onlyAck)))).is(200).body, `{"results":[]}`+"\n")
 	equal(t, w.group("billing").Lag, 0)
 }

@@ -10,6 +10,7 @@ import (
 
 	"github.com/eventweir/weir/broker"
 	"github.com/eventweir/weir/groups"
+	"github.com/eventweir/weir/internal/webhook"
 )
 
 // The failures that only HTTP has.
@@ -23,26 +24,32 @@ const (
 )
 
 var statusOf = map[broker.Code]int{
-	broker.CodeInvalidRequest: http.StatusBadRequest,
-	broker.CodeInvalidName:    http.StatusBadRequest,
-	broker.CodeInvalidEvent:   http.StatusBadRequest,
-	broker.CodeInvalidConfig:  http.StatusBadRequest,
-	groups.CodeInvalidReceipt: http.StatusBadRequest,
-	codeForbidden:             http.StatusForbidden,
+	broker.CodeInvalidRequest:    http.StatusBadRequest,
+	broker.CodeInvalidName:       http.StatusBadRequest,
+	broker.CodeInvalidEvent:      http.StatusBadRequest,
+	broker.CodeInvalidConfig:     http.StatusBadRequest,
+	groups.CodeInvalidReceipt:    http.StatusBadRequest,
+	webhook.CodeInvalidSignature: http.StatusUnauthorized,
+	codeForbidden:                http.StatusForbidden,
 
-	codeNotFound:                 http.StatusNotFound,
-	broker.CodeTopicNotFound:     http.StatusNotFound,
-	broker.CodePartitionNotFound: http.StatusNotFound,
-	groups.CodeGroupNotFound:     http.StatusNotFound,
-	codeMethodNotAllowed:         http.StatusMethodNotAllowed,
-	codeRequestTimeout:           http.StatusRequestTimeout,
+	codeNotFound:                   http.StatusNotFound,
+	broker.CodeTopicNotFound:       http.StatusNotFound,
+	broker.CodePartitionNotFound:   http.StatusNotFound,
+	groups.CodeGroupNotFound:       http.StatusNotFound,
+	broker.CodeTransactionNotFound: http.StatusNotFound,
+	codeMethodNotAllowed:           http.StatusMethodNotAllowed,
+	codeRequestTimeout:             http.StatusRequestTimeout,
 
-	broker.CodeTopicExists:      http.StatusConflict,
-	broker.CodeIDConflict:       http.StatusConflict,
-	broker.CodeFenced:           http.StatusConflict,
-	groups.CodeTopicsMismatch:   http.StatusConflict,
-	groups.CodeLeaseLost:        http.StatusConflict,
-	groups.CodeAlreadyCommitted: http.StatusConflict,
+	broker.CodeTopicExists:          http.StatusConflict,
+	broker.CodeIDConflict:           http.StatusConflict,
+	broker.CodeFenced:               http.StatusConflict,
+	broker.CodeIDPending:            http.StatusConflict,
+	broker.CodeTransactionAborted:   http.StatusConflict,
+	broker.CodeTransactionCommitted: http.StatusConflict,
+	groups.CodePushGroup:            http.StatusConflict,
+	groups.CodeTopicsMismatch:       http.StatusConflict,
+	groups.CodeLeaseLost:            http.StatusConflict,
+	groups.CodeAlreadyCommitted:     http.StatusConflict,
 
 	broker.CodeTooLarge:     http.StatusRequestEntityTooLarge,
 	codeUnsupportedMedia:    http.StatusUnsupportedMediaType,

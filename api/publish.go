@@ -2,7 +2,6 @@ package api
 
 import (
 	"cmp"
-	"context"
 	"encoding/binary"
 	"errors"
 	"net/http"
@@ -11,15 +10,17 @@ import (
 	"github.com/google/uuid"
 
 	"github.com/eventweir/weir/broker"
+	"github.com/eventweir/weir/internal/cloudevents"
 	"github.com/eventweir/weir/internal/eventjson"
 )
 
 // @Summary Publish events
-// @Description The body is one event, an array of events, or one event a line. It is stored whole or not at all.
+// @Description The body is one event, an array of events, or one event a line; or CloudEvents 1.0 in binary, structured or batch mode. It is stored whole or not at all.
 // @ID publish
 // @Tags publish
 // @Param topic path string true "Created on first use, unless auto-create is off"
 // @Param acks query string false "Answer once synced (all), written (1) or queued (0)" Enums(all, 1, 0) default(all)
+// @Param transaction query string false "The id of an open transaction to publish in"
 // @Param Idempotency-Key header string false "Gives each event that lacks an id one derived from this and its index"
 // @Param events body []newEvent true "The events"
 // @Success 200 {object} publishReply
@@ -28,28 +29,41 @@ import (
 // @Router /v1/topics/{topic}/events [post]
 func (s *Server) publishEvents(x *exchange) error {
 	topic, err := x.name("topic")
-	acks := choice(&x.query, "acks", ackLevels)
-	if err := cmp.Or(err, x.query.err); err != nil {
+	options, optionsErr := commitOptions(&x.query)
+	if err := cmp.Or(err, optionsErr); err != nil {
 		return err
 	}
 	u := s.newUpload()
 	defer u.release()
-	body, err := u.readJSON(x)
+	messages, err := u.readEvents(x, topic)
 	if err != nil {
 		return err
+	}
+	return s.publish(x, u, messages, options, s.opts.Engine.Commit)
+}
+
+// readEvents reads a body of Weir's own events or of CloudEvents.
+func (u *upload) readEvents(x *exchange, topic string) ([]broker.Message, error) {
+	if header := x.request.Header; cloudevents.Detect(header) {
+		body, err := u.read(x)
+		if err != nil {
+			return nil, err
+		}
+		return cloudevents.Decode(header, body, topic, u.decoder.MaxEvents)
+	}
+	body, err := u.readJSON(x)
+	if err != nil {
+		return nil, err
 	}
 	messages, err := u.decoder.Events(body, topic)
 	if errors.Is(err, eventjson.ErrBareObject) {
-		return broker.Errorf(broker.CodeInvalidEvent, "%w. To store a body as it is, POST it to /v1/topics/%s/raw", err, topic)
+		return nil, broker.Errorf(broker.CodeInvalidEvent, "%w. To store a body as it is, POST it to /v1/topics/%s/raw", err, topic)
 	}
-	if err != nil {
-		return err
-	}
-	return s.publish(x, u, messages, acks, s.opts.Engine.Commit)
+	return messages, err
 }
 
 // @Summary Publish a body as one event
-// @Description Stores any body untouched, after undoing its Content-Encoding. For webhooks and bare JSON.
+// @Description Stores any body untouched, after undoing its Content-Encoding. For webhooks and bare JSON. If the topic has a webhook setting, the request must carry its sender's signature.
 // @ID publishRaw
 // @Tags publish
 // @Accept octet-stream,json,plain
@@ -57,6 +71,7 @@ func (s *Server) publishEvents(x *exchange) error {
 // @Param key query string false "The event's key"
 // @Param type query string false "The event's type"
 // @Param acks query string false "Answer once synced (all), written (1) or queued (0)" Enums(all, 1, 0) default(all)
+// @Param transaction query string false "The id of an open transaction to publish in"
 // @Param Idempotency-Key header string false "Gives the event an id derived from this"
 // @Param value body string true "The event's value"
 // @Success 200 {object} publishReply
@@ -70,8 +85,8 @@ func (s *Server) publishRaw(x *exchange) error {
 		Type: q.text("type"),
 		Key:  param(q, "key", nil, func(key string) ([]byte, error) { return []byte(key), nil }),
 	}
-	acks := choice(q, "acks", ackLevels)
-	if err := cmp.Or(err, q.err); err != nil {
+	options, optionsErr := commitOptions(q)
+	if err := cmp.Or(err, optionsErr); err != nil {
 		return err
 	}
 	u := s.newUpload()
@@ -79,14 +94,35 @@ func (s *Server) publishRaw(x *exchange) error {
 	if event.Value, err = u.read(x); err != nil {
 		return err
 	}
-	return s.publish(x, u, []broker.Message{{Topic: topic, Partition: broker.AnyPartition, Event: event}}, acks, s.opts.Engine.Commit)
+	r, err := loadReceiver(x.ctx, s.opts.Engine, topic) // after the body, which a sender can hold back
+	if err != nil {
+		return err
+	}
+	commit := s.opts.Engine.Commit
+	if r.setting != nil {
+		if event, err = receive(x, r.setting, event); err != nil {
+			return err
+		}
+		commit = s.commitByID
+	}
+	return s.publish(x, u, []broker.Message{{Topic: topic, Partition: broker.AnyPartition, Event: event}}, options, commit)
 }
 
-// commitFunc is Engine.Commit, or a function that adds to the commit.
-type commitFunc func(context.Context, broker.Commit) ([]broker.Placement, error)
+// commitOptions reads the parameters that say how a publish is to be committed.
+func commitOptions(q *query) (c broker.Commit, err error) {
+	// An empty id is an error, not an absence: the events would escape their transaction.
+	if c.Acks = choice(q, "acks", ackLevels); q.err != nil || !q.values.Has("transaction") {
+		return c, q.err
+	}
+	if c.Acks == broker.AcksQueued {
+		return c, invalidRequest("under acks=0 a transaction could commit without these events; use acks=1 or acks=all")
+	}
+	c.Txn, err = broker.ParseTxnID(q.text("transaction"))
+	return c, err
+}
 
-// publish stores the messages of an upload and answers with their places.
-func (s *Server) publish(x *exchange, u *upload, messages []broker.Message, acks broker.Acks, commit commitFunc) error {
+// publish stores the messages of an upload as the appends of c, and answers with their places.
+func (s *Server) publish(x *exchange, u *upload, messages []broker.Message, c broker.Commit, commit commitFunc) error {
 	if err := u.claim.grow(int64(len(messages)) * eventOverheadBytes); err != nil {
 		return err
 	}
@@ -98,7 +134,8 @@ func (s *Server) publish(x *exchange, u *upload, messages []broker.Message, acks
 		if err != nil {
 			return err
 		}
-		placements, err := commit(x.ctx, broker.Commit{Appends: appends, Acks: acks})
+		c.Appends = appends
+		placements, err := commit(x.ctx, c)
 		if broker.CodeOf(err) == broker.CodeTopicNotFound && !retried {
 			continue // a topic was deleted after it was routed to
 		}
@@ -106,7 +143,7 @@ func (s *Server) publish(x *exchange, u *upload, messages []broker.Message, acks
 			return err
 		}
 		status := http.StatusOK
-		if acks == broker.AcksQueued {
+		if c.Acks == broker.AcksQueued {
 			status = http.StatusAccepted
 		}
 		x.sendAppended(status, func(dst []byte) []byte { return appendResults(dst, appends, placements) })

@@ -75,8 +75,9 @@ func (q *query) list(name string) []string {
 	return convert(strings.Split(q.text(name), ","), strings.TrimSpace)
 }
 
-func (q *query) count(name string, fallback, most int) int {
-	return param(q, name, fallback, func(text string) (int, error) {
+// max reads the parameter of that name.
+func (q *query) max(fallback, most int) int {
+	return param(q, "max", fallback, func(text string) (int, error) {
 		n, err := strconv.Atoi(text)
 		if err != nil || n < 1 || n > most {
 			return 0, fmt.Errorf("%.64q is not a whole number from 1 to %d", text, most)

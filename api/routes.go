@@ -24,9 +24,15 @@ type route struct {
 func (s *Server) routes() []route {
 	const get, put, post, del = http.MethodGet, http.MethodPut, http.MethodPost, http.MethodDelete
 	return []route{
-		{post, "/v1/topics/:topic/events", s.publishEvents, "acks"},
-		{post, "/v1/topics/:topic/raw", s.publishRaw, "key type acks"},
+		{post, "/v1/topics/:topic/events", s.publishEvents, "acks transaction"},
+		{post, "/v1/topics/:topic/raw", s.publishRaw, "key type acks transaction"},
 		{post, "/v1/commit", s.commit, ""},
+
+		{post, "/v1/transactions", s.beginTransaction, ""},
+		{get, "/v1/transactions", s.listTransactions, "after max"},
+		{get, "/v1/transactions/:id", s.getTransaction, ""},
+		{post, "/v1/transactions/:id/commit", s.commitTransaction, ""},
+		{post, "/v1/transactions/:id/abort", s.abortTransaction, ""},
 
 		{get, "/v1/topics", s.listTopics, "after max"},
 		{put, "/v1/topics/:topic", s.putTopic, ""},
@@ -34,6 +40,7 @@ func (s *Server) routes() []route {
 		{del, "/v1/topics/:topic", s.deleteTopic, ""},
 		{post, "/v1/topics/:topic/truncate", s.truncateTopic, ""},
 		{get, "/v1/topics/:topic/partitions/:partition/events", s.readPartition, "offset time max max_bytes wait isolation encoding"},
+		{get, "/v1/topics/:topic/stream", s.streamTopic, "start last_event_id isolation encoding"},
 
 		{post, "/v1/groups/:group/poll", s.poll, "topics wait max max_bytes min_bytes lease ack start consumer commit isolation encoding"},
 		{post, "/v1/groups/:group/ack", s.ack, ""},
@@ -45,6 +52,7 @@ func (s *Server) routes() []route {
 		{get, "/v1/groups/:group", s.getGroup, ""},
 		{del, "/v1/groups/:group", s.deleteGroup, ""},
 		{post, "/v1/groups/:group/seek", s.seek, "dry_run"},
+		{post, "/v1/groups/:group/redrive", s.redrive, "max"},
 
 		{get, "/healthz", s.health, ""},
 		{get, "/readyz", s.readiness, ""},

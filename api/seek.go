@@ -11,16 +11,9 @@ type seekRequest struct {
 	// "earliest", "latest" or a time of arrival, for every partition.
 	To *point `json:"to,omitempty" swaggertype:"string" example:"earliest"`
 	// In place of "to": the partitions to move, and where.
-	Offsets []seekOffset `json:"offsets,omitempty"`
-	DryRun  bool         `json:"dry_run,omitempty"`
+	Offsets []givenPosition `json:"offsets,omitempty"`
+	DryRun  bool            `json:"dry_run,omitempty"`
 } // @name SeekRequest
-
-// seekOffset has pointers so that a forgotten field is not taken for 0.
-type seekOffset struct {
-	Topic     string `json:"topic"`
-	Partition *int32 `json:"partition"`
-	Offset    *int64 `json:"offset"`
-} // @name SeekOffset
 
 type seekReply struct {
 	Before []position `json:"before"`
@@ -62,11 +55,7 @@ func (r seekRequest) toSeek() (groups.Seek, error) {
 		return seek, invalidRequest(`give either "to" ("earliest", "latest" or a time) or a list of "offsets"`)
 	}
 	assign(&seek.To, (*groups.Point)(r.To))
-	for i, o := range r.Offsets {
-		if o.Topic == "" || o.Partition == nil || o.Offset == nil {
-			return seek, invalidRequest(`entry %d of "offsets" needs all of "topic", "partition" and "offset"`, i)
-		}
-		seek.Offsets = append(seek.Offsets, groups.Position{Topic: o.Topic, Partition: *o.Partition, Offset: *o.Offset})
-	}
-	return seek, nil
+	var err error
+	seek.Offsets, err = positionsOf("offsets", r.Offsets)
+	return seek, err
 }

@@ -28,6 +28,7 @@ const (
 	DefaultReadTimeout      = 30 * time.Second
 	DefaultWriteTimeout     = time.Minute
 	DefaultIdleTimeout      = 2 * time.Minute
+	DefaultKeepAlive        = 15 * time.Second
 )
 
 const (
@@ -57,7 +58,7 @@ type Options struct {
 	MaxRequestEvents int
 	// MaxInFlightBytes bounds the memory that all publishes hold at one time.
 	MaxInFlightBytes int64
-	// MaxWaitingReads bounds the partition reads that wait at one time.
+	// MaxWaitingReads bounds the streams, and partition reads that wait, at one time.
 	MaxWaitingReads int
 
 	// ReadTimeout bounds the arrival of a request, and WriteTimeout the sending
@@ -65,6 +66,8 @@ type Options struct {
 	ReadTimeout, WriteTimeout time.Duration
 	// IdleTimeout is how long a connection is kept between requests.
 	IdleTimeout time.Duration
+	// KeepAlive is how often a stream shows that it is alive.
+	KeepAlive time.Duration
 
 	Logger *slog.Logger
 }
@@ -77,6 +80,7 @@ func (o Options) withDefaults() Options {
 	o.ReadTimeout = cmp.Or(o.ReadTimeout, DefaultReadTimeout)
 	o.WriteTimeout = cmp.Or(o.WriteTimeout, DefaultWriteTimeout)
 	o.IdleTimeout = cmp.Or(o.IdleTimeout, DefaultIdleTimeout)
+	o.KeepAlive = cmp.Or(o.KeepAlive, DefaultKeepAlive)
 	if o.Logger == nil {
 		o.Logger = slog.New(slog.DiscardHandler)
 	}
@@ -101,8 +105,8 @@ type Server struct {
 	stop     context.CancelFunc
 
 	publishMemory budget
-	// These semaphores have a slot for each read that waits and each body that
-	// is being decompressed.
+	// These semaphores have a slot for each stream or read that waits and each body
+	// that is being decompressed.
 	waitingReads, decompressing chan struct{}
 }
 
@@ -138,9 +142,9 @@ func (s *Server) Serve(l net.Listener) error {
 	return nil
 }
 
-// Shutdown fails readiness, answers the polls and reads that are waiting, and
-// lets the requests in flight finish. If ctx ends first, it cuts their
-// connections and returns ctx's error. It closes neither Groups nor Engine.
+// Shutdown fails readiness, answers the polls and reads that are waiting, ends
+// the streams, and lets the requests in flight finish. If ctx ends first, it cuts
+// their connections and returns ctx's error. It closes neither Groups nor Engine.
 func (s *Server) Shutdown(ctx context.Context) error {
 	s.stop()
 	s.opts.Groups.Drain()

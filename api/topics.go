@@ -1,7 +1,6 @@
 package api
 
 import (
-	"context"
 	"math"
 	"net/http"
 	"time"
@@ -18,7 +17,8 @@ type topicSettings struct {
 	Retention *retention `json:"retention,omitempty" swaggertype:"string" example:"7d"`
 	// For each partition; 0 sets no limit.
 	RetentionBytes *byteSize `json:"retention_bytes,omitempty" swaggertype:"integer" example:"0"`
-	Compact        *bool     `json:"compact,omitempty" example:"false"`
+	// Keeps each key's latest event. Turning it on makes a default retention forever.
+	Compact *bool `json:"compact,omitempty" example:"false"`
 	// How long a repeated id is a duplicate; "0s" turns that off.
 	DedupWindow       *duration `json:"dedup_window,omitempty" swaggertype:"string" example:"1h"`
 	SegmentBytes      *byteSize `json:"segment_bytes,omitempty" swaggertype:"integer" example:"134217728"`
@@ -26,7 +26,7 @@ type topicSettings struct {
 	Compression       *string   `json:"compression,omitempty" enums:"none,gzip,snappy,lz4,zstd"`
 	ReplicationFactor *int      `json:"replication_factor,omitempty" example:"1"`
 	MinInsyncReplicas *int      `json:"min_insync_replicas,omitempty" example:"1"`
-} // @name TopicSettings
+}
 
 func (t topicSettings) applyTo(c *broker.TopicConfig) {
 	assign(&c.Partitions, t.Partitions)
@@ -72,6 +72,7 @@ type topicList struct {
 
 type topicDescription struct {
 	topicSummary
+	Webhook nullable[webhookSettings] `json:"webhook" extensions:"x-nullable"`
 	// How far back duplicates are recognised at present.
 	EffectiveDedupWindow duration `json:"effective_dedup_window" swaggertype:"string" example:"1h"`
 	// Why that is less than dedup_window, if it is.
@@ -117,7 +118,7 @@ func (s *Server) listTopics(x *exchange) error {
 // @ID putTopic
 // @Tags topics
 // @Param topic path string true "The topic's name"
-// @Param settings body topicSettings false "The settings to change"
+// @Param settings body topicRequest false "The settings to change"
 // @Success 200 {object} topicDescription
 // @Success 201 {object} topicDescription
 // @Failure default {object} problem "The code says what went wrong"
@@ -127,32 +128,15 @@ func (s *Server) putTopic(x *exchange) error {
 	if err != nil {
 		return err
 	}
-	settings, err := decodeBody[topicSettings](x)
+	request, err := decodeBody[topicRequest](x)
 	if err != nil {
 		return err
 	}
-	topic, created, err := s.createOrUpdate(x.ctx, name, settings.applyTo)
+	topic, created, err := s.configureTopic(x.ctx, name, request)
 	if err != nil {
 		return err
 	}
 	return s.sendTopic(x, createdOrOK(created), topic)
-}
-
-func (s *Server) createOrUpdate(ctx context.Context, name string, change func(*broker.TopicConfig)) (_ broker.Topic, created bool, _ error) {
-	engine := s.opts.Engine
-	topic, err := engine.Topic(ctx, name)
-	if broker.CodeOf(err) == broker.CodeTopicNotFound {
-		config := s.opts.Router.Defaults()
-		change(&config)
-		if topic, err = engine.CreateTopic(ctx, name, config); broker.CodeOf(err) != broker.CodeTopicExists {
-			return topic, true, err
-		}
-		topic, err = engine.Topic(ctx, name) // someone else was quicker
-	}
-	if err == nil {
-		topic, err = engine.UpdateTopic(ctx, topic.ID, change)
-	}
-	return topic, false, err
 }
 
 // @Summary Describe a topic
@@ -178,11 +162,22 @@ func (s *Server) getTopic(x *exchange) error {
 // @Failure default {object} problem "The code says what went wrong"
 // @Router /v1/topics/{topic} [delete]
 func (s *Server) deleteTopic(x *exchange) error {
-	topic, err := s.topic(x)
+	name, err := x.name("topic")
 	if err != nil {
 		return err
 	}
-	return x.sendNoContent(s.opts.Engine.DeleteTopic(x.ctx, topic.ID))
+	r, err := loadReceiver(x.ctx, s.opts.Engine, name) // first, so that it holds nothing of a later topic
+	if err != nil {
+		return err
+	}
+	topic, err := s.opts.Engine.Topic(x.ctx, name)
+	if err != nil {
+		return err
+	}
+	if err := s.opts.Engine.DeleteTopic(x.ctx, topic.ID); err != nil {
+		return err
+	}
+	return x.sendNoContent(r.bind(x.ctx, topic.ID, nil))
 }
 
 // @Summary Remove the events that arrived before a time
@@ -225,8 +220,15 @@ func (s *Server) sendTopic(x *exchange, status int, topic broker.Topic) error {
 	if err != nil {
 		return err
 	}
+	r, err := loadReceiver(x.ctx, s.opts.Engine, topic.Name)
+	if err != nil {
+		return err
+	}
 	window, reason := s.opts.DedupWindow(x.ctx, topic)
-	reply := topicDescription{topicSummary: summarize(topic), EffectiveDedupWindow: duration(window), DedupWindowReason: reason}
+	reply := topicDescription{
+		topicSummary: summarize(topic), Webhook: describeWebhook(r.setting),
+		EffectiveDedupWindow: duration(window), DedupWindowReason: reason,
+	}
 	for i, b := range bounds {
 		reply.Bytes += b.Bytes
 		reply.Offsets = append(reply.Offsets, partitionBounds{Partition: int32(i), Start: b.Start, End: b.End})
