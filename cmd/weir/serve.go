@@ -102,6 +102,7 @@ func serve(ctx context.Context, cfg *config.Config, logger *slog.Logger, stdout 
 		ReadTimeout:      cfg.ReadTimeout,
 		WriteTimeout:     cfg.WriteTimeout,
 		IdleTimeout:      cfg.IdleTimeout,
+		KeepAlive:        cfg.StreamKeepAlive,
 		Logger:           logger,
 	})
 	failed := make(chan error, 1)

@@ -47,6 +47,7 @@ type Config struct {
 	ReadTimeout     time.Duration
 	WriteTimeout    time.Duration
 	IdleTimeout     time.Duration
+	StreamKeepAlive time.Duration
 	ShutdownTimeout time.Duration
 
 	LogLevel   slog.Level
@@ -95,6 +96,7 @@ func defaults() *Config {
 		ReadTimeout:     api.DefaultReadTimeout,
 		WriteTimeout:    api.DefaultWriteTimeout,
 		IdleTimeout:     api.DefaultIdleTimeout,
+		StreamKeepAlive: api.DefaultKeepAlive,
 		ShutdownTimeout: 20 * time.Second,
 
 		LogLevel:  slog.LevelInfo,

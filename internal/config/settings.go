@@ -53,6 +53,7 @@ func (c *Config) settings() []setting {
 		{"read-timeout", timeout(&c.ReadTimeout), "how long a request may take to arrive"},
 		{"write-timeout", timeout(&c.WriteTimeout), "how long a reply may take to send, not counting a poll's wait"},
 		{"idle-timeout", timeout(&c.IdleTimeout), "how long a connection is kept between requests"},
+		{"stream-keep-alive", timeout(&c.StreamKeepAlive), "how often a Server-Sent Events stream shows that it is alive"},
 		{"shutdown-timeout", timeout(&c.ShutdownTimeout), "how long a graceful stop waits for requests in flight"},
 
 		{"log-level", choice(&c.LogLevel, "level", slog.LevelDebug, slog.LevelInfo, slog.LevelWarn, slog.LevelError),
