@@ -48,7 +48,7 @@ type topicPartition struct {
 
 type block struct {
 	position
-	Cause  string  `json:"cause" enums:"event,transaction,look_ahead"`
+	Cause  string  `json:"cause" enums:"event,transaction,member,unreadable,look_ahead"`
 	Since  instant `json:"since" swaggertype:"string" format:"date-time"`
 	Detail string  `json:"detail"`
 } // @name Block
