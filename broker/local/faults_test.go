@@ -132,7 +132,7 @@ type gatedFile struct {
 }
 
 func (g *syncGate) OpenDirect(path string) (disk.File, error) {
-	f, err := g.Disk.Open(path)
+	f, err := g.Open(path)
 	return gatedFile{f, &g.gate}, err
 }
 

@@ -8,7 +8,7 @@ import (
 	"sync"
 
 	"cel.dev/cel-go/cel"
-	"cel.dev/cel-go/checker"
+	"cel.dev/cel-go/common/cost"
 	"cel.dev/cel-go/common/env"
 	"cel.dev/cel-go/common/types"
 
@@ -60,12 +60,12 @@ func Compile(expression string) (*Filter, error) {
 	if t := checked.OutputType(); !t.IsExactType(cel.BoolType) && !t.IsExactType(cel.DynType) {
 		return nil, fmt.Errorf("the expression gives a %s, where true or false is needed", t)
 	}
-	cost, err := e.EstimateCost(checked, smallEvents{})
+	estimate, err := e.EstimateCost(checked, smallEvents{})
 	if err != nil {
 		return nil, err
 	}
-	if cost.Max > maxCost {
-		return nil, fmt.Errorf("even on a small event the expression could cost %d, and the limit is %d; nest fewer loops", cost.Max, maxCost)
+	if estimate.Max > maxCost {
+		return nil, fmt.Errorf("even on a small event the expression could cost %d, and the limit is %d; nest fewer loops", estimate.Max, maxCost)
 	}
 	program, err := e.Program(checked, cel.CostLimit(maxCost), cel.EvalOptions(cel.OptOptimize))
 	if err != nil {
@@ -96,10 +96,10 @@ func isMissingField(err error) bool {
 
 type smallEvents struct{}
 
-func (smallEvents) EstimateSize(checker.AstNode) *checker.SizeEstimate {
-	return &checker.SizeEstimate{Max: assumedSize}
+func (smallEvents) EstimateSize(cost.AstNode) *cost.SizeEstimate {
+	return &cost.SizeEstimate{Max: assumedSize}
 }
 
-func (smallEvents) EstimateCallCost(_, _ string, _ *checker.AstNode, _ []checker.AstNode) *checker.CallEstimate {
+func (smallEvents) EstimateCallCost(_, _ string, _ *cost.AstNode, _ []cost.AstNode) *cost.CallEstimate {
 	return nil
 }
