@@ -48,6 +48,7 @@ func (c *committer) init() {
 func (e *Engine) runCommitter() {
 	defer close(e.committer.stopped)
 	var round []*request
+	var pacer pacer
 	for {
 		if round = e.queue.take(round[:0], e.tuning.maxRoundBytes); len(round) == 0 {
 			return
@@ -57,10 +58,13 @@ func (e *Engine) runCommitter() {
 		} else {
 			e.commit(round)
 		}
+		bytes := 0
 		for _, r := range round {
+			bytes += len(r.frames)
 			r.release()
 		}
 		clear(round)
+		pacer.pace(&e.queue, len(round), bytes)
 	}
 }
 

@@ -2,6 +2,7 @@ package local
 
 import (
 	"sync"
+	"time"
 
 	"github.com/eventweir/weir/broker"
 )
@@ -15,11 +16,14 @@ type queue struct {
 	requests []*request
 	bytes    int
 	closed   bool
+	// gathered is signalled when the queue grows to wanted requests.
+	wanted   int
+	gathered chan struct{}
 }
 
 var errClosed = broker.Errorf(broker.CodeUnavailable, "Weir is shutting down; retry once it is back")
 
-func (q *queue) init() { q.nonEmpty.L = &q.mu }
+func (q *queue) init() { q.nonEmpty.L, q.gathered = &q.mu, make(chan struct{}, 1) }
 
 func (q *queue) push(r *request, maxBytes int) error {
 	q.mu.Lock()
@@ -32,8 +36,33 @@ func (q *queue) push(r *request, maxBytes int) error {
 	}
 	q.requests = append(q.requests, r)
 	q.bytes += len(r.frames)
-	q.nonEmpty.Signal()
+	if q.nonEmpty.Signal(); len(q.requests) == q.wanted {
+		notify(q.gathered)
+	}
 	return nil
+}
+
+func (q *queue) len() int {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	return len(q.requests)
+}
+
+// gather waits until n requests are queued, and reports whether that was in time.
+func (q *queue) gather(n int, within time.Duration) bool {
+	q.mu.Lock()
+	q.wanted = n
+	q.mu.Unlock()
+	timeout := time.NewTimer(within)
+	defer timeout.Stop()
+	for q.len() < n { // a signal may be left over from an earlier round
+		select {
+		case <-q.gathered:
+		case <-timeout.C:
+			return false
+		}
+	}
+	return true
 }
 
 // take waits for the next round and appends it to round: one task, or else

@@ -92,7 +92,7 @@ func (e *Engine) Begin(_ context.Context, spec broker.TxnSpec) (broker.Transacti
 		if zombie := e.catalog.txns.byProducer[spec.Producer]; zombie != nil {
 			r.txn, r.end = zombie.ID, broker.TxnFenced
 		} else if n := len(e.catalog.txns.open); n >= e.opts.MaxTransactions {
-			return broker.Errorf(broker.CodeLimitReached, "%d transactions are open, the limit (--max-transactions); retry when one has ended", n)
+			return broker.Busyf("%d transactions are open, the limit (--max-transactions); retry when one has ended", n)
 		}
 		return e.write(r)
 	})
