@@ -34,7 +34,12 @@ func (c *claim) grow(bytes int64) error {
 	return nil
 }
 
-func (c *claim) release() {
-	c.budget.usedBytes.Add(-c.bytes)
-	c.bytes = 0
+// add changes the claim by memory that is in use whether or not it fits.
+func (c *claim) add(bytes int64) {
+	if bytes != 0 {
+		c.bytes += bytes
+		c.budget.usedBytes.Add(bytes)
+	}
 }
+
+func (c *claim) release() { c.add(-c.bytes) }

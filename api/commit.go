@@ -7,7 +7,7 @@ import (
 )
 
 // @Summary Publish and acknowledge atomically
-// @Description Publishes to any topics and acknowledges a receipt in one step. After 409 already_committed or lease_lost, poll again; never publish the events again.
+// @Description Publishes to any topics and acknowledges a receipt in one step. After 409 already_committed or lease_lost, poll again; never publish the events again. Topics that a refused commit auto-created remain, empty.
 // @ID commit
 // @Tags publish
 // @Param Idempotency-Key header string false "Gives each event that lacks an id one derived from this and its index"

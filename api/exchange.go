@@ -23,6 +23,8 @@ type exchange struct {
 	writer  gin.ResponseWriter
 	path    gin.Params
 	query   query
+	// memory is the share of the reply budget that the events being sent hold.
+	memory claim
 	// bodyRead reports that the request's body has been read to its end.
 	bodyRead bool
 }
@@ -49,14 +51,18 @@ var (
 
 // send writes a reply. A failure shows in flush, for those who need to know.
 func (x *exchange) send(status int, kind contentType, body []byte) {
+	x.sendHeader(status, kind, len(body))
+	_, _ = x.writer.Write(body)
+}
+
+func (x *exchange) sendHeader(status int, kind contentType, bodyBytes int) {
 	_ = x.connection().SetWriteDeadline(time.Now().Add(x.server.opts.WriteTimeout))
 	header := x.writer.Header()
 	if status != http.StatusNoContent {
 		header["Content-Type"] = kind
-		header["Content-Length"] = []string{strconv.Itoa(len(body))}
+		header["Content-Length"] = []string{strconv.Itoa(bodyBytes)}
 	}
 	x.writer.WriteHeader(status)
-	_, _ = x.writer.Write(body)
 }
 
 // flush reports whether the whole reply has been handed to the network.
@@ -80,8 +86,8 @@ func sendJSON[Reply any](x *exchange, status int, kind contentType, reply Reply)
 	return nil
 }
 
-// maxPooledReplyBytes has room for a poll of the default max_bytes.
-const maxPooledReplyBytes = 8 << 20
+// maxPooledReplyBytes has room for a chunk and the event that ends it.
+const maxPooledReplyBytes = 2 * replyChunkBytes
 
 var replyBuffers = sync.Pool{New: func() any { return new([]byte) }}
 
@@ -90,6 +96,10 @@ func (x *exchange) sendAppended(status int, build func(dst []byte) []byte) {
 	buffer := replyBuffers.Get().(*[]byte)
 	*buffer = append(build((*buffer)[:0]), '\n')
 	x.send(status, typeJSON, *buffer)
+	recycleReplyBuffer(buffer)
+}
+
+func recycleReplyBuffer(buffer *[]byte) {
 	if cap(*buffer) <= maxPooledReplyBytes {
 		replyBuffers.Put(buffer)
 	}

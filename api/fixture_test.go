@@ -81,6 +81,9 @@ func start(t testing.TB, changes ...func(*setup)) *weir {
 		if held := w.server.publishMemory.usedBytes.Load(); held != 0 {
 			t.Errorf("%d bytes of the publish budget were never released", held)
 		}
+		if held := w.server.replyMemory.usedBytes.Load(); held != 0 {
+			t.Errorf("%d bytes of the reply budget were never released", held)
+		}
 		coordinator.Close()
 		_ = engine.Close() // fails in the tests that break the disk
 	})

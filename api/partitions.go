@@ -3,7 +3,6 @@ package api
 import (
 	"context"
 	"fmt"
-	"net/http"
 	"strconv"
 	"time"
 
@@ -18,7 +17,7 @@ const (
 )
 
 // @Summary Read a partition without a group
-// @Description Nothing is leased or committed. To read on, pass the reply's next as offset.
+// @Description Nothing is leased or committed. To read on, pass the reply's next as offset. An offset past the partition's end gets 409 offset_out_of_range.
 // @ID readPartition
 // @Tags topics
 // @Param topic path string true "The topic's name"
@@ -61,21 +60,20 @@ func (s *Server) readPartition(x *exchange) error {
 			return err
 		}
 	}
-	fetched, err := s.fetchWithin(x.ctx, topic.Name, fetch, wait)
+	fetched, err := s.fetchWithin(x, topic.Name, fetch, wait)
 	if err != nil {
 		return err
 	}
 
 	index, records := fetch.Partition.Index, fetched.Records
-	x.sendAppended(http.StatusOK, func(dst []byte) []byte {
-		dst = appendArray(append(dst, `{"events":`...), records, func(dst []byte, i int) []byte {
-			return encoder.Append(dst, topic.Name, index, &records[i], 0)
-		})
+	x.sendEvents(len(records), func(dst []byte, i int) []byte {
+		return encoder.Append(dst, topic.Name, index, &records[i], 0)
+	}, func(dst []byte) []byte {
 		dst = strconv.AppendInt(append(dst, `,"next":`...), fetched.Next, 10)
 		if start := fetched.Bounds.Start; q.has("offset") && fetch.Offset < start {
 			dst = appendGaps(dst, []groups.Gap{{Topic: topic.Name, Partition: index, From: fetch.Offset, To: start}})
 		}
-		return append(dst, '}')
+		return dst
 	})
 	return nil
 }
@@ -112,8 +110,8 @@ func (s *Server) offsetAt(ctx context.Context, f broker.Fetch, at groups.Point) 
 }
 
 // fetchWithin waits up to wait for there to be something to fetch.
-func (s *Server) fetchWithin(ctx context.Context, topic string, f broker.Fetch, wait time.Duration) (broker.Fetched, error) {
-	fetched, err := s.fetch(ctx, f)
+func (s *Server) fetchWithin(x *exchange, topic string, f broker.Fetch, wait time.Duration) (broker.Fetched, error) {
+	fetched, err := s.fetch(x, f)
 	if err != nil || len(fetched.Records) > 0 || wait == 0 {
 		return fetched, err
 	}
@@ -126,7 +124,7 @@ func (s *Server) fetchWithin(ctx context.Context, topic string, f broker.Fetch, 
 	defer s.opts.Engine.Watch(topic, wake)()
 	for timeout := time.After(wait); ; {
 		f.Offset = max(f.Offset, fetched.Next)
-		if fetched, err = s.fetch(ctx, f); err != nil || len(fetched.Records) > 0 {
+		if fetched, err = s.fetch(x, f); err != nil || len(fetched.Records) > 0 {
 			return fetched, err
 		}
 		select {
@@ -135,8 +133,8 @@ func (s *Server) fetchWithin(ctx context.Context, topic string, f broker.Fetch, 
 			return fetched, nil
 		case <-s.stopping.Done():
 			return fetched, nil
-		case <-ctx.Done():
-			return fetched, ctx.Err()
+		case <-x.ctx.Done():
+			return fetched, x.ctx.Err()
 		}
 	}
 }
@@ -147,20 +145,25 @@ func (s *Server) admitWaitingRead() (release func(), err error) {
 	case s.waitingReads <- struct{}{}:
 		return func() { <-s.waitingReads }, nil
 	default:
-		return nil, broker.Errorf(broker.CodeLimitReached,
+		return nil, broker.Busyf(
 			"%d reads and streams are waiting already; retry shortly, or read a partition with wait=0s", cap(s.waitingReads))
 	}
 }
 
 // fetch returns no records only at the end of the partition, passing over the
 // stretches that hold none for this reader.
-func (s *Server) fetch(ctx context.Context, f broker.Fetch) (broker.Fetched, error) {
+func (s *Server) fetch(x *exchange, f broker.Fetch) (broker.Fetched, error) {
 	for {
-		fetched, err := s.opts.Engine.Fetch(ctx, f)
+		fetched, err := x.memory.fetch(x.ctx, s.opts.Engine, f)
+		if b := fetched.Bounds; err == nil && f.Offset > b.End {
+			return broker.Fetched{}, broker.Errorf(codeOffsetOutOfRange,
+				"offset %d is past the end of partition %d, whose start is %d and end is %d; the topic may have been recreated or restored, so choose an offset in that range, time=earliest or time=latest",
+				f.Offset, f.Partition.Index, b.Start, b.End)
+		}
 		if err != nil || len(fetched.Records) > 0 || fetched.Next >= fetched.Bounds.Limit(f.Isolation) {
 			return fetched, err
 		}
-		if err := ctx.Err(); err != nil {
+		if err := x.ctx.Err(); err != nil {
 			return fetched, err
 		}
 		f.Offset = fetched.Next

@@ -3,7 +3,7 @@ package api
 import (
 	"cmp"
 	"context"
-	"net/http"
+	"errors"
 	"strconv"
 	"time"
 
@@ -13,6 +13,9 @@ import (
 )
 
 const defaultPollWait = 20 * time.Second
+
+// reasonOverloaded answers a poll that acknowledged, but found no memory for a reply.
+const reasonOverloaded groups.Reason = "overloaded"
 
 // @Summary Lease the next events of a group
 // @Description Answers as soon as there are events, or when wait ends, with none and a reason. The first poll creates the group.
@@ -44,7 +47,7 @@ func (s *Server) poll(x *exchange) error {
 		Consumer:   q.text("consumer"),
 		Wait:       q.wait(defaultPollWait),
 		Max:        q.max(0, groups.MaxEvents),
-		MaxBytes:   q.size("max_bytes", 0, 1),
+		MaxBytes:   q.size("max_bytes", defaultReadBytes, 1),
 		MinBytes:   q.size("min_bytes", 0, 0),
 		Lease:      param(q, "lease", 0, parseLease),
 		AutoCommit: choice(q, "commit", autoCommit),
@@ -54,18 +57,57 @@ func (s *Server) poll(x *exchange) error {
 	if err := cmp.Or(err, q.err, refusePollBody(x)); err != nil {
 		return err
 	}
-	delivery, err := s.opts.Groups.Poll(x.ctx, group, poll)
+	delivery, err := s.pollWithinBudget(x, group, poll)
+	if errors.Is(err, errNoReplyMemory) && poll.Ack != "" {
+		// The acknowledgement is stored, which a refusal would deny.
+		delivery, err = groups.Delivery{Reason: reasonOverloaded}, nil
+	}
 	if err != nil {
 		return err
 	}
-	x.sendAppended(http.StatusOK, func(dst []byte) []byte { return appendDelivery(dst, &delivery, encoding) })
+	encoder := eventjson.Encoder{Encoding: encoding}
+	x.sendEvents(len(delivery.Events), func(dst []byte, i int) []byte {
+		e := &delivery.Events[i]
+		return encoder.Append(dst, e.Topic, e.Partition, &e.Record, e.Attempt)
+	}, func(dst []byte) []byte { return appendLease(dst, &delivery) })
 	if delivery.Receipt != "" && x.flush() != nil {
-		// Nobody will acknowledge these events, so they need not wait out their lease.
-		if err := s.opts.Groups.Release(context.WithoutCancel(x.ctx), group, delivery.Receipt); err != nil {
-			s.opts.Logger.Debug("could not release an undelivered batch", "group", group, "error", err)
-		}
+		s.releaseBatch(x, group, delivery.Receipt)
 	}
 	return nil
+}
+
+// pollWithinBudget polls for as much as the reply budget has room for, and holds
+// none of it until there are events. If it fails with errNoReplyMemory, it has
+// stored the poll's acknowledgement and leased nothing.
+func (s *Server) pollWithinBudget(x *exchange, group string, poll groups.Poll) (groups.Delivery, error) {
+	room := s.replyMemory.share(poll.MaxBytes)
+	switch {
+	case room == 0 && poll.Ack == "":
+		return groups.Delivery{}, errNoReplyMemory
+	case room == 0:
+		return groups.Delivery{}, cmp.Or(s.opts.Groups.Ack(x.ctx, group, groups.Ack{Receipt: poll.Ack}), errNoReplyMemory)
+	case poll.MinBytes <= poll.MaxBytes: // or else Poll refuses them, in the client's own numbers
+		poll.MaxBytes, poll.MinBytes = room, min(poll.MinBytes, room)
+	}
+	delivery, err := s.opts.Groups.Poll(x.ctx, group, poll)
+	var held int64
+	for i := range delivery.Events {
+		held += footprint(&delivery.Events[i].Record)
+	}
+	if delivery.Receipt == "" {
+		x.memory.add(held) // any events are committed already, and would be lost
+	} else if !x.memory.admit(held) {
+		s.releaseBatch(x, group, delivery.Receipt)
+		return groups.Delivery{}, errNoReplyMemory
+	}
+	return delivery, err
+}
+
+// releaseBatch spares a batch that nobody will acknowledge the wait for its lease to end.
+func (s *Server) releaseBatch(x *exchange, group, receipt string) {
+	if err := s.opts.Groups.Release(context.WithoutCancel(x.ctx), group, receipt); err != nil {
+		s.opts.Logger.Debug("could not release an undelivered batch", "group", group, "error", err)
+	}
 }
 
 // refusePollBody keeps a receipt in the body from being ignored in silence.
@@ -78,13 +120,8 @@ func refusePollBody(x *exchange) error {
 	return err
 }
 
-// appendDelivery writes a pollReply.
-func appendDelivery(dst []byte, d *groups.Delivery, encoding eventjson.Encoding) []byte {
-	encoder := eventjson.Encoder{Encoding: encoding}
-	dst = appendArray(append(dst, `{"events":`...), d.Events, func(dst []byte, i int) []byte {
-		e := &d.Events[i]
-		return encoder.Append(dst, e.Topic, e.Partition, &e.Record, e.Attempt)
-	})
+// appendLease writes the members of a pollReply that follow its events.
+func appendLease(dst []byte, d *groups.Delivery) []byte {
 	if d.Receipt != "" {
 		dst = eventjson.AppendString(append(dst, `,"receipt":`...), d.Receipt)
 		dst = eventjson.AppendTime(append(dst, `,"lease_expires":`...), d.LeaseExpires)
@@ -95,7 +132,7 @@ func appendDelivery(dst []byte, d *groups.Delivery, encoding eventjson.Encoding)
 	if len(d.Gaps) > 0 {
 		dst = appendGaps(dst, d.Gaps)
 	}
-	return append(dst, '}')
+	return dst
 }
 
 // appendGaps writes the member "gaps" after another member.

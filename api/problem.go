@@ -20,6 +20,7 @@ const (
 	codeMethodNotAllowed broker.Code = "method_not_allowed"
 	codeRequestTimeout   broker.Code = "request_timeout"
 	codeUnsupportedMedia broker.Code = "unsupported_media_type"
+	codeOffsetOutOfRange broker.Code = "offset_out_of_range"
 	codeInternal         broker.Code = "internal"
 )
 
@@ -46,15 +47,16 @@ var statusOf = map[broker.Code]int{
 	broker.CodeIDPending:            http.StatusConflict,
 	broker.CodeTransactionAborted:   http.StatusConflict,
 	broker.CodeTransactionCommitted: http.StatusConflict,
+	broker.CodeLimitReached:         http.StatusConflict, // unless it is transient
+	codeOffsetOutOfRange:            http.StatusConflict,
 	groups.CodePushGroup:            http.StatusConflict,
 	groups.CodeTopicsMismatch:       http.StatusConflict,
 	groups.CodeLeaseLost:            http.StatusConflict,
 	groups.CodeAlreadyCommitted:     http.StatusConflict,
 
-	broker.CodeTooLarge:     http.StatusRequestEntityTooLarge,
-	codeUnsupportedMedia:    http.StatusUnsupportedMediaType,
-	broker.CodeLimitReached: http.StatusTooManyRequests,
-	broker.CodeOverloaded:   http.StatusTooManyRequests,
+	broker.CodeTooLarge:   http.StatusRequestEntityTooLarge,
+	codeUnsupportedMedia:  http.StatusUnsupportedMediaType,
+	broker.CodeOverloaded: http.StatusTooManyRequests,
 
 	codeInternal:              http.StatusInternalServerError,
 	broker.CodeOutcomeUnknown: http.StatusInternalServerError,
@@ -90,6 +92,9 @@ func problemOf(err error) problem {
 		code, detail = codeInternal, "Weir met an error of its own, which its log describes; the request may or may not have taken effect"
 	}
 	status := statusOf[code]
+	if e, ok := errors.AsType[*broker.Error](err); ok && e.Transient {
+		status = http.StatusTooManyRequests
+	}
 	return problem{Type: "about:blank", Title: http.StatusText(status), Status: status, Code: string(code), Detail: detail}
 }
 

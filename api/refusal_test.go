@@ -77,8 +77,8 @@ func TestBadParametersAreRefused(t *testing.T) {
 		poll + "start=noon":    `"earliest" or "latest"`,
 		poll + "commit=manual": "ack, auto",
 
-		"GET /v1/topics/orders/partitions/0/events?offset=-1":        "time=latest",
-		"GET /v1/topics/orders/partitions/0/events?offset=1&time=12": "give one",
+		"GET /v1/topics/orders/partitions/0/events?offset=-1":            "time=latest",
+		"GET /v1/topics/orders/partitions/0/events?offset=1&time=latest": "give one",
 	} {
 		w.do(request, goodEvent).fails(400, broker.CodeInvalidRequest, fragment)
 	}
@@ -214,4 +214,55 @@ func TestWebPagesAreKeptOut(t *testing.T) {
 		w.do(toOrders, goodEvent, header).is(200)
 	}
 	w.do("GET /docs", "", "Sec-Fetch-Site: cross-site", "Sec-Fetch-Dest: document").is(200)
+}
+
+func TestASmallNumberIsNotTakenForATime(t *testing.T) {
+	w := withOrders(t, 1)
+	w.poll("billing", "topics=orders")
+	for _, n := range []string{"0", "8", "1772357400"} {
+		for line, body := range map[string]string{
+			"POST /v1/groups/billing/seek":    `{"to": ` + n + `}`,
+			"PUT /v1/groups/billing":          `{"start": "` + n + `"}`,
+			"POST /v1/topics/orders/truncate": `{"before": ` + n + `}`,
+			pollBilling + "&start=" + n:       "",
+			readOrders + "?time=" + n:         "",
+			streamOrders + "?start=" + n:      "",
+		} {
+			w.do(line, body).fails(400, broker.CodeInvalidRequest, "milliseconds", `"offsets"`, `"offset"`)
+		}
+	}
+	hasValues(t, w.read("orders", "time=100000000000").Events, "0")
+	w.publish("orders", `{"value": 1, "time": 8}`) // an event's own time selects nothing
+}
+
+func TestAnOffsetPastTheEndIsRefused(t *testing.T) {
+	w := withOrders(t, 3)
+	equal(t, w.read("orders", "offset=3").Next, 3)
+	w.do(readOrders+"?offset=4", "").fails(409, codeOffsetOutOfRange, "start is 0", "end is 3")
+	w.do(readOrders+"?offset=999&wait=5m", "").fails(409, codeOffsetOutOfRange)
+}
+
+func TestGettingEventsPointsToTheReadRoutes(t *testing.T) {
+	r := start(t).do("GET /v1/topics/o/events", "").
+		fails(405, codeMethodNotAllowed, "/v1/topics/o/partitions/0/events", "/v1/topics/o/stream", "poll?topics=o")
+	equal(t, strings.Contains(r.body, "curl"), false)
+}
+
+func TestLimitsThatNoRetryLiftsAreConflicts(t *testing.T) {
+	w := withOrders(t, 0, func(s *setup) {
+		s.local.MaxTopics, s.local.MaxPartitions, s.groups.MaxGroups, s.groups.MaxMembers = 1, 2, 1, 1
+	})
+	w.poll("billing", "topics=orders&consumer=a&wait=0s")
+	w.do("POST /v1/topics/more/events", goodEvent).fails(409, broker.CodeLimitReached, "--max-topics")
+	w.do("PUT /v1/topics/orders", `{"partitions": 3}`).fails(409, broker.CodeLimitReached, "--max-partitions")
+	w.do("PUT /v1/groups/more", `{"topics": ["orders"]}`).fails(409, broker.CodeLimitReached, "--max-groups")
+	w.do(pollBilling+"&consumer=b&wait=0s", "").fails(409, broker.CodeLimitReached, "--max-members")
+}
+
+func TestARefusedCommitLeavesItsNewTopicsEmpty(t *testing.T) {
+	w := withOrders(t, 1)
+	receipt := w.poll("billing", "topics=orders").Receipt
+	w.settle("ack", receipt).is(204)
+	w.do("POST /v1/commit", `{"events": [{"topic": "invoices", "value": 1}], "ack": {"group": "billing", "receipt": "`+receipt+`"}}`).is(409)
+	equal(t, w.stored("invoices"), 0)
 }

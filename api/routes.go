@@ -90,6 +90,8 @@ func (s *Server) handler() http.Handler {
 func (s *Server) serve(handle func(*exchange) error) gin.HandlerFunc {
 	return func(c *gin.Context) {
 		x := &exchange{server: s, ctx: c.Request.Context(), request: c.Request, writer: c.Writer, path: c.Params}
+		x.memory.budget = &s.replyMemory
+		defer x.memory.release()
 		defer func() {
 			if cause := recover(); cause != nil {
 				x.fail(fmt.Errorf("panic: %v\n%s", cause, debug.Stack()))
@@ -118,7 +120,21 @@ func noMethod(x *exchange) error {
 	if allowed != http.MethodPost {
 		return broker.Errorf(codeMethodNotAllowed, "this route takes %s, not %.20s", allowed, r.Method)
 	}
+	if topic, ok := topicOfEvents(r.URL.Path); ok && r.Method == http.MethodGet {
+		return broker.Errorf(codeMethodNotAllowed, "this route only publishes, with POST; to read, use GET /v1/topics/%[1]s/partitions/0/events, "+
+			"GET /v1/topics/%[1]s/stream, or POST /v1/groups/{group}/poll?topics=%[1]s", topic)
+	}
 	// The line is made to be pasted into a shell, so nothing may end its quotes.
 	url := strings.ReplaceAll("http://"+r.Host+r.URL.RequestURI(), "'", "%27")
 	return broker.Errorf(codeMethodNotAllowed, "this route takes POST, not %.20s, because it changes state: curl -X POST '%s'", r.Method, url)
+}
+
+// topicOfEvents returns the topic of a path that publishes to one.
+func topicOfEvents(path string) (topic string, ok bool) {
+	rest, ok := strings.CutPrefix(path, "/v1/topics/")
+	topic, route, _ := strings.Cut(rest, "/")
+	if broker.CheckName("topic", topic) != nil {
+		topic = "{topic}"
+	}
+	return topic, ok && (route == "events" || route == "raw")
 }

@@ -2,6 +2,7 @@ package api
 
 import (
 	"fmt"
+	"strconv"
 	"time"
 
 	"github.com/go-json-experiment/json/jsontext"
@@ -22,7 +23,9 @@ type (
 	byteSize int64
 	// instant is RFC 3339 or epoch milliseconds; it is written as RFC 3339.
 	instant time.Time
-	// point is "earliest", "latest" or an instant.
+	// arrival is an instant that selects a place in a topic.
+	arrival time.Time
+	// point is "earliest", "latest" or an arrival.
 	point groups.Point
 )
 
@@ -86,6 +89,22 @@ func (t *instant) UnmarshalJSON(raw []byte) error {
 
 func (t instant) MarshalJSON() ([]byte, error) { return eventjson.AppendTime(nil, time.Time(t)), nil }
 
+func (t *arrival) UnmarshalJSON(raw []byte) error {
+	return unmarshalScalar(raw, (*time.Time)(t), parseArrival)
+}
+
+// minArrivalMillis, in 1973, is above any likely offset or time in epoch seconds.
+const minArrivalMillis = 100_000_000_000
+
+// parseArrival refuses a small number, which as a time would precede every event.
+func parseArrival(text string) (time.Time, error) {
+	if n, err := strconv.ParseInt(text, 10, 64); err == nil && n < minArrivalMillis {
+		return time.Time{}, fmt.Errorf(`%d is too small for a time, which counts milliseconds (not seconds) since 1970; `+
+			`an offset goes in "offsets" of a seek or "offset" of a partition read, and a time can be RFC 3339, such as "2026-03-01T09:30:00Z"`, n)
+	}
+	return eventjson.ParseTime(text)
+}
+
 func (p *point) UnmarshalJSON(raw []byte) error {
 	return unmarshalScalar(raw, (*groups.Point)(p), parsePoint)
 }
@@ -104,7 +123,7 @@ func parsePoint(text string) (groups.Point, error) {
 	if text == earliest || text == latest {
 		return groups.Point{Latest: text == latest}, nil
 	}
-	t, err := eventjson.ParseTime(text)
+	t, err := parseArrival(text)
 	if err != nil {
 		return groups.Point{}, fmt.Errorf("%w; or write %q or %q", err, earliest, latest)
 	}

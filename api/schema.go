@@ -73,7 +73,7 @@ type pollReply struct {
 	Receipt      string  `json:"receipt,omitempty"`
 	LeaseExpires instant `json:"lease_expires,omitempty" swaggertype:"string" format:"date-time"`
 	// Why there are no events.
-	Reason string `json:"reason,omitempty" enums:"caught_up,leased,backoff,paused,no_topic"`
+	Reason string `json:"reason,omitempty" enums:"caught_up,leased,backoff,paused,no_topic,overloaded"`
 	// Present if events were removed before the group read them.
 	Gaps []gap `json:"gaps,omitempty"`
 } // @name PollReply

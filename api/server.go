@@ -24,6 +24,7 @@ const (
 	DefaultMaxRequestBytes  = 32 << 20
 	DefaultMaxRequestEvents = 100_000
 	DefaultMaxInFlightBytes = 256 << 20
+	DefaultMaxReplyBytes    = 256 << 20
 	DefaultMaxWaitingReads  = 10_000
 	DefaultReadTimeout      = 30 * time.Second
 	DefaultWriteTimeout     = time.Minute
@@ -58,6 +59,9 @@ type Options struct {
 	MaxRequestEvents int
 	// MaxInFlightBytes bounds the memory that all publishes hold at one time.
 	MaxInFlightBytes int64
+	// MaxReplyBytes bounds the memory that the events of all polls, reads and
+	// streams hold while they are sent.
+	MaxReplyBytes int64
 	// MaxWaitingReads bounds the streams, and partition reads that wait, at one time.
 	MaxWaitingReads int
 
@@ -76,6 +80,7 @@ func (o Options) withDefaults() Options {
 	o.MaxRequestBytes = cmp.Or(o.MaxRequestBytes, DefaultMaxRequestBytes)
 	o.MaxRequestEvents = cmp.Or(o.MaxRequestEvents, DefaultMaxRequestEvents)
 	o.MaxInFlightBytes = cmp.Or(o.MaxInFlightBytes, DefaultMaxInFlightBytes)
+	o.MaxReplyBytes = cmp.Or(o.MaxReplyBytes, DefaultMaxReplyBytes)
 	o.MaxWaitingReads = cmp.Or(o.MaxWaitingReads, DefaultMaxWaitingReads)
 	o.ReadTimeout = cmp.Or(o.ReadTimeout, DefaultReadTimeout)
 	o.WriteTimeout = cmp.Or(o.WriteTimeout, DefaultWriteTimeout)
@@ -104,7 +109,7 @@ type Server struct {
 	stopping context.Context
 	stop     context.CancelFunc
 
-	publishMemory budget
+	publishMemory, replyMemory budget
 	// These semaphores have a slot for each stream or read that waits and each body
 	// that is being decompressed.
 	waitingReads, decompressing chan struct{}
@@ -116,6 +121,7 @@ func New(opts Options) *Server {
 	s := &Server{
 		opts:          opts,
 		publishMemory: budget{maxBytes: opts.MaxInFlightBytes},
+		replyMemory:   budget{maxBytes: opts.MaxReplyBytes},
 		waitingReads:  make(chan struct{}, opts.MaxWaitingReads),
 		decompressing: make(chan struct{}, runtime.GOMAXPROCS(0)),
 	}

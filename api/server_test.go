@@ -99,7 +99,7 @@ func TestAPanicIsLoggedAndAnsweredAsAProblem(t *testing.T) {
 		s.api.Logger = slog.New(slog.NewTextHandler(&log, nil))
 		s.wrap = func(e broker.Engine) broker.Engine { return panickingEngine{e} }
 	})
-	r := w.do("POST /v1/topics/orders/truncate", `{"before": 1}`).fails(500, codeInternal)
+	r := w.do("POST /v1/topics/orders/truncate", `{"before": "2026-03-01T09:30:00Z"}`).fails(500, codeInternal)
 	equal(t, strings.Contains(r.body, "private detail"), false)
 	w.do("GET /nothing", "").is(404)
 	w.stop()

@@ -78,7 +78,7 @@ func (s *eventStream) flush() error {
 	if err := s.ctx.Err(); err != nil {
 		return err
 	}
-	if _, err := s.x.writer.Write(s.pending); err != nil || s.x.flush() != nil {
+	if err := s.x.writeCharged(s.pending); err != nil || s.x.flush() != nil {
 		s.cancel()
 	}
 	if s.pending = s.pending[:0]; cap(s.pending) > 4*sseFlushBytes {

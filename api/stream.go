@@ -2,6 +2,7 @@ package api
 
 import (
 	"cmp"
+	"errors"
 	"net/http"
 	"time"
 
@@ -11,6 +12,9 @@ import (
 	"github.com/eventweir/weir/groups"
 	"github.com/eventweir/weir/internal/eventjson"
 )
+
+// streamRetryDelay is how long a stream pauses when there is no reply memory.
+const streamRetryDelay = 250 * time.Millisecond
 
 // streamReset is the data of the event that announces a recreated topic.
 type streamReset struct {
@@ -39,7 +43,7 @@ func (s *Server) streamTopic(x *exchange) error {
 	if err := cmp.Or(err, q.err); err != nil {
 		return err
 	}
-	t := newTail(s.opts.Engine, topic, isolation)
+	t := newTail(s.opts.Engine, topic, isolation, &x.memory)
 	defer t.close()
 	if err := placeTail(x, t); err != nil {
 		return err
@@ -95,13 +99,20 @@ func (s *Server) stream(x *exchange, t *tail, sendRecord func(*eventStream, tail
 	keepAlive := time.NewTicker(s.opts.KeepAlive)
 	defer keepAlive.Stop()
 	stream.keepAlive(t.cursor) // so that a reader who is cut off before any event misses none
+	wake := t.wake             // nil during a pause
+	var resume <-chan time.Time
 	for stream.flush() == nil {
 		select {
 		case <-stream.ctx.Done():
 		case <-keepAlive.C:
 			stream.keepAlive(t.cursor)
-		case <-t.wake:
-			if err := t.read(stream.ctx, emit); err != nil && stream.ctx.Err() == nil {
+		case <-resume:
+			wake = t.wake
+			t.wakeAgain()
+		case <-wake:
+			if err := t.read(stream.ctx, emit); errors.Is(err, errNoReplyMemory) {
+				wake, resume = nil, time.After(streamRetryDelay)
+			} else if err != nil && stream.ctx.Err() == nil {
 				_ = cmp.Or(sendNotice(stream, "problem", t.cursor, problemOf(err)), stream.flush())
 				return err // to be logged
 			}

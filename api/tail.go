@@ -20,6 +20,8 @@ type tail struct {
 	engine    broker.Engine
 	topic     string
 	isolation broker.Isolation
+	// memory holds each fetch until its records have been passed on.
+	memory *claim
 	// cursor is just past the last item, so a tail that resumes from it neither
 	// misses nor repeats one.
 	cursor cursor
@@ -38,8 +40,8 @@ type tailItem struct {
 }
 
 // newTail returns a tail at the start of a topic, which need not exist yet.
-func newTail(engine broker.Engine, topic string, isolation broker.Isolation) *tail {
-	t := &tail{engine: engine, topic: topic, isolation: isolation, wake: make(chan struct{}, 1)}
+func newTail(engine broker.Engine, topic string, isolation broker.Isolation, memory *claim) *tail {
+	t := &tail{engine: engine, topic: topic, isolation: isolation, memory: memory, wake: make(chan struct{}, 1)}
 	t.close = engine.Watch(topic, t.wake)
 	t.wakeAgain()
 	return t
@@ -92,7 +94,8 @@ func (t *tail) resume(ctx context.Context, from cursor) error {
 }
 
 // read passes on what is there, up to one fetch from each partition so that
-// none starves, and signals wake if it leaves more. It stops at emit's error.
+// none starves, and signals wake if it leaves more. It stops at emit's error,
+// or with errNoReplyMemory, after which it may be called again.
 func (t *tail) read(ctx context.Context, emit func(tailItem) error) error {
 	id, bounds, err := t.look(ctx)
 	if err != nil {
@@ -121,7 +124,8 @@ func (t *tail) read(ctx context.Context, emit func(tailItem) error) error {
 
 func (t *tail) readPartition(ctx context.Context, index int32, emit func(tailItem) error) error {
 	next := &t.cursor.next[index]
-	fetched, err := t.engine.Fetch(ctx, broker.Fetch{
+	defer t.memory.release()
+	fetched, err := t.memory.fetch(ctx, t.engine, broker.Fetch{
 		Partition: broker.Partition{Topic: t.cursor.topic, Index: index}, Offset: *next,
 		MaxRecords: tailFetchRecords, MaxBytes: tailFetchBytes, Isolation: t.isolation,
 	})

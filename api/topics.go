@@ -91,7 +91,7 @@ type partitionBounds struct {
 
 type truncateRequest struct {
 	// Events that arrived before this time are removed.
-	Before *instant `json:"before" swaggertype:"string" example:"2026-03-01T09:30:00Z"`
+	Before *arrival `json:"before" swaggertype:"string" example:"2026-03-01T09:30:00Z"`
 } // @name TruncateRequest
 
 // @Summary List topics

@@ -104,3 +104,11 @@ func TestBadWebhookSettingsLeaveNothingBehind(t *testing.T) {
 	w.storedNothing()
 	w.do(toHooks, "{}").is(200)
 }
+
+func TestAWebhookSettingGuardsOnlyTheRawRoute(t *testing.T) {
+	w := start(t)
+	w.do("PUT /v1/topics/orders", `{"webhook": {"verify": "github", "secret": "a secret"}}`).is(201)
+	w.do("POST /v1/topics/orders/raw", "{}").is(401)
+	w.publish("orders", goodEvent)
+	w.do("POST /v1/commit", `{"events": [{"topic": "orders", "value": 1}]}`).is(200)
+}

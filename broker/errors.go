@@ -34,12 +34,20 @@ const (
 // place and the remedy, and is fit to show to the user.
 type Error struct {
 	Code Code
-	err  error
+	// Transient marks a CodeLimitReached that passes by itself. Any other lasts
+	// until something is removed or the limit is raised.
+	Transient bool
+	err       error
 }
 
 // Errorf returns an *Error. As with fmt.Errorf, %w wraps a cause.
 func Errorf(code Code, format string, args ...any) error {
 	return &Error{Code: code, err: fmt.Errorf(format, args...)}
+}
+
+// Busyf returns a CodeLimitReached that is Transient.
+func Busyf(format string, args ...any) error {
+	return &Error{Code: CodeLimitReached, Transient: true, err: fmt.Errorf(format, args...)}
 }
 
 func (e *Error) Error() string { return e.err.Error() }

@@ -52,6 +52,8 @@ type Engine struct {
 	tasks  *tasks
 	logger *slog.Logger
 	claims claims
+	// truncating admits one Truncate at a time, so that its note only moves forward.
+	truncating sync.Mutex
 
 	mu      sync.Mutex
 	indexes map[broker.TopicID]*index
@@ -190,6 +192,7 @@ func (e *Engine) DeleteTopic(ctx context.Context, id broker.TopicID) error {
 		return err
 	}
 	e.forget(id)
+	e.forgetTruncation(ctx, id)
 	return nil
 }
 

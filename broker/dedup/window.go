@@ -33,6 +33,9 @@ func (e *Engine) Window(ctx context.Context, topic broker.Topic) (effective time
 		shorten(time.Since(since), fmt.Sprintf(
 			"retention_bytes (%d) holds less than dedup_window, and ids are recovered from the events; raise it", config.RetentionBytes))
 	}
+	if through, _ := e.truncatedThrough(ctx, topic.ID); !through.IsZero() {
+		shorten(time.Since(through), "the topic was truncated within dedup_window, and ids are recovered from the events; the window grows back as time passes")
+	}
 	x := e.existingIndex(topic.ID)
 	if x == nil {
 		return effective, reason

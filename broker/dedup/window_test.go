@@ -114,7 +114,7 @@ func TestWindowSaysWhenRetentionBySizeShortensIt(t *testing.T) {
 	time.Sleep(5 * time.Millisecond)
 	publish("kept")
 	// This leaves what retention would, without the wait for its next pass.
-	if err := g.Truncate(t.Context(), g.topic.ID, between); err != nil {
+	if err := g.log.Truncate(t.Context(), g.topic.ID, between); err != nil {
 		t.Fatal(err)
 	}
 	g.wantWindow(0, time.Minute, "retention_bytes")

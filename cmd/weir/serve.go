@@ -98,6 +98,7 @@ func serve(ctx context.Context, cfg *config.Config, logger *slog.Logger, stdout 
 		MaxRequestBytes:  cfg.MaxRequestBytes,
 		MaxRequestEvents: cfg.MaxRequestEvents,
 		MaxInFlightBytes: cfg.MaxInFlightBytes,
+		MaxReplyBytes:    cfg.MaxReplyBytes,
 		MaxWaitingReads:  cfg.MaxWaitingReads,
 		ReadTimeout:      cfg.ReadTimeout,
 		WriteTimeout:     cfg.WriteTimeout,

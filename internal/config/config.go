@@ -33,6 +33,7 @@ type Config struct {
 	MaxRequestBytes  int64
 	MaxRequestEvents int
 	MaxInFlightBytes int64
+	MaxReplyBytes    int64
 	MaxTopics        int
 	MaxPartitions    int
 	MaxGroups        int
@@ -83,6 +84,7 @@ func defaults() *Config {
 		MaxRequestBytes:  api.DefaultMaxRequestBytes,
 		MaxRequestEvents: api.DefaultMaxRequestEvents,
 		MaxInFlightBytes: api.DefaultMaxInFlightBytes,
+		MaxReplyBytes:    api.DefaultMaxReplyBytes,
 		MaxTopics:        10_000,
 		MaxPartitions:    20_000,
 		MaxGroups:        10_000,

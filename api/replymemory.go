@@ -1,0 +1,58 @@
+package api
+
+import (
+	"context"
+
+	"github.com/eventweir/weir/broker"
+)
+
+// The replies that carry events share one budget. A reply is admitted while any
+// of it is free, because one event must always get through, however large.
+
+const (
+	// recordOverheadBytes and headerOverheadBytes are about what a record and a
+	// header occupy beyond their text.
+	recordOverheadBytes = 224
+	headerOverheadBytes = 40
+)
+
+var errNoReplyMemory = broker.Errorf(broker.CodeOverloaded,
+	"the replies being sent hold all the memory set aside for them (--max-reply-memory); retry shortly")
+
+// share returns how much of wantBytes a reply may fetch, or 0 if nothing is
+// free. It is at most half of what is, so that large replies leave room for small.
+func (b *budget) share(wantBytes int) int {
+	free := max(b.maxBytes-b.usedBytes.Load(), 0)
+	return int(min(int64(wantBytes), free-free/2))
+}
+
+// admit adds to the claim, unless the budget was used up already.
+func (c *claim) admit(bytes int64) bool {
+	if c.budget.usedBytes.Add(bytes)-bytes >= c.budget.maxBytes {
+		c.budget.usedBytes.Add(-bytes)
+		return false
+	}
+	c.bytes += bytes
+	return true
+}
+
+// fetch reads as much of f as the budget has room for, and adds the records to
+// the claim. It fails with errNoReplyMemory if there is none.
+func (c *claim) fetch(ctx context.Context, engine broker.Engine, f broker.Fetch) (broker.Fetched, error) {
+	f.MaxBytes = c.budget.share(f.MaxBytes)
+	reserved := int64(f.MaxBytes)
+	if reserved == 0 || !c.admit(reserved) {
+		return broker.Fetched{}, errNoReplyMemory
+	}
+	fetched, err := engine.Fetch(ctx, f)
+	var held int64
+	for i := range fetched.Records {
+		held += footprint(&fetched.Records[i])
+	}
+	c.add(held - reserved)
+	return fetched, err
+}
+
+func footprint(r *broker.Record) int64 {
+	return int64(r.Size() + recordOverheadBytes + len(r.Headers)*headerOverheadBytes)
+}

@@ -1,0 +1,106 @@
+package api
+
+import (
+	"fmt"
+	"net"
+	"strings"
+	"testing"
+
+	"github.com/eventweir/weir/broker"
+)
+
+const (
+	readOrders  = "GET /v1/topics/orders/partitions/0/events"
+	pollBilling = "POST /v1/groups/billing/poll?topics=orders"
+)
+
+// occupyReplyMemory leaves freeBytes of the budget, until release is called.
+func (w *weir) occupyReplyMemory(freeBytes int64) (release func()) {
+	c := &claim{budget: &w.server.replyMemory}
+	c.add(c.budget.maxBytes - freeBytes)
+	w.t.Cleanup(c.release)
+	return c.release
+}
+
+func (w *weir) awaitFreeReplyMemory() {
+	w.t.Helper()
+	eventually(w.t, "no reply holds memory", func() bool { return w.server.replyMemory.usedBytes.Load() == 0 })
+}
+
+func textEvents(count, eachBytes int) string {
+	return strings.Repeat(fmt.Sprintf(`{"text":%q}`, strings.Repeat("x", eachBytes)), count)
+}
+
+func TestSlowReadersStayWithinTheReplyBudget(t *testing.T) {
+	const budgetBytes = 24 << 20
+	w := withOrders(t, 0, func(s *setup) { s.api.MaxReplyBytes = budgetBytes })
+	w.publish("orders", textEvents(100, 200<<10))
+	var readers []net.Conn
+	for range 20 {
+		conn := w.dial(readOrders + "?max_bytes=64MiB")
+		must(conn.Read(make([]byte, 1)))
+		readers = append(readers, conn)
+	}
+	if held := w.server.replyMemory.usedBytes.Load(); held < budgetBytes/4 || held > budgetBytes+1<<20 {
+		t.Errorf("slow readers hold %d bytes of a budget of %d", held, budgetBytes)
+	}
+	for _, conn := range readers {
+		conn.Close()
+	}
+	w.awaitFreeReplyMemory()
+}
+
+func TestRepliesShrinkToTheMemoryThatIsFree(t *testing.T) {
+	w := withOrders(t, 0)
+	w.publish("orders", textEvents(10, 10_000))
+	w.occupyReplyMemory(55_000)
+	equal(t, len(w.read("orders", "").Events), 2)
+	if got := len(w.poll("billing", "topics=orders&min_bytes=1MiB").Events); got < 1 || got > 3 {
+		t.Errorf("the poll got %d events", got)
+	}
+}
+
+func TestLargeRepliesAreChunked(t *testing.T) {
+	w := withOrders(t, 0)
+	w.publish("orders", textEvents(10, replyChunkBytes/3))
+	equal(t, w.do(readOrders+"?max=1", "").is(200).header.Get("Content-Length") != "", true)
+	read, poll := w.do(readOrders, "").is(200), w.do(pollBilling, "").is(200)
+	equal(t, read.header.Get("Content-Length")+poll.header.Get("Content-Length"), "")
+	equal(t, read.header.Get("Content-Type"), typeJSON[0])
+	equal(t, len(as[readReply](read).Events), 10)
+	w.settle("ack", as[pollReply](poll).Receipt).is(204)
+}
+
+func TestWithoutReplyMemoryOnlyAcknowledgementsPass(t *testing.T) {
+	w := withOrders(t, 2)
+	receipt := w.poll("billing", "topics=orders&max=1").Receipt
+	w.awaitFreeReplyMemory()
+	release := w.occupyReplyMemory(0)
+	w.do(readOrders, "").fails(429, broker.CodeOverloaded, "--max-reply-memory")
+	w.do(pollBilling, "").fails(429, broker.CodeOverloaded)
+	w.do(pollBilling+"&commit=auto", "").fails(429, broker.CodeOverloaded)
+	equal(t, w.poll("billing", "ack="+receipt).Reason, "overloaded")
+	equal(t, w.group("billing").Offsets[0].Committed, 1)
+
+	stream := w.listen("start=earliest")
+	release()
+	stream.hears("0", "1")
+	hasValues(t, w.poll("billing", "").Events, "1")
+}
+
+func TestAWaitingPollHoldsNoReplyMemoryAndLosesNoBatch(t *testing.T) {
+	w := withOrders(t, 0)
+	leased, auto := w.later(pollBilling), w.later("POST /v1/groups/audit/poll?topics=orders&commit=auto")
+	w.awaitGroup("billing")
+	w.awaitGroup("audit")
+	equal(t, w.server.replyMemory.usedBytes.Load(), 0)
+
+	release := w.occupyReplyMemory(0)
+	w.publish("orders", numbered(0, 1))
+	(<-leased).fails(429, broker.CodeOverloaded)
+	hasValues(t, as[pollReply]((<-auto).is(200)).Events, "0")
+	release()
+	again := w.poll("billing", "wait=0s").Events
+	hasValues(t, again, "0")
+	equal(t, again[0].Attempt, 1)
+}

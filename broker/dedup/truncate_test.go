@@ -1,0 +1,43 @@
+package dedup
+
+import (
+	"testing"
+	"time"
+)
+
+func (g *gateway) truncate(before time.Time) {
+	g.t.Helper()
+	if err := g.Truncate(g.t.Context(), g.topic.ID, before); err != nil {
+		g.t.Fatal(err)
+	}
+}
+
+func TestWindowSaysWhenTruncationShortensIt(t *testing.T) {
+	g := startGateway(t, Options{})
+	g.wantStored(g.event("a"))
+	g.truncate(time.Now().Add(-time.Minute)) // removes nothing
+	g.wantWindow(time.Hour, time.Hour, "")
+
+	g.truncate(time.Now().Add(time.Hour)) // empties the partition
+	g.wantWindow(0, time.Minute, "truncated")
+	g.restart()
+	g.truncate(time.Now().Add(-2 * time.Hour))
+	g.wantWindow(0, time.Minute, "truncated")
+
+	if err := g.DeleteTopic(t.Context(), g.topic.ID); err != nil {
+		t.Fatal(err)
+	}
+	if left, err := g.State(t.Context(), truncationKey(g.topic.ID)); err != nil || len(left) > 0 {
+		t.Fatalf("the deleted topic left %v (%v)", left, err)
+	}
+}
+
+func TestRemovingEventsOlderThanTheWindowLeavesItWhole(t *testing.T) {
+	g := startGateway(t, Options{})
+	g.setWindow(shortWindow)
+	g.wantStored(g.event("a"))
+	time.Sleep(2 * shortWindow)
+	g.truncate(time.Now())
+	g.wantStored(g.event("a"))
+	g.wantWindow(shortWindow, shortWindow, "")
+}
