@@ -3,7 +3,6 @@ package api
 import (
 	"cmp"
 	"context"
-	"errors"
 	"strconv"
 	"time"
 
@@ -13,9 +12,6 @@ import (
 )
 
 const defaultPollWait = 20 * time.Second
-
-// reasonOverloaded answers a poll that acknowledged, but found no memory for a reply.
-const reasonOverloaded groups.Reason = "overloaded"
 
 // @Summary Lease the next events of a group
 // @Description Answers as soon as there are events, or when wait ends, with none and a reason. The first poll creates the group.
@@ -52,18 +48,18 @@ func (s *Server) poll(x *exchange) error {
 		Lease:      param(q, "lease", 0, parseLease),
 		AutoCommit: choice(q, "commit", autoCommit),
 		Isolation:  choice(q, "isolation", isolations),
+		Memory:     &x.memory,
 	}
 	encoding := choice(q, "encoding", encodings)
 	if err := cmp.Or(err, q.err, refusePollBody(x)); err != nil {
 		return err
 	}
-	delivery, err := s.pollWithinBudget(x, group, poll)
-	if errors.Is(err, errNoReplyMemory) && poll.Ack != "" {
-		// The acknowledgement is stored, which a refusal would deny.
-		delivery, err = groups.Delivery{Reason: reasonOverloaded}, nil
-	}
+	delivery, err := s.opts.Groups.Poll(x.ctx, group, poll)
 	if err != nil {
 		return err
+	}
+	if delivery.Reason == groups.ReasonOverloaded && poll.Ack == "" { // a refusal would deny that an acknowledgement is stored
+		return errNoReplyMemory
 	}
 	encoder := eventjson.Encoder{Encoding: encoding}
 	x.sendEvents(len(delivery.Events), func(dst []byte, i int) []byte {
@@ -74,33 +70,6 @@ func (s *Server) poll(x *exchange) error {
 		s.releaseBatch(x, group, delivery.Receipt)
 	}
 	return nil
-}
-
-// pollWithinBudget polls for as much as the reply budget has room for, and holds
-// none of it until there are events. If it fails with errNoReplyMemory, it has
-// stored the poll's acknowledgement and leased nothing.
-func (s *Server) pollWithinBudget(x *exchange, group string, poll groups.Poll) (groups.Delivery, error) {
-	room := s.replyMemory.share(poll.MaxBytes)
-	switch {
-	case room == 0 && poll.Ack == "":
-		return groups.Delivery{}, errNoReplyMemory
-	case room == 0:
-		return groups.Delivery{}, cmp.Or(s.opts.Groups.Ack(x.ctx, group, groups.Ack{Receipt: poll.Ack}), errNoReplyMemory)
-	case poll.MinBytes <= poll.MaxBytes: // or else Poll refuses them, in the client's own numbers
-		poll.MaxBytes, poll.MinBytes = room, min(poll.MinBytes, room)
-	}
-	delivery, err := s.opts.Groups.Poll(x.ctx, group, poll)
-	var held int64
-	for i := range delivery.Events {
-		held += footprint(&delivery.Events[i].Record)
-	}
-	if delivery.Receipt == "" {
-		x.memory.add(held) // any events are committed already, and would be lost
-	} else if !x.memory.admit(held) {
-		s.releaseBatch(x, group, delivery.Receipt)
-		return groups.Delivery{}, errNoReplyMemory
-	}
-	return delivery, err
 }
 
 // releaseBatch spares a batch that nobody will acknowledge the wait for its lease to end.

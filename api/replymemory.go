@@ -4,6 +4,7 @@ import (
 	"context"
 
 	"github.com/eventweir/weir/broker"
+	"github.com/eventweir/weir/groups"
 )
 
 // The replies that carry events share one budget. A reply is admitted while any
@@ -51,6 +52,18 @@ func (c *claim) fetch(ctx context.Context, engine broker.Engine, f broker.Fetch)
 	}
 	c.add(held - reserved)
 	return fetched, err
+}
+
+// Room implements groups.Memory.
+func (c *claim) Room(wantBytes int) int { return c.budget.share(wantBytes) }
+
+// Hold implements groups.Memory.
+func (c *claim) Hold(events []groups.Event) {
+	var held int64
+	for i := range events {
+		held += footprint(&events[i].Record)
+	}
+	c.add(held)
 }
 
 func footprint(r *broker.Record) int64 {

@@ -77,9 +77,9 @@ func TestWithoutReplyMemoryOnlyAcknowledgementsPass(t *testing.T) {
 	w.awaitFreeReplyMemory()
 	release := w.occupyReplyMemory(0)
 	w.do(readOrders, "").fails(429, broker.CodeOverloaded, "--max-reply-memory")
+	equal(t, w.poll("billing", "ack="+receipt).Reason, "overloaded")
 	w.do(pollBilling, "").fails(429, broker.CodeOverloaded)
 	w.do(pollBilling+"&commit=auto", "").fails(429, broker.CodeOverloaded)
-	equal(t, w.poll("billing", "ack="+receipt).Reason, "overloaded")
 	equal(t, w.group("billing").Offsets[0].Committed, 1)
 
 	stream := w.listen("start=earliest")
@@ -98,8 +98,9 @@ func TestAWaitingPollHoldsNoReplyMemoryAndLosesNoBatch(t *testing.T) {
 	release := w.occupyReplyMemory(0)
 	w.publish("orders", numbered(0, 1))
 	(<-leased).fails(429, broker.CodeOverloaded)
-	hasValues(t, as[pollReply]((<-auto).is(200)).Events, "0")
+	(<-auto).fails(429, broker.CodeOverloaded)
 	release()
+	hasValues(t, w.poll("audit", "wait=0s").Events, "0")
 	again := w.poll("billing", "wait=0s").Events
 	hasValues(t, again, "0")
 	equal(t, again[0].Attempt, 1)

@@ -25,6 +25,9 @@ type Event struct {
 	// Value is nil in a tombstone, which differs from an empty value.
 	Value   []byte
 	Headers []Header
+	// JSON vouches that Value is one JSON value with nothing around it, which
+	// spares each reader the check. An engine may forget it.
+	JSON bool
 }
 
 // Header is a Kafka record header. Names may repeat, and a nil Value is null.

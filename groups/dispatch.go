@@ -1,6 +1,7 @@
 package groups
 
 import (
+	"cmp"
 	"fmt"
 	"time"
 
@@ -74,7 +75,13 @@ func (g *group) want(w *waiter) machine.Want {
 
 // serve answers a poll if there is enough for it. It reports whether there was anything.
 func (g *group) serve(w *waiter) (found bool, err error) {
-	r := reader{group: g, want: g.want(w)}
+	r := cmp.Or(w.ahead, &reader{group: g})
+	if r.want, w.ahead = g.want(w), nil; w.Memory != nil {
+		if r.want.MaxBytes = w.Memory.Room(w.MaxBytes); r.want.MaxBytes == 0 {
+			g.answer(w, Delivery{Reason: ReasonOverloaded}, nil)
+			return true, nil
+		}
+	}
 	for {
 		selection := r.fill()
 		if selection.Len() == 0 {
@@ -97,6 +104,9 @@ func (g *group) serve(w *waiter) (found bool, err error) {
 func (g *group) deliver(w *waiter, selection *machine.Selection, events []Event) {
 	h := g.receipts.issue(g.machine.Grant(w.Consumer, selection, g.leaseFor(w), time.Now()))
 	h.origins = restoreOrigins(selection, events)
+	if w.Memory != nil {
+		w.Memory.Hold(events)
+	}
 	d := Delivery{Events: events, Gaps: g.openGaps()}
 	if !w.AutoCommit {
 		d.Receipt, d.LeaseExpires = h.receipt.String(), h.lease.Expires

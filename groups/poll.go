@@ -22,6 +22,7 @@ type waiter struct {
 	// The group's.
 	element *list.Element // in waiters, once any acknowledgement is stored
 	final   bool          // its wait is over
+	ahead   *reader       // holds what was read for it during its acknowledgement
 	// superseded says that its member has polled again, so it will get nothing. To
 	// answer it at once would set two consumers with one name spinning.
 	superseded bool
@@ -43,7 +44,7 @@ func (c *Coordinator) Poll(ctx context.Context, name string, p Poll) (Delivery, 
 	defer c.waiting.Add(-1)
 	if p.Wait > 0 && waiting > int64(c.opts.MaxWaitingPolls) {
 		if p.Ack == "" {
-			return Delivery{}, broker.Errorf(broker.CodeLimitReached,
+			return Delivery{}, broker.Busyf(
 				"%d polls are already waiting, the limit (--max-waiting-polls); retry shortly", c.opts.MaxWaitingPolls)
 		}
 		p.Wait = 0 // an acknowledgement is never shed
@@ -136,6 +137,8 @@ func (g *group) poll(w *waiter) error {
 			}
 			then(err)
 		})
+		g.startWrites()
+		g.readAhead(w, h.lease)
 	})
 	return nil
 }

@@ -60,6 +60,15 @@ func (r *reader) fill() *machine.Selection {
 	}
 }
 
+// readAhead fetches a poll's next batch while its acknowledgement is being stored.
+func (g *group) readAhead(w *waiter, ending *machine.Lease) {
+	r := &reader{group: g, want: g.want(w)}
+	if read, ok := g.machine.ReadAhead(r.want, ending); ok && !g.settings.Paused {
+		w.ahead = r
+		_, _, _ = r.admit(read, minReadBytes) // fill will meet any error again
+	}
+}
+
 // admit carries out a read, and returns how many offsets and bytes it passed.
 func (r *reader) admit(read machine.Read, maxBytes int) (offsets int64, bytes int, err error) {
 	c := read.Cursor

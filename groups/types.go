@@ -48,6 +48,17 @@ type Poll struct {
 	// ForPush marks the polls of package push, the only ones that a group with a
 	// Push setting accepts. They never create a group.
 	ForPush bool
+	// Memory, if set, shrinks or refuses the batch to fit a budget.
+	Memory Memory
+}
+
+// Memory is a budget for delivered events. It is asked only when there may be
+// some, so a waiting poll holds none of it. Its methods must not block.
+type Memory interface {
+	// Room returns how many of wantBytes may be fetched now.
+	Room(wantBytes int) int
+	// Hold charges for events that are about to be returned.
+	Hold(events []Event)
 }
 
 // Delivery answers a Poll: events under a receipt, or the reason for none.
@@ -79,7 +90,9 @@ const (
 	ReasonLeased   Reason = "leased"
 	ReasonBackoff  Reason = "backoff"
 	ReasonPaused   Reason = "paused"
-	ReasonNoTopic  Reason = "no_topic"
+	// ReasonOverloaded means that Poll.Memory had no room.
+	ReasonOverloaded Reason = "overloaded"
+	ReasonNoTopic    Reason = "no_topic"
 )
 
 // Gap reports offsets [From, To) that were removed before the group read them.

@@ -27,7 +27,8 @@ func (e *Engine) Fetch(_ context.Context, f broker.Fetch) (broker.Fetched, error
 			likely := min(int64(f.MaxRecords), partition.Bounds().End-r.Offset, int64(f.MaxBytes/(r.Size()+1)+1), 10_000)
 			records = make([]broker.Record, 0, max(likely, 1))
 		}
-		records = append(records, toRecord(f.Partition, frame, r))
+		records = append(records, broker.Record{})
+		fill(&records[len(records)-1], f.Partition, frame, r)
 	})
 	if err != nil {
 		return broker.Fetched{}, e.readError(err)
@@ -35,22 +36,18 @@ func (e *Engine) Fetch(_ context.Context, f broker.Fetch) (broker.Fetched, error
 	return broker.Fetched{Records: records, Next: next, Bounds: broker.Bounds(bounds)}, nil
 }
 
-func toRecord(p broker.Partition, frame batch.Frame, r *batch.Record) broker.Record {
+func fill(record *broker.Record, p broker.Partition, frame batch.Frame, r *batch.Record) {
 	kind := frame.Kind()
-	record := broker.Record{
-		Event:    broker.Event{ID: r.ID, Type: r.Type, Time: time.UnixMilli(r.TimeMs).UTC(), Key: r.Key, Value: r.Value},
-		Offset:   r.Offset,
-		Received: time.UnixMilli(frame.ArrivalMs()).UTC(),
-		Indexed:  kind.Indexed,
-		Txn:      broker.TxnID(kind.Txn),
-	}
+	record.ID, record.Type, record.Time = r.ID, r.Type, time.UnixMilli(r.TimeMs).UTC()
+	record.Key, record.Value, record.JSON = r.Key, r.Value, kind.JSON && r.Value != nil
+	record.Offset, record.Received = r.Offset, time.UnixMilli(frame.ArrivalMs()).UTC()
+	record.Indexed, record.Txn = kind.Indexed, broker.TxnID(kind.Txn)
 	if record.ID == "" {
 		record.ID = broker.PositionID(p, r.Offset)
 	}
 	for _, h := range r.Headers {
 		record.Headers = append(record.Headers, broker.Header(h))
 	}
-	return record
 }
 
 func (e *Engine) readError(err error) error {

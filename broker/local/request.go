@@ -199,6 +199,11 @@ func (r *request) split(catalog *catalog, appends []broker.Append) error {
 }
 
 func (r *request) encodeChunk(c *chunk, appends []broker.Append) {
+	// JSON is only a hint, so it holds for the whole chunk or splits no frames.
+	kind := batch.Kind{Codec: c.codec, JSON: true, Txn: int64(r.txn)}
+	for i := c.first; i >= 0 && kind.JSON; i = r.next[i] {
+		kind.JSON = appends[i].Event.JSON || appends[i].Event.Value == nil
+	}
 	var record batch.Record
 	for i := c.first; i >= 0; i = r.next[i] {
 		e := &appends[i].Event
@@ -207,7 +212,8 @@ func (r *request) encodeChunk(c *chunk, appends []broker.Append) {
 		for _, h := range e.Headers {
 			record.Headers = append(record.Headers, batch.Header(h))
 		}
-		r.builder.Add(batch.Kind{Codec: c.codec, Indexed: appends[i].Dedup != broker.DedupOff, Txn: int64(r.txn)}, &record)
+		kind.Indexed = appends[i].Dedup != broker.DedupOff
+		r.builder.Add(kind, &record)
 		record.Offset++
 	}
 	c.from = len(r.frames)

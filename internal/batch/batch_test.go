@@ -37,7 +37,7 @@ func read(f Frame, from int64) (records []Record, err error) {
 
 func TestRecordsComeBackAsWrittenInEveryCodec(t *testing.T) {
 	for codec := None; codec <= Zstd; codec++ {
-		kind := Kind{Codec: codec, Indexed: true, Txn: 9}
+		kind := Kind{Codec: codec, Indexed: true, JSON: true, Txn: 9}
 		f := build(kind, sample())
 		if f.Kind() != kind || f.ArrivalMs() != 777 || f.NextOffset() != 46 || f.Size() != len(f) {
 			t.Errorf("codec %d: header has %+v, arrival %d, next %d", codec, f.Kind(), f.ArrivalMs(), f.NextOffset())

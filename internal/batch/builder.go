@@ -64,9 +64,14 @@ func (b *Builder) flush(attributes uint16) []byte {
 		attributes |= attributeTransactional
 		producerID, producerEpoch = b.kind.Txn, 0
 	}
+	var flags uint32
 	if b.kind.Indexed {
-		be.PutUint32(f[atFlags:], flagIndexed)
+		flags |= flagIndexed
 	}
+	if b.kind.JSON {
+		flags |= flagJSON
+	}
+	be.PutUint32(f[atFlags:], flags)
 	be.PutUint64(f[atBaseOffset:], uint64(b.baseOffset))
 	be.PutUint32(f[atLength:], uint32(len(f)-atLeaderEpoch))
 	f[atMagic] = magic

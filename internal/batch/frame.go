@@ -42,6 +42,7 @@ const (
 	magic = 2
 
 	flagIndexed = 1 << 0
+	flagJSON    = 1 << 1
 
 	attributeCodec         = 0b111
 	attributeTransactional = 1 << 4
@@ -110,6 +111,7 @@ func (f Frame) Kind() Kind {
 	kind := Kind{
 		Codec:   Codec(f.attributes() & attributeCodec),
 		Indexed: be.Uint32(f[atFlags:])&flagIndexed != 0,
+		JSON:    be.Uint32(f[atFlags:])&flagJSON != 0,
 	}
 	if f.attributes()&attributeTransactional != 0 {
 		kind.Txn = int64(be.Uint64(f[atProducerID:]))
@@ -126,6 +128,8 @@ type Kind struct {
 	// Indexed says that the ids were chosen by a publisher, and so belong in the
 	// deduplication cache.
 	Indexed bool
+	// JSON says that every value but a null one is known to be JSON.
+	JSON bool
 	// Txn is the transaction, stored as the batch's producer id, or 0 for none.
 	Txn int64
 }

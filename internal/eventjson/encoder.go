@@ -54,14 +54,14 @@ func (e *Encoder) Append(dst []byte, topic string, partition int32, r *broker.Re
 	if len(r.Headers) > 0 {
 		dst = appendHeaders(append(dst, `,"headers":`...), r.Headers)
 	}
-	return append(e.appendPayload(dst, r.Value), '}')
+	return append(e.appendPayload(dst, r.Value, r.JSON), '}')
 }
 
-func (e *Encoder) appendPayload(dst, stored []byte) []byte {
+func (e *Encoder) appendPayload(dst, stored []byte, isJSON bool) []byte {
 	switch {
 	case stored == nil:
 		return append(dst, `,"value":null`...)
-	case e.Encoding <= EncodingValue && !isNull(stored) && isValue(stored):
+	case e.Encoding <= EncodingValue && !isNull(stored) && (isJSON || isValue(stored)):
 		return append(append(dst, `,"value":`...), stored...)
 	case e.Encoding <= EncodingText && utf8.Valid(stored):
 		return AppendString(append(dst, `,"text":`...), stored)
@@ -71,8 +71,13 @@ func (e *Encoder) appendPayload(dst, stored []byte) []byte {
 
 // AppendString appends text as a JSON string, with U+FFFD for invalid UTF-8.
 func AppendString[Text string | []byte](dst []byte, text Text) []byte {
-	dst, _ = jsontext.AppendQuote(dst, text) // the error only reports the replacement
-	return dst
+	for i := range len(text) {
+		if c := text[i]; c < ' ' || c >= utf8.RuneSelf || c == '"' || c == '\\' {
+			dst, _ = jsontext.AppendQuote(dst, text) // the error only reports the replacement
+			return dst
+		}
+	}
+	return append(append(append(dst, '"'), text...), '"')
 }
 
 func appendBase64(dst, data []byte) []byte {

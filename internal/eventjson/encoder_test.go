@@ -49,7 +49,7 @@ func TestPayloadUsesTheFirstEncodingThatIsExact(t *testing.T) {
 		{[]byte(`1`), EncodingBase64, `"base64":"MQ=="`},
 	} {
 		e := Encoder{Encoding: c.encoding}
-		if got := string(e.appendPayload(nil, c.stored)); got != ","+c.want {
+		if got := string(e.appendPayload(nil, c.stored, false)); got != ","+c.want {
 			t.Errorf("%q in encoding %d: got %s, want %s", c.stored, c.encoding, got[1:], c.want)
 		}
 	}

@@ -68,7 +68,7 @@ func (d *Decoder) set(m *broker.Message, f field, member *member) (err error) {
 	e, raw := &m.Event, member.raw
 	switch f {
 	case fieldValue:
-		e.Value = d.compact(member)
+		e.Value, e.JSON = d.compact(member), !isNull(raw)
 	case fieldText:
 		e.Value, err = d.string(raw)
 	case fieldBase64:
