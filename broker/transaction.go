@@ -35,7 +35,7 @@ type Transactor interface {
 	Transactions(ctx context.Context) ([]Transaction, error)
 	// Fate tells whether the record that a transaction wrote at an offset is
 	// TxnOpen, TxnCommitted or TxnAborted, however long ago that was. Where
-	// retention has removed all trace of it, the answer is TxnAborted.
+	// the log has lost all trace of it, the answer is TxnAborted.
 	Fate(ctx context.Context, id TxnID, p Partition, offset int64) (TxnState, error)
 }
 

@@ -5,6 +5,7 @@ import (
 	"context"
 	"crypto/rand"
 	"slices"
+	"time"
 
 	"github.com/eventweir/weir/broker"
 	"github.com/eventweir/weir/groups/internal/machine"
@@ -35,7 +36,7 @@ func (c *Coordinator) Put(ctx context.Context, name string, change func(*Setting
 func (g *group) configure(settings Settings) error {
 	settings.Topics = topicSet(settings.Topics)
 	compiled, err := settings.compileFilter()
-	if err := cmp.Or(settings.validate(), err); err != nil {
+	if err := cmp.Or(settings.validate(g.name), err); err != nil {
 		return err
 	}
 	if settings.SkipDuplicates > 0 && g.opts.Seen == nil {
@@ -54,7 +55,7 @@ func (g *group) configure(settings Settings) error {
 		}()
 	}
 
-	next := record{settings: settings, salt: cmp.Or(g.salt, rand.Text())}
+	next := record{settings: settings, salt: cmp.Or(g.salt, rand.Text()), createdMs: cmp.Or(g.createdMs, time.Now().UnixMilli())}
 	next.redrives = slices.DeleteFunc(slices.Clone(g.redrives), func(r redrive) bool { return slices.Contains(settings.Topics, r.Topic) })
 	var commit broker.Commit
 	before := g.settings

@@ -23,6 +23,8 @@ type deadLetter struct {
 	origin   Position
 	attempts int
 	reason   string
+	// lost says that the event left the log while it was leased.
+	lost bool
 }
 
 func (d *deadLetter) encode() broker.Event {
@@ -33,6 +35,9 @@ func (d *deadLetter) encode() broker.Event {
 	e.Headers = slices.Clip(e.Headers)
 	for i, name := range deadHeaders {
 		e.Headers = append(e.Headers, broker.Header{Name: name, Value: []byte(values[i])})
+	}
+	if d.lost { // this also keeps readDeadLetter, and so a redrive, from taking it for an event
+		e.Headers = append(e.Headers, broker.Header{Name: "weir_dead_lost", Value: []byte("true")})
 	}
 	return e
 }
@@ -86,7 +91,7 @@ func (u *undertaker) appends(ctx context.Context, settlements []*machine.Settlem
 }
 
 // letter reads an event back. If it has left the log since it was delivered,
-// the letter is a tombstone that still says which one it was.
+// the letter only says which one it was.
 func (u *undertaker) letter(ctx context.Context, item machine.Item) (deadLetter, error) {
 	c := item.Cursor // only its immutable fields are read here
 	if u.records = from(u.records, item.Offset); u.from != c.ID || len(u.records) == 0 || u.records[0].Offset != item.Offset {
@@ -98,12 +103,12 @@ func (u *undertaker) letter(ctx context.Context, item machine.Item) (deadLetter,
 		}
 		u.from, u.records = c.ID, fetched.Records
 	}
-	letter := deadLetter{event: broker.Event{Time: time.Now()}, origin: Position{Topic: c.Topic, Partition: c.ID.Index, Offset: item.Offset}}
+	letter := deadLetter{lost: true, event: broker.Event{Time: time.Now()}, origin: Position{Topic: c.Topic, Partition: c.ID.Index, Offset: item.Offset}}
 	if len(u.records) > 0 && u.records[0].Offset == item.Offset {
 		if earlier, ok := readDeadLetter(&u.records[0]); ok && c.Redrive {
 			letter = earlier
 		} else {
-			letter.event = u.records[0].Event
+			letter.event, letter.lost = u.records[0].Event, false
 		}
 	}
 	letter.group, letter.attempts = u.group, item.Attempt

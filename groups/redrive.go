@@ -34,9 +34,6 @@ func (c *Coordinator) Redrive(ctx context.Context, name string, limit int) (redr
 
 func (g *group) redrive(limit int) (int, error) {
 	name := g.settings.deadLetter(g.name)
-	if slices.Contains(g.settings.Topics, name) {
-		return 0, broker.Errorf(broker.CodeInvalidRequest, "group %q already reads its dead-letter topic %q; there is nothing to hand back", g.name, name)
-	}
 	topic, bounds, err := g.lookUp(name)
 	if err != nil {
 		return 0, err
@@ -63,7 +60,7 @@ func (g *group) redrive(limit int) (int, error) {
 			}
 			r.Until[i] = fetched.Next
 			for _, record := range fetched.Records {
-				if letter, ok := readDeadLetter(&record); ok && letter.group == g.name {
+				if _, ours := g.ownDeadLetter(&record); ours {
 					if found++; found == limit {
 						r.Until[i] = record.Offset + 1
 						break
@@ -80,6 +77,13 @@ func (g *group) redrive(limit int) (int, error) {
 	}
 	g.subscribe()
 	return found, nil
+}
+
+// ownDeadLetter tells the group's letters from those of others, an earlier group
+// of the same name among them.
+func (g *group) ownDeadLetter(r *broker.Record) (deadLetter, bool) {
+	letter, ok := readDeadLetter(r)
+	return letter, ok && letter.group == g.name && r.Received.UnixMilli() >= g.createdMs
 }
 
 // redriveBounds cuts a dead-letter topic's bounds off where its redrive ends.

@@ -1,6 +1,7 @@
 package groups
 
 import (
+	"cmp"
 	"crypto/sha256"
 	"encoding/base64"
 	"hash/maphash"
@@ -18,29 +19,31 @@ var keySeed = maphash.MakeSeed()
 func (g *group) screen(c *machine.Cursor, fetched *broker.Fetched, isolation broker.Isolation) ([]machine.Arrival, error) {
 	arrivals := make([]machine.Arrival, 0, len(fetched.Records))
 	for i := range fetched.Records {
-		record, topic := &fetched.Records[i], c.Topic
+		record := &fetched.Records[i]
 		a := machine.Arrival{
 			Offset: record.Offset, Size: record.Size(),
 			Tentative: isolation == broker.ReadUncommitted && (record.Txn != 0 || record.Offset >= fetched.Bounds.Stable),
 		}
-		switch {
-		case c.Redrive:
-			letter, ok := readDeadLetter(record)
-			if !ok || letter.group != g.name {
+		if c.Redrive {
+			letter, ours := g.ownDeadLetter(record)
+			if !ours {
 				continue
 			}
-			topic = letter.origin.Topic
-		case !g.matches(c, record):
+			a.Home = g.cursorAt(letter.origin.Topic, letter.origin.Partition)
+			notify(g.wake) // it may be for a member whose poll has had its turn
+		} else if !g.matches(c, record) {
 			continue
-		case g.settings.SkipDuplicates > 0:
-			a.ID = g.processedID(c.ID.Topic, &record.Event)
+		}
+		home := cmp.Or(a.Home, c)
+		if g.settings.SkipDuplicates > 0 {
+			a.ID = g.processedID(home.ID.Topic, &record.Event)
 		}
 		if g.settings.Order == OrderKey && record.Key != nil {
-			a.Key = maphash.Bytes(keySeed, record.Key) ^ maphash.String(keySeed, topic)<<1 | 1
+			a.Key = maphash.Bytes(keySeed, record.Key) ^ maphash.String(keySeed, home.Topic) | 1
 		}
 		arrivals = append(arrivals, a)
 	}
-	if g.settings.SkipDuplicates == 0 || c.Redrive {
+	if g.settings.SkipDuplicates == 0 {
 		return arrivals, nil
 	}
 	return g.withoutProcessed(arrivals)

@@ -118,7 +118,7 @@ func (s *Settings) compileFilter() (f *filter.Filter, err error) {
 // topicSet returns names sorted and without repeats.
 func topicSet(names []string) []string { return slices.Compact(slices.Sorted(slices.Values(names))) }
 
-func (s *Settings) validate() error {
+func (s *Settings) validate(group string) error {
 	invalid := func(format string, args ...any) error {
 		return broker.Errorf(broker.CodeInvalidConfig, format, args...)
 	}
@@ -143,8 +143,8 @@ func (s *Settings) validate() error {
 		return invalid("max_attempts is %d; give a positive number, or null for no limit", s.MaxAttempts)
 	case s.SkipDuplicates < 0:
 		return invalid("skip_duplicates is %s; give a positive duration, or null to turn it off", s.SkipDuplicates)
-	case slices.Contains(s.Topics, s.DeadLetter):
-		return invalid("dead_letter is %q, which the group reads, so a dead letter would come straight back; name another topic", s.DeadLetter)
+	case slices.Contains(s.Topics, s.deadLetter(group)):
+		return invalid("dead_letter is %q, which the group reads, so a dead letter would come straight back; set it to another topic", s.deadLetter(group))
 	case s.DeadLetter != "":
 		return broker.CheckName("dead-letter topic", s.DeadLetter)
 	}

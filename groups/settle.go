@@ -39,10 +39,17 @@ func (g *group) acknowledge(h *holding, a Ack, with broker.Commit, done func([]b
 		done(nil, err)
 		return
 	}
-	g.enqueue(&pending{
-		holding: h, settlement: g.machine.Settle(h.lease, verdict, time.Now()),
-		ending: acknowledged, with: with, alone: with.Txn != 0, done: done,
-	})
+	s := g.machine.Settle(h.lease, verdict, time.Now())
+	// Results for an event that is going to come again would be published twice.
+	if s.HeldBack != nil && (a.Only != nil || len(with.Appends) > 0 || with.Txn != 0) {
+		s.Unpin()
+		at := h.positionOf(s.HeldBack.Place)
+		done(nil, broker.Errorf(broker.CodeInvalidRequest,
+			"offset %d of topic %q, partition %d follows a retried event, so it must come again and cannot be acknowledged now; "+
+				"leave out its results, and list the events that are finished in only", at.Offset, at.Topic, at.Partition))
+		return
+	}
+	g.enqueue(&pending{holding: h, settlement: s, ending: acknowledged, with: with, alone: with.Txn != 0, done: done})
 }
 
 // Nack fails a batch, which counts as an attempt. It is delivered again after

@@ -226,13 +226,77 @@ func TestProcessedIDsAreSkippedUntilASeekOrTheWindowEnds(t *testing.T) {
 		f.ack(d, Ack{Reject: at(1)})
 		f.publish(1, "a b")
 		f.powerCut()
-		f.ack(f.poll(Poll{}, "b"), Ack{}) // it was never processed
+		f.ack(f.poll(Poll{}, "b"), Ack{}) // the first was never processed
+		_, err := f.Redrive(f.Context(), "g", 0)
+		f.must(err)
+		f.poll(Poll{}, "caught_up") // but now it has been
 
-		_, err := f.Seek(f.Context(), "g", Seek{})
+		_, err = f.Seek(f.Context(), "g", Seek{})
 		f.must(err)
 		f.ack(f.poll(Poll{}, "a b"), Ack{})
 		time.Sleep(61 * time.Minute)
 		f.publish(0, "a")
 		f.poll(Poll{}, "a")
+	})
+}
+
+func TestRepeatedIDOutlivesAFirstCopyThatIsCompactedAway(t *testing.T) {
+	scenario(t, 1, func(f *fixture) {
+		f.configure(func(s *Settings) { s.SkipDuplicates = time.Hour })
+		f.publish(0, "x x")
+		f.poll(Poll{}, "x")
+		_, err := f.engine.UpdateTopic(f.Context(), f.topicID("t"), func(c *broker.TopicConfig) { c.Compact = true })
+		f.must(err)
+		if d := f.poll(Poll{Wait: time.Minute}, "x"); d.Events[0].Offset != 1 {
+			f.Fatalf("got offset %d", d.Events[0].Offset)
+		}
+	})
+}
+
+func TestResultsCannotBeCommittedForAnEventThatWillComeAgain(t *testing.T) {
+	scenario(t, 1, func(f *fixture) {
+		f.publish(0, "a b c")
+		ack := Ack{Receipt: f.poll(Poll{}, "a b c").Receipt, Retry: at(1)}
+		_, err := f.Commit(f.Context(), "g", ack, broker.Commit{Appends: f.route("out", 0, "A C")})
+		f.wantCode(err, broker.CodeInvalidRequest)
+		ack.Only = at(0, 2)
+		f.wantCode(f.Ack(f.Context(), "g", ack), broker.CodeInvalidRequest)
+		ack.Only = at(0)
+		_, err = f.Commit(f.Context(), "g", ack, broker.Commit{Appends: f.route("out", 0, "A")})
+		f.must(err)
+		f.wantText(f.contents("out"), "A")
+		f.poll(Poll{Wait: time.Second}, "b#2 c")
+	})
+}
+
+func TestRedrivenEventKeepsItsPartitionsOrderAndCountsAsProcessed(t *testing.T) {
+	scenario(t, 1, func(f *fixture) {
+		f.configure(func(s *Settings) { s.SkipDuplicates = time.Hour })
+		f.publish(0, "a1 a2")
+		f.ack(f.poll(Poll{Max: 1}, "a1"), Ack{Reject: at(0)})
+		held := f.poll(Poll{}, "a2")
+		_, err := f.Redrive(f.Context(), "g", 0)
+		f.must(err)
+		f.poll(Poll{}, "leased")
+		d := f.poll(Poll{Ack: held.Receipt}, "a1")
+		f.publish(0, "a1")
+		f.poll(Poll{Ack: d.Receipt}, "caught_up")
+	})
+}
+
+func TestRedriveSkipsLostEventsAndAnEarlierGroupsLetters(t *testing.T) {
+	scenario(t, 1, func(f *fixture) {
+		f.publish(0, "a b")
+		f.ack(f.poll(Poll{Max: 1}, "a"), Ack{Reject: at(0)})
+		f.must(f.Delete(f.Context(), "g"))
+		time.Sleep(time.Second)
+		d := f.poll(Poll{}, "a b")
+		f.must(f.engine.Truncate(f.Context(), f.topicID("t"), time.Now()))
+		f.ack(d, Ack{Reject: at(1)})
+		if n, err := f.Redrive(f.Context(), "g", 0); err != nil || n != 0 || !strings.HasSuffix(f.contents("g.dead", "offset", "lost"), " 1 true") {
+			f.Fatalf("redrove %d, %v, of %q", n, err, f.contents("g.dead", "offset", "lost"))
+		}
+		_, _, err := f.Put(f.Context(), "g", func(s *Settings) { s.Topics = []string{"t", "g.dead"} })
+		f.wantCode(err, broker.CodeInvalidConfig)
 	})
 }

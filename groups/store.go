@@ -26,9 +26,10 @@ func nameIn(settingsKey string) string { return settingsKey[len(settingsPrefix) 
 
 // record is all that is stored of a group, apart from its progress.
 type record struct {
-	settings Settings
-	salt     string // of its processed ids
-	redrives []redrive
+	settings  Settings
+	salt      string // of its processed ids
+	createdMs int64
+	redrives  []redrive
 }
 
 // storedRecord is a record as the disk holds it.
@@ -48,6 +49,7 @@ type storedRecord struct {
 	PushURL         string        `json:"push_url,omitempty"`
 	PushSecret      string        `json:"push_secret,omitempty"`
 	PushConcurrency int           `json:"push_concurrency,omitempty"`
+	CreatedMs       int64         `json:"created_ms"`
 	Salt            string        `json:"salt"`
 	Redrives        []redrive     `json:"redrives,omitempty"`
 }
@@ -60,7 +62,7 @@ func (g *group) save(r record, commit broker.Commit) error {
 		Lease: s.Lease, Paused: s.Paused, BackoffMin: s.Backoff.Min, BackoffMax: s.Backoff.Max,
 		MaxAttempts: s.MaxAttempts, DeadLetter: s.DeadLetter, Filter: s.Filter, SkipDuplicates: s.SkipDuplicates,
 		PushURL: s.Push.URL, PushSecret: s.Push.Secret, PushConcurrency: s.Push.Concurrency,
-		Salt: r.salt, Redrives: r.redrives,
+		CreatedMs: r.createdMs, Salt: r.salt, Redrives: r.redrives,
 	})
 	if err != nil {
 		return broker.Errorf(broker.CodeInvalidConfig, "the settings of group %q cannot be stored: %w", g.name, err)
@@ -78,7 +80,7 @@ func decodeRecord(state broker.State) (record, error) {
 	if err := json.Unmarshal(state.Value, &s); err != nil {
 		return record{}, fmt.Errorf("read the settings of group %q: %w", nameIn(state.Key), err)
 	}
-	return record{salt: s.Salt, redrives: s.Redrives, settings: Settings{
+	return record{createdMs: s.CreatedMs, salt: s.Salt, redrives: s.Redrives, settings: Settings{
 		Topics: s.Topics, Start: Point{Latest: s.StartLatest, Time: s.StartTime}, Order: s.Order,
 		Lease: s.Lease, Paused: s.Paused, Backoff: Backoff{Min: s.BackoffMin, Max: s.BackoffMax},
 		MaxAttempts: s.MaxAttempts, DeadLetter: s.DeadLetter, Filter: s.Filter, SkipDuplicates: s.SkipDuplicates,

@@ -25,10 +25,7 @@ func (a *Ack) verdict(h *holding) (machine.Verdict, error) {
 	// A batch can hold an event twice: from its topic, and redriven.
 	places := map[Position][]machine.Place{}
 	for item := range h.lease.Delivered() {
-		at, redriven := h.origins[item.Place]
-		if !redriven {
-			at = Position{Topic: item.Cursor.Topic, Partition: item.Cursor.ID.Index, Offset: item.Offset}
-		}
+		at := h.positionOf(item.Place)
 		places[at] = append(places[at], item.Place)
 	}
 	v.Except = map[machine.Place]machine.Exception{}
@@ -51,6 +48,14 @@ func (a *Ack) verdict(h *holding) (machine.Verdict, error) {
 		}
 	}
 	return v, nil
+}
+
+// positionOf returns the name under which an event was delivered.
+func (h *holding) positionOf(p machine.Place) Position {
+	if origin, redriven := h.origins[p]; redriven {
+		return origin
+	}
+	return Position{Topic: p.Cursor.Topic, Partition: p.Cursor.ID.Index, Offset: p.Offset}
 }
 
 func shorten(reason string) string {

@@ -82,11 +82,18 @@ func (p *Partition) segmentAt(offset int64) int {
 }
 
 // Fate tells what became of the record that a transaction wrote at an offset.
-// Below the partition's start that is forgotten, and known is false.
-func (p *Partition) Fate(txn, offset int64) (fate Fate, known bool) {
+// That is not known once retention or compaction has removed the record.
+func (p *Partition) Fate(txn, offset int64) (fate Fate, known bool, err error) {
 	p.mu.Lock()
-	defer p.mu.Unlock()
-	return p.txns.fate(txn, offset), offset >= p.bounds.Start
+	fate, known = p.txns.fate(txn, offset), offset >= p.bounds.Start
+	i := p.segmentAt(offset)
+	original := i < len(p.segments) && p.segments[i].state.Revision == 0 && p.segments[i].state.Base <= offset
+	p.mu.Unlock()
+	if known && fate == Committed && !original {
+		known = false
+		_, _, err = p.Read(Query{Offset: offset}, func(_ batch.Frame, r *batch.Record) { known = r.Offset == offset })
+	}
+	return fate, known, err
 }
 
 // fateIn is Fate for a record that was read from a segment. Compaction forgets

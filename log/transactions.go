@@ -1,9 +1,7 @@
 package log
 
 import (
-	"cmp"
-	"maps"
-	"slices"
+	"sort"
 
 	"github.com/eventweir/weir/internal/batch"
 )
@@ -29,8 +27,11 @@ const (
 // transactions is a partition's index of open and aborted transactions. It is
 // derived from the frames alone, so replaying them rebuilds it.
 type transactions struct {
-	open    map[int64]int64 // transaction → its first offset
-	aborted map[int64][]Span
+	open map[int64]int64 // transaction → its first offset
+	// aborted is in order of Next. It is only appended to and cut at the front,
+	// so a snapshot can share it.
+	aborted []Span
+	longest int64 // of the aborted spans
 }
 
 func restoreTransactions(open, aborted []Span) transactions {
@@ -69,10 +70,12 @@ func (t *transactions) begin(txn, first int64) {
 }
 
 func (t *transactions) abort(s Span) {
-	if t.aborted == nil {
-		t.aborted = map[int64][]Span{}
-	}
-	t.aborted[s.Txn] = append(t.aborted[s.Txn], s)
+	t.aborted, t.longest = append(t.aborted, s), max(t.longest, s.Next-s.First)
+}
+
+// abortedAfter returns the aborted spans that end after an offset.
+func (t *transactions) abortedAfter(offset int64) []Span {
+	return t.aborted[sort.Search(len(t.aborted), func(i int) bool { return t.aborted[i].Next > offset }):]
 }
 
 func (t *transactions) stable(end int64) int64 {
@@ -86,8 +89,11 @@ func (t *transactions) fate(txn, offset int64) Fate {
 	if first, isOpen := t.open[txn]; isOpen && offset >= first {
 		return Open
 	}
-	for _, s := range t.aborted[txn] {
-		if s.First <= offset && offset < s.Next {
+	for _, s := range t.abortedAfter(offset) {
+		if s.Next-t.longest > offset {
+			break
+		}
+		if s.Txn == txn && s.First <= offset {
 			return Aborted
 		}
 	}
@@ -96,10 +102,8 @@ func (t *transactions) fate(txn, offset int64) Fate {
 
 // forget drops the aborted transactions that end at or before an offset.
 func (t *transactions) forget(before int64) {
-	for txn, spans := range t.aborted {
-		if t.aborted[txn] = slices.DeleteFunc(spans, func(s Span) bool { return s.Next <= before }); len(t.aborted[txn]) == 0 {
-			delete(t.aborted, txn)
-		}
+	if t.aborted = t.abortedAfter(before); len(t.aborted) == 0 {
+		t.aborted, t.longest = nil, 0
 	}
 }
 
@@ -107,9 +111,5 @@ func (t *transactions) spans() (open, aborted []Span) {
 	for txn, first := range t.open {
 		open = append(open, Span{Txn: txn, First: first})
 	}
-	aborted = slices.Concat(slices.Collect(maps.Values(t.aborted))...)
-	byFirst := func(a, b Span) int { return cmp.Compare(a.First, b.First) }
-	slices.SortFunc(open, byFirst)
-	slices.SortFunc(aborted, byFirst)
-	return open, aborted
+	return open, t.aborted
 }

@@ -86,11 +86,16 @@ func TestCompactionSparesTheDedupWindow(t *testing.T) {
 	}
 	c.write(broker.Commit{}, broker.DedupOff, "a=3")
 
-	c.after(time.Minute, "1:a=2", "2:a=aborted", "4:a=3")
-	if fate, err := c.engine.Fate(t.Context(), txn.ID, c.p, 2); err != nil || fate != broker.TxnAborted {
-		t.Fatalf("the spared record is %q, %v", fate, err)
+	wantAborted := func() {
+		t.Helper()
+		if fate, err := c.engine.Fate(t.Context(), txn.ID, c.p, 2); err != nil || fate != broker.TxnAborted {
+			t.Fatalf("the aborted record is %q, %v", fate, err)
+		}
 	}
+	c.after(time.Minute, "1:a=2", "2:a=aborted", "4:a=3")
+	wantAborted()
 	c.after(61*time.Minute, "4:a=3")
+	wantAborted()
 }
 
 func TestOnlyCommittedRecordsSupersede(t *testing.T) {

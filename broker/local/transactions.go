@@ -160,7 +160,9 @@ func (e *Engine) Fate(ctx context.Context, id broker.TxnID, p broker.Partition, 
 	if err != nil {
 		return "", err
 	}
-	if fate, known := partition.Fate(int64(id), offset); known {
+	if fate, known, err := partition.Fate(int64(id), offset); err != nil {
+		return "", e.readError(err)
+	} else if known {
 		return fates[fate], nil
 	}
 	if t, err := e.Transaction(ctx, id); err == nil && t.State == broker.TxnCommitted {

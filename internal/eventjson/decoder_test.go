@@ -55,7 +55,7 @@ func TestFieldsAreRead(t *testing.T) {
 		}},
 	} {
 		got, err := decode(body)
-		want.JSON = want.Value != nil && strings.Contains(body, `"value":`) && !strings.Contains(body, `"value":null`)
+		want.JSON = want.Value != nil && strings.Contains(body, `lue":`) && !strings.Contains(body, `lue":null`)
 		if want := []broker.Message{{Topic: "orders", Partition: broker.AnyPartition, Event: want}}; err != nil || !reflect.DeepEqual(got, want) {
 			t.Errorf("%s\n got %+v, %v\nwant %+v", body, got, err, want)
 		}

@@ -1,6 +1,7 @@
 package machine
 
 import (
+	"cmp"
 	"slices"
 	"time"
 
@@ -71,7 +72,10 @@ type Arrival struct {
 	Size   int
 	// Key is a hash of the event's topic and key, or 0 if it has no key.
 	Key uint64
-	// ID, if set, makes the machine skip the event while another has that ID.
+	// Home, if set, is the partition in whose order the event belongs.
+	Home *Cursor
+	// ID, if set, makes the event wait for any earlier one with the same ID, and
+	// finishes it if that one is Done.
 	ID        string
 	Tentative bool
 }
@@ -139,19 +143,16 @@ func (g *Group) Admit(read Read, arrivals []Arrival, next int64) {
 		if c.scanTo(a.Offset); a.Offset < c.scanned {
 			continue // finished before a restart
 		}
-		if _, repeated := g.ids[a.ID]; repeated {
-			continue
-		}
 		s := &slot{cursor: c, offset: a.Offset, id: a.ID, size: a.Size, tentative: a.Tentative}
 		if len(c.saved) > 0 && c.saved[0].From <= a.Offset {
 			s.history = c.saved[0].History
 		}
 		if s.id != "" {
-			g.ids[s.id] = struct{}{}
+			g.ids[s.id] = append(g.ids[s.id], s)
 		}
 		c.slots, c.tentative = append(c.slots, s), c.tentative || s.tentative
 		g.slots++
-		g.enqueue(s, a.Key)
+		g.enqueue(s, cmp.Or(a.Home, c), a.Key)
 	}
 	c.scanTo(min(next, c.bounds.End))
 	c.dirty = c.dirty || c.scanned-from > int64(len(c.slots)-had)
@@ -206,7 +207,11 @@ func (g *Group) drop(c *Cursor, match func(*slot) bool) {
 		if s.lease != nil {
 			c.leased--
 		}
-		delete(g.ids, s.id)
+		if twins := g.ids[s.id]; len(twins) > 1 {
+			g.ids[s.id] = slices.DeleteFunc(twins, func(twin *slot) bool { return twin == s })
+		} else {
+			delete(g.ids, s.id)
+		}
 		g.slots--
 		s.lane = nil
 		return true

@@ -49,7 +49,7 @@ type Group struct {
 	cursors []*Cursor
 	turn    int // the cursor that is read first next time
 	slots   int
-	ids     map[string]struct{} // of the slots that have one
+	ids     map[string][]*slot // the slots that have each ID; only the first may be delivered
 
 	keyed   map[laneKey]*lane
 	lanes   int
@@ -64,7 +64,7 @@ type Group struct {
 
 // New returns a group with no partitions. Random supplies the jitter of backoff.
 func New(config Config, random *rand.Rand) *Group {
-	return &Group{Config: config, random: random, keyed: map[laneKey]*lane{}, ids: map[string]struct{}{}}
+	return &Group{Config: config, random: random, keyed: map[laneKey]*lane{}, ids: map[string][]*slot{}}
 }
 
 // Advance lets time pass: backoffs end and silent members leave. Leases do not

@@ -26,11 +26,11 @@ type laneKey struct {
 	hash   uint64
 }
 
-func (g *Group) enqueue(s *slot, hash uint64) {
+func (g *Group) enqueue(s *slot, home *Cursor, hash uint64) {
 	var key laneKey
 	switch g.Config.Order {
 	case ByPartition:
-		key.cursor, s.lane = s.cursor, s.cursor.lane
+		key.cursor, s.lane = home, home.lane
 	case ByKey:
 		key.hash = hash
 		s.lane = g.keyed[key]

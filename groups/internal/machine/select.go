@@ -2,7 +2,6 @@ package machine
 
 import (
 	"slices"
-	"time"
 
 	"github.com/eventweir/weir/broker"
 )
@@ -65,11 +64,11 @@ func (g *Group) Select(w Want) *Selection {
 	limit := w.Max
 	for e := g.ready.Front(); e != nil && !s.Full && len(s.lanes) < s.share; e = e.Next() {
 		l := e.Value.(*lane)
-		if !g.mayRead(m, l.slots[0].cursor) {
+		if !g.mayRead(m, l.key.cursor) {
 			continue
 		}
 		had := len(s.slots)
-		limit = s.takeFrom(l, w, limit, g.now)
+		limit = g.take(s, l, w, limit)
 		if len(s.slots) > had {
 			s.lanes = append(s.lanes, l)
 		}
@@ -77,12 +76,12 @@ func (g *Group) Select(w Want) *Selection {
 	return s
 }
 
-// takeFrom adds the front of a lane, and returns the batch's limit after it.
-func (s *Selection) takeFrom(l *lane, w Want, limit int, now time.Time) int {
+// take adds the front of a lane to a selection, and returns the batch's limit after it.
+func (g *Group) take(s *Selection, l *lane, w Want, limit int) int {
 	s.slots = slices.Grow(s.slots, min(len(l.slots), limit-len(s.slots)))
 	for _, slot := range l.slots {
 		h := slot.history
-		if slot.tentative && w.Isolation == broker.ReadCommitted || h != nil && h.due().After(now) {
+		if slot.tentative && w.Isolation == broker.ReadCommitted || h != nil && h.due().After(g.now) || slot.id != "" && g.ids[slot.id][0] != slot {
 			break
 		}
 		if h != nil && h.Limit > 0 {
@@ -108,7 +107,7 @@ func (g *Group) rewindTentative() {
 }
 
 func (g *Group) mayRead(m *member, c *Cursor) bool {
-	return g.Config.Order != ByPartition || c.owner == m || c.Redrive
+	return g.Config.Order != ByPartition || c.owner == m || c.Redrive || c.removed
 }
 
 func (g *Group) deferred(c *Cursor) bool { return c.Trouble != nil && c.Trouble.RetryAt.After(g.now) }

@@ -57,6 +57,9 @@ type Settlement struct {
 	Dead []DeadLetter
 	// Processed holds the IDs of the events that are Done, for those that have one.
 	Processed []string
+	// HeldBack is the first event that the verdict calls Done but that is released
+	// instead, because it follows one that is to be tried again.
+	HeldBack *Item
 }
 
 // shrinkFactor is how much smaller a batch gets each time it fails again.
@@ -87,8 +90,11 @@ func (g *Group) Settle(l *Lease, v Verdict, now time.Time) *Settlement {
 		exception, named := v.Except[Place{slot.cursor, slot.offset}]
 		outcome, reason := exception.Outcome, cmp.Or(exception.Reason, v.Reason)
 		if !named {
-			if outcome = v.All; outcome == Done && slot.lane == heldUp {
-				outcome = Release
+			outcome = v.All
+		}
+		if outcome == Done && slot.lane == heldUp {
+			if outcome = Release; s.HeldBack == nil {
+				s.HeldBack = new(slot.item())
 			}
 		}
 		slot.finished, slot.after = false, slot.history
@@ -173,6 +179,7 @@ func (g *Group) Apply(s *Settlement, stored bool) {
 	for _, c := range s.Cursors {
 		g.drop(c, func(slot *slot) bool { return slot.lease == l && slot.finished })
 	}
+	g.dropRepeats(s.Processed)
 	for _, slot := range l.slots {
 		if slot.lane != nil {
 			if !stored && slot.history != slot.after {
@@ -193,4 +200,23 @@ func (g *Group) Apply(s *Settlement, stored bool) {
 	}
 	l.member.leases--
 	g.leases.Remove(l.element)
+}
+
+// dropRepeats finishes the events that were waiting to see these IDs processed.
+func (g *Group) dropRepeats(processed []string) {
+	if len(processed) == 0 {
+		return
+	}
+	repeats, cursors := map[*slot]bool{}, map[*Cursor]bool{}
+	for _, id := range processed {
+		for _, s := range g.ids[id] {
+			repeats[s], cursors[s.cursor] = s.lease == nil, true
+		}
+	}
+	for _, c := range g.cursors {
+		if cursors[c] {
+			g.drop(c, func(s *slot) bool { return repeats[s] })
+			c.dirty = true
+		}
+	}
 }
