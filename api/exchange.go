@@ -27,6 +27,8 @@ type exchange struct {
 	memory claim
 	// bodyRead reports that the request's body has been read to its end.
 	bodyRead bool
+	// unlessSigned is the guard's refusal, which a webhook's signature overrides.
+	unlessSigned error
 }
 
 // name returns the "topic" or "group" that the path names. Since every handler

@@ -24,6 +24,17 @@ func (s *Server) guard(r *http.Request) error {
 	return nil
 }
 
+// verifiesSenders reports whether the request's topic checks signatures. Its
+// senders come through a proxy, under a public name, and no page can pass for one.
+func (s *Server) verifiesSenders(x *exchange) bool {
+	topic, err := x.name("topic")
+	if err != nil {
+		return false
+	}
+	r, err := loadReceiver(x.ctx, s.opts.Engine, topic)
+	return err == nil && r.verifies()
+}
+
 func isLoopbackHost(hostPort string) bool {
 	host := (&url.URL{Host: hostPort}).Hostname()
 	if address, err := netip.ParseAddr(host); err == nil {

@@ -98,6 +98,9 @@ func (s *Server) publishRaw(x *exchange) error {
 	if err != nil {
 		return err
 	}
+	if x.unlessSigned != nil && !r.verifies() {
+		return x.unlessSigned
+	}
 	commit := s.opts.Engine.Commit
 	if r.setting != nil {
 		if event, err = receive(x, r.setting, event); err != nil {

@@ -53,6 +53,8 @@ func loadReceiver(ctx context.Context, engine broker.Engine, name string) (*rece
 	return r, nil
 }
 
+func (r *receiver) verifies() bool { return r.setting != nil && r.setting.Verify != "" }
+
 func (r *receiver) keyOf(id broker.TopicID) string { return r.prefix + id.String() }
 
 // reserve stores the setting of a topic that is about to be created, until bind

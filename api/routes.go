@@ -21,11 +21,13 @@ type route struct {
 	params string
 }
 
+const rawPath = "/v1/topics/:topic/raw"
+
 func (s *Server) routes() []route {
 	const get, put, post, del = http.MethodGet, http.MethodPut, http.MethodPost, http.MethodDelete
 	return []route{
 		{post, "/v1/topics/:topic/events", s.publishEvents, "acks transaction"},
-		{post, "/v1/topics/:topic/raw", s.publishRaw, "key type acks transaction"},
+		{post, rawPath, s.publishRaw, "key type acks transaction"},
 		{post, "/v1/commit", s.commit, ""},
 
 		{post, "/v1/transactions", s.beginTransaction, ""},
@@ -98,6 +100,9 @@ func (s *Server) serve(handle func(*exchange) error) gin.HandlerFunc {
 			}
 		}()
 		err := s.guard(x.request)
+		if err != nil && c.FullPath() == rawPath && s.verifiesSenders(x) {
+			x.unlessSigned, err = err, nil
+		}
 		if err == nil {
 			err = handle(x)
 		}

@@ -112,3 +112,17 @@ func TestAWebhookSettingGuardsOnlyTheRawRoute(t *testing.T) {
 	w.publish("orders", goodEvent)
 	w.do("POST /v1/commit", `{"events": [{"topic": "orders", "value": 1}]}`).is(200)
 }
+
+func TestOnlyASignatureGetsAForeignHostPastTheGuard(t *testing.T) {
+	const public = "Host: hooks.example.com"
+	signature := "X-Hub-Signature-256: sha256=" + hexHMAC("{}")
+	w := start(t)
+	w.do(toHooks, "{}", public, signature).fails(403, codeForbidden)
+	w.do(putHooks, `{"webhook": {"id_from": "X-GitHub-Delivery"}}`).is(201)
+	w.do(toHooks, "{}", public, signature, "X-GitHub-Delivery: d1").fails(403, codeForbidden)
+	w.do(putHooks, fromGitHub).is(200)
+	w.do(toHooks, "{}", public).fails(401, webhook.CodeInvalidSignature)
+	w.do("POST /v1/topics/hooks/events", `{"value": 1}`, public, signature).fails(403, codeForbidden)
+	w.do(toHooks, "{}", public, signature, "X-GitHub-Delivery: d1").is(200)
+	equal(t, w.stored("hooks"), 1)
+}

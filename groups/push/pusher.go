@@ -31,6 +31,19 @@ type pusher struct {
 	finished              chan struct{}
 
 	warnedAtMs atomic.Int64
+	throttle   atomic.Pointer[throttle]
+}
+
+// throttle is a target's request to be left alone for a while.
+type throttle struct {
+	url   string
+	until time.Time
+}
+
+// throttled reports whether a URL has asked for a pause that is not over.
+func (p *pusher) throttled(url string) bool {
+	t := p.throttle.Load()
+	return t != nil && t.url == url && time.Now().Before(t.until)
 }
 
 func newPusher(s *Service, group string) *pusher {
@@ -94,7 +107,7 @@ func (p *pusher) dispatch(ctx, requests context.Context) bool {
 
 	setting := p.settingOf(ctx, p.group)
 	p.concurrency = min(max(1, cmp.Or(setting.Concurrency, DefaultConcurrency)), MaxConcurrency)
-	if setting.URL == "" || !p.hasRoom() { // the setting changed while the poll waited
+	if setting.URL == "" || !p.hasRoom() || p.throttled(setting.URL) { // things changed while the poll waited
 		p.release(ctx, delivery.Receipt)
 		return false
 	}
@@ -123,7 +136,9 @@ func (p *pusher) deliver(ctx context.Context, setting groups.Push, delivery grou
 	default:
 		ack.Retry = []groups.Position{{Topic: e.Topic, Partition: e.Partition, Offset: e.Offset}}
 		ack.Reason, ack.Delay = failed.reason, failed.retryAfter
-		p.warn(e, failed.reason)
+		if p.warn(e, failed.reason); failed.throttled {
+			p.throttle.Store(&throttle{url: setting.URL, until: time.Now().Add(*failed.retryAfter)})
+		}
 	}
 	p.settle(ctx, ack, delivery.LeaseExpires)
 }

@@ -106,6 +106,21 @@ func TestRetryAfterReplacesTheBackoff(t *testing.T) {
 	}
 }
 
+func TestTooManyRequestsPausesTheWholeTarget(t *testing.T) {
+	f := newFixture(t, Options{Allow: loopback})
+	target := f.target()
+	f.put(func(s *groups.Settings) {
+		s.Order, s.Push = groups.OrderNone, groups.Push{URL: target.url, Concurrency: 1}
+	})
+	f.publish(numbered(2, 2)...)
+	c, asked := target.next(), time.Now()
+	c.reply.Set("Retry-After", "1")
+	c.answer(http.StatusTooManyRequests)
+	if target.next(); time.Since(asked) < time.Second {
+		t.Errorf("sent another event after %s", time.Since(asked))
+	}
+}
+
 func TestRetryAfterIsSecondsOrADateAndIsCapped(t *testing.T) {
 	now := time.Date(2026, 3, 1, 9, 30, 0, 0, time.UTC)
 	for text, want := range map[string]time.Duration{

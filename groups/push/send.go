@@ -23,6 +23,8 @@ type failure struct {
 	unanswered bool
 	// retryAfter is nil unless the target asked for a delay.
 	retryAfter *time.Duration
+	// throttled says that the delay is for the whole target, not for this event.
+	throttled bool
 }
 
 // send makes one request, and returns nil if its status was 2xx.
@@ -51,7 +53,8 @@ func (p *pusher) send(ctx context.Context, setting groups.Push, e *groups.Event)
 	if status/100 == 3 {
 		reason += "; redirects are not followed, so set push.url to the final URL"
 	}
-	return &failure{reason: reason, retryAfter: retryAfter(reply.Header.Get("Retry-After"), time.Now())}
+	delay := retryAfter(reply.Header.Get("Retry-After"), time.Now())
+	return &failure{reason: reason, retryAfter: delay, throttled: delay != nil && status == http.StatusTooManyRequests}
 }
 
 // retryAfter reads seconds or an HTTP date. Anything that is no delay, 0 and the
