@@ -118,7 +118,7 @@ func TestOnlyASignatureGetsAForeignHostPastTheGuard(t *testing.T) {
 	signature := "X-Hub-Signature-256: sha256=" + hexHMAC("{}")
 	w := start(t)
 	w.do(toHooks, "{}", public, signature).fails(403, codeForbidden)
-	w.do(putHooks, `{"webhook": {"id_from": "X-GitHub-Delivery"}}`).is(201)
+	w.do(putHooks, `{"partitions": 1, "webhook": {"id_from": "X-GitHub-Delivery"}}`).is(201)
 	w.do(toHooks, "{}", public, signature, "X-GitHub-Delivery: d1").fails(403, codeForbidden)
 	w.do(putHooks, fromGitHub).is(200)
 	w.do(toHooks, "{}", public).fails(401, webhook.CodeInvalidSignature)
