@@ -200,3 +200,16 @@ func TestLeasedEventThatIsCompactedAwayIsPassedOver(t *testing.T) {
 		f.poll(Poll{Wait: time.Minute}, "b1#2 a2#2")
 	})
 }
+
+func TestRecreatedTopicLeavesNoProgressBehind(t *testing.T) {
+	scenario(t, 1, func(f *fixture) {
+		f.publish(0, "a b")
+		f.ack(f.poll(Poll{}, "a b"), Ack{Only: at(1)})
+		f.must(f.engine.DeleteTopic(f.Context(), f.topicID("t")))
+		f.publish(0, "c d")
+		f.poll(Poll{}, "c d")
+		if left, err := f.engine.State(f.Context(), progressPrefix); err != nil || len(left) != 0 {
+			f.Fatalf("left behind: %q, %v", left, err)
+		}
+	})
+}

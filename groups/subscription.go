@@ -3,6 +3,7 @@ package groups
 import (
 	"fmt"
 	"slices"
+	"strings"
 
 	"github.com/eventweir/weir/broker"
 	"github.com/eventweir/weir/groups/internal/machine"
@@ -74,8 +75,24 @@ func (g *group) refresh() error {
 			g.setBounds(s.cursors[i], b)
 		}
 	}
-	g.stale = false
+	if g.stale = false; stored != nil {
+		g.forgetDeletedTopics(stored)
+	}
 	return nil
+}
+
+// forgetDeletedTopics removes the progress that an engine, which removes only
+// offsets with a topic, has left behind. If that fails, the next load tries again.
+func (g *group) forgetDeletedTopics(stored *storedProgress) {
+	var commit broker.Commit
+	for suffix := range stored.details {
+		if !slices.ContainsFunc(g.subscriptions, func(s *subscription) bool { return strings.HasPrefix(suffix, s.id.String()) }) {
+			commit.State = append(commit.State, broker.State{Key: g.progressKeys() + suffix})
+		}
+	}
+	if len(commit.State) > 0 {
+		_ = g.commit(commit)
+	}
 }
 
 func (g *group) setBounds(c *machine.Cursor, b broker.Bounds) {
