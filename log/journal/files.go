@@ -39,10 +39,16 @@ func (o Options) generations() ([]uint64, error) {
 // the file system's metadata synced on first use.
 func (o Options) writeBlank(path string) error {
 	f, err := o.FS.Create(path)
+	if err == nil {
+		err = f.Close()
+	}
+	if err == nil {
+		f, err = o.FS.OpenDirect(path)
+	}
 	if err != nil {
 		return err
 	}
-	zeros := make([]byte, min(o.FileBytes, 64<<10))
+	zeros := make([]byte, min(o.FileBytes, 256<<10))
 	for position := int64(0); position < o.FileBytes && err == nil; position += int64(len(zeros)) {
 		_, err = f.WriteAt(zeros, position)
 	}
