@@ -1,0 +1,189 @@
+package supervise
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"math/rand/v2"
+	"runtime/debug"
+	"sync"
+	"time"
+
+	"github.com/eventweir/weir/broker"
+)
+
+// State is what a job is doing.
+type State string
+
+// The states. A job reports Snapshotting and Streaming itself.
+const (
+	Starting     State = "starting"
+	Snapshotting State = "snapshotting"
+	Streaming    State = "streaming"
+	Retrying     State = "retrying"
+	Paused       State = "paused"
+	Failed       State = "failed"
+)
+
+// The pause before a job runs again doubles between these bounds, and starts
+// over after a run that lasted longer than the greater.
+const minPause, maxPause = 100 * time.Millisecond, 10 * time.Second
+
+// Status describes a job.
+type Status[D, P any] struct {
+	Name string
+	// Definition still holds its secrets.
+	Definition D
+	// Declared says that the definition came from the configuration file.
+	Declared bool
+	State    State
+	Since    time.Time
+	Progress P
+	// LastError stays after the job has recovered from it.
+	LastError   string
+	LastErrorAt time.Time
+}
+
+// Job is what a Kind runs.
+type Job[D Definition, P any] struct {
+	Name       string
+	Definition D
+	// Owner fences the job's commits. It is new for each Run.
+	Owner  broker.Owner
+	Logger *slog.Logger
+
+	cancel context.CancelFunc
+	done   chan struct{}
+
+	mu      sync.Mutex
+	current Status[D, P]
+}
+
+// Report says what the job is doing and how far it has come. It is cheap. The
+// job must not change what progress points to afterwards.
+func (j *Job[D, P]) Report(state State, progress P) {
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	j.enter(state)
+	j.current.Progress = progress
+}
+
+func (j *Job[D, P]) enter(state State) {
+	if j.current.State != state {
+		j.current.State, j.current.Since = state, time.Now()
+	}
+}
+
+func (j *Job[D, P]) status() Status[D, P] {
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	return j.current
+}
+
+func (j *Job[D, P]) record() record[D] {
+	return record[D]{Definition: j.Definition, Declared: j.status().Declared}
+}
+
+func (j *Job[D, P]) stop() {
+	if j != nil {
+		j.cancel()
+		<-j.done
+	}
+}
+
+type permanentError struct{ error }
+
+func (e permanentError) Unwrap() error { return e.error }
+
+// Permanent marks an error that running again cannot cure. The job is then
+// Failed until it is changed or restarted, so the text should give the remedy.
+func Permanent(err error) error { return permanentError{err} }
+
+// IsPermanent reports whether err came from Permanent.
+func IsPermanent(err error) bool {
+	_, is := errors.AsType[permanentError](err)
+	return is
+}
+
+func (s *Supervisor[D, P]) start(name string, r record[D]) {
+	ctx, cancel := context.WithCancel(context.Background())
+	job := &Job[D, P]{
+		Name: name, Definition: r.Definition, Logger: s.logger.With(s.noun, name),
+		cancel: cancel, done: make(chan struct{}),
+		current: Status[D, P]{Name: name, Definition: r.Definition, Declared: r.Declared},
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if old := s.jobs[name]; old != nil {
+		job.current.Progress = old.status().Progress
+	}
+	if s.jobs[name] = job; s.closed || r.Definition.IsPaused() {
+		job.enter(Paused)
+		close(job.done)
+		return
+	}
+	job.enter(Starting)
+	go func() {
+		defer close(job.done)
+		s.keepRunning(ctx, job)
+	}()
+}
+
+func (s *Supervisor[D, P]) keepRunning(ctx context.Context, job *Job[D, P]) {
+	for pause := minPause; ; pause = min(2*pause, maxPause) {
+		began := time.Now()
+		err := s.runOnce(ctx, job)
+		if ctx.Err() != nil {
+			return
+		}
+		if job.noteFailure(err); IsPermanent(err) {
+			return
+		}
+		if time.Since(began) > maxPause {
+			pause = minPause
+		}
+		select {
+		case <-ctx.Done():
+			return
+		case <-time.After(pause/2 + rand.N(pause/2)):
+		}
+	}
+}
+
+// runOnce contains a panic, since one job's bug must not take the gateway down.
+func (s *Supervisor[D, P]) runOnce(ctx context.Context, job *Job[D, P]) (err error) {
+	owner, err := s.engine.Own(ctx, s.key(job.Name))
+	if err != nil {
+		return err
+	}
+	job.Owner = owner
+	ctx, cancel := context.WithCancel(ctx)
+	var watching sync.WaitGroup
+	watching.Go(func() { <-owner.Lost(); cancel() })
+	defer watching.Wait()
+	defer owner.Release()
+	defer func() {
+		if cause := recover(); cause != nil {
+			job.Logger.Error("the job panicked", "cause", cause, "stack", string(debug.Stack()))
+			err = Permanent(fmt.Errorf("a bug in Weir stopped it: %v", cause))
+		}
+	}()
+	if err := s.kind.Run(ctx, job); err != nil {
+		return err
+	}
+	return errors.New("it stopped unexpectedly")
+}
+
+func (j *Job[D, P]) noteFailure(err error) {
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	repeated := j.current.State == Retrying && j.current.LastError == err.Error()
+	j.current.LastError, j.current.LastErrorAt = err.Error(), time.Now()
+	if IsPermanent(err) {
+		j.enter(Failed)
+		j.Logger.Error("failed, and needs attention", "error", err)
+	} else if j.enter(Retrying); !repeated {
+		j.Logger.Warn("failed, and will be tried again", "error", err)
+	}
+}

@@ -1,0 +1,238 @@
+// Package supervise keeps long-running jobs alive: sources, enrichers and rules.
+//
+// A job is a name and a definition, stored as keyed state. The supervisor owns
+// the name, runs the job, runs it again after a pause when it fails, and stops
+// it before its definition changes. A job keeps its own position in the commits
+// it makes, under its Owner, so it can be stopped at any instant.
+package supervise
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"log/slog"
+	"maps"
+	"slices"
+	"strings"
+	"sync"
+
+	"github.com/eventweir/weir/broker"
+)
+
+// The failures of jobs.
+const (
+	CodeNotFound broker.Code = "job_not_found"
+	// CodeUnusable means that a definition is well formed, but that what it
+	// depends on, such as a database, is not set up for it.
+	CodeUnusable broker.Code = "unusable"
+)
+
+// MaxJobs bounds the jobs of one kind.
+const MaxJobs = 256
+
+// Definition is a job's settings. It is stored as JSON, secrets included.
+type Definition interface {
+	IsPaused() bool
+}
+
+// Kind is one sort of job, with definitions of type D and progress of type P.
+type Kind[D Definition, P any] interface {
+	// Admit refuses a definition, or makes ready what must exist the moment it is
+	// accepted. Previous is nil for a new job, and otherwise still running.
+	// CodeInvalidConfig says that the definition is wrong in itself; any other
+	// error may pass, and Run must meet it too.
+	Admit(ctx context.Context, name string, definition D, previous *D) error
+	// Run works until ctx ends or it fails. See Permanent.
+	Run(ctx context.Context, job *Job[D, P]) error
+	// Remove frees what a stopped job holds. If it fails, the job stays.
+	Remove(ctx context.Context, name string, definition D) error
+}
+
+// Supervisor runs the jobs of one kind. It is safe for concurrent use.
+type Supervisor[D Definition, P any] struct {
+	noun   string
+	kind   Kind[D, P]
+	engine broker.Engine
+	logger *slog.Logger
+
+	mu       sync.Mutex
+	jobs     map[string]*Job[D, P]
+	changing map[string]chan struct{} // closed when the change to that name ends
+	closed   bool
+}
+
+// Open starts the stored jobs of a kind. Noun names it, as in "source".
+func Open[D Definition, P any](ctx context.Context, engine broker.Engine, noun string, kind Kind[D, P], logger *slog.Logger) (*Supervisor[D, P], error) {
+	s := &Supervisor[D, P]{
+		noun: noun, kind: kind, engine: engine, logger: logger,
+		jobs: map[string]*Job[D, P]{}, changing: map[string]chan struct{}{},
+	}
+	stored, err := engine.State(ctx, s.key(""))
+	if err != nil {
+		return nil, err
+	}
+	for _, state := range stored {
+		name := strings.TrimPrefix(state.Key, s.key(""))
+		var r record[D]
+		if err := json.Unmarshal(state.Value, &r); err != nil {
+			s.Close()
+			return nil, fmt.Errorf("read the definition of %s %q: %w", noun, name, err)
+		}
+		s.start(name, r)
+	}
+	return s, nil
+}
+
+// record is a job as it is stored.
+type record[D any] struct {
+	Definition D `json:"definition"`
+	// Declared says that it was last set by the configuration file.
+	Declared bool `json:"declared,omitempty"`
+}
+
+func (s *Supervisor[D, P]) key(name string) string { return "job/" + s.noun + "/" + name }
+
+// Put creates a job or replaces its definition, and starts it afresh.
+func (s *Supervisor[D, P]) Put(ctx context.Context, name string, definition D) (created bool, err error) {
+	return s.put(ctx, name, record[D]{Definition: definition})
+}
+
+// Declare is Put for a job in the configuration file. Only a mistake in the
+// definition refuses it: a database that is down must not keep Weir from starting.
+func (s *Supervisor[D, P]) Declare(ctx context.Context, name string, definition D) error {
+	_, err := s.put(ctx, name, record[D]{Definition: definition, Declared: true})
+	return err
+}
+
+func (s *Supervisor[D, P]) put(ctx context.Context, name string, r record[D]) (created bool, err error) {
+	value, err := json.Marshal(r)
+	if err != nil {
+		return false, err
+	}
+	err = s.change(ctx, name, func(old *Job[D, P]) error {
+		var previous *D
+		if created = old == nil; !created {
+			if same, _ := json.Marshal(old.record()); r.Declared && string(same) == string(value) {
+				return nil
+			}
+			previous = &old.Definition
+		} else if len(s.Names()) >= MaxJobs {
+			return broker.Errorf(broker.CodeLimitReached, "cannot create %s %q: there are %d, the limit; delete one", s.noun, name, MaxJobs)
+		}
+		err := s.kind.Admit(ctx, name, r.Definition, previous)
+		if err != nil && (!r.Declared || broker.CodeOf(err) == broker.CodeInvalidConfig) {
+			return err
+		}
+		if _, err := s.engine.Commit(ctx, broker.Commit{State: []broker.State{{Key: s.key(name), Value: value}}}); err != nil {
+			return err
+		}
+		old.stop()
+		s.start(name, r)
+		return nil
+	})
+	return created, err
+}
+
+// Restart stops a job, calls between if that is not nil, and starts the job
+// again whatever it returns. It is how a failed job gets another try.
+func (s *Supervisor[D, P]) Restart(ctx context.Context, name string, between func(D) error) error {
+	return s.change(ctx, name, func(job *Job[D, P]) error {
+		if job == nil {
+			return s.errNotFound(name)
+		}
+		job.stop()
+		defer s.start(name, job.record())
+		if between == nil {
+			return nil
+		}
+		return between(job.Definition)
+	})
+}
+
+// Delete stops a job, frees what it holds and forgets it.
+func (s *Supervisor[D, P]) Delete(ctx context.Context, name string) error {
+	return s.change(ctx, name, func(job *Job[D, P]) error {
+		if job == nil {
+			return s.errNotFound(name)
+		}
+		job.stop()
+		err := s.kind.Remove(ctx, name, job.Definition)
+		if err == nil {
+			_, err = s.engine.Commit(context.WithoutCancel(ctx), broker.Commit{State: []broker.State{{Key: s.key(name)}}})
+		}
+		if err != nil {
+			s.start(name, job.record())
+			return err
+		}
+		s.mu.Lock()
+		defer s.mu.Unlock()
+		delete(s.jobs, name)
+		return nil
+	})
+}
+
+// change runs do while no other change is made to the name. The job is nil if
+// there is none.
+func (s *Supervisor[D, P]) change(ctx context.Context, name string, do func(*Job[D, P]) error) error {
+	if err := broker.CheckName(s.noun, name); err != nil {
+		return err
+	}
+	s.mu.Lock()
+	for other := s.changing[name]; other != nil; other = s.changing[name] {
+		s.mu.Unlock()
+		select {
+		case <-other:
+		case <-ctx.Done():
+			return ctx.Err()
+		}
+		s.mu.Lock()
+	}
+	job, closed, done := s.jobs[name], s.closed, make(chan struct{})
+	s.changing[name] = done
+	s.mu.Unlock()
+	defer func() {
+		s.mu.Lock()
+		defer s.mu.Unlock()
+		delete(s.changing, name)
+		close(done)
+	}()
+	if closed {
+		return broker.Errorf(broker.CodeUnavailable, "Weir is shutting down; retry once it is back")
+	}
+	return do(job)
+}
+
+func (s *Supervisor[D, P]) errNotFound(name string) error {
+	return broker.Errorf(CodeNotFound, "%s %q does not exist", s.noun, name)
+}
+
+// Status describes a job.
+func (s *Supervisor[D, P]) Status(name string) (Status[D, P], error) {
+	s.mu.Lock()
+	job := s.jobs[name]
+	s.mu.Unlock()
+	if job == nil {
+		return Status[D, P]{}, s.errNotFound(name)
+	}
+	return job.status(), nil
+}
+
+// Names lists the jobs, sorted.
+func (s *Supervisor[D, P]) Names() []string {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return slices.Sorted(maps.Keys(s.jobs))
+}
+
+// Close stops every job and waits for it.
+func (s *Supervisor[D, P]) Close() {
+	s.mu.Lock()
+	s.closed = true
+	jobs := slices.Collect(maps.Values(s.jobs))
+	s.mu.Unlock()
+	var stopping sync.WaitGroup
+	for _, job := range jobs {
+		stopping.Go(job.stop)
+	}
+	stopping.Wait()
+}
