@@ -37,6 +37,8 @@ type activation struct {
 	partition int32
 	record    *broker.Record
 	parsed    ref.Val
+	// rounded lists the numbers that the current evaluation has read as doubles.
+	rounded []json.Number
 }
 
 func (a *activation) Parent() cel.Activation { return nil }
@@ -66,19 +68,22 @@ func (a *activation) headers() ref.Val {
 // value is null for a tombstone and for bytes that are not JSON.
 func (a *activation) value() ref.Val {
 	if a.parsed == nil {
-		var tree any
-		decoder := json.NewDecoder(bytes.NewReader(a.record.Value))
-		decoder.UseNumber()
-		if decoder.Decode(&tree) != nil || decoder.More() {
-			tree = nil
-		}
-		a.parsed = jsonAdapter{}.NativeToValue(tree)
+		a.parsed = jsonAdapter{a}.NativeToValue(parse(a.record.Value))
 	}
 	return a.parsed
 }
 
+func parse(text []byte) (tree any) {
+	decoder := json.NewDecoder(bytes.NewReader(text))
+	decoder.UseNumber()
+	if decoder.Decode(&tree) != nil || decoder.More() {
+		return nil
+	}
+	return tree
+}
+
 // jsonAdapter keeps integers exact, where CEL's own would make them doubles.
-type jsonAdapter struct{}
+type jsonAdapter struct{ of *activation }
 
 func (j jsonAdapter) NativeToValue(value any) ref.Val {
 	switch v := value.(type) {
@@ -89,8 +94,8 @@ func (j jsonAdapter) NativeToValue(value any) ref.Val {
 		if n, err := strconv.ParseUint(string(v), 10, 64); err == nil {
 			return types.Uint(n)
 		}
-		n, _ := strconv.ParseFloat(string(v), 64) // out of range is an infinity
-		return types.Double(n)
+		j.of.rounded = append(j.of.rounded, v)
+		return asDouble(v)
 	case map[string]any:
 		return types.NewStringInterfaceMap(j, v)
 	case []any:
@@ -98,4 +103,9 @@ func (j jsonAdapter) NativeToValue(value any) ref.Val {
 	default:
 		return types.DefaultTypeAdapter.NativeToValue(value)
 	}
+}
+
+func asDouble(number json.Number) types.Double {
+	n, _ := strconv.ParseFloat(string(number), 64) // out of range is an infinity
+	return types.Double(n)
 }

@@ -1,4 +1,4 @@
-// Package filter selects events with an expression in CEL.
+// Package filter selects events, and picks values out of them, with expressions in CEL.
 package filter
 
 import (
@@ -45,6 +45,14 @@ type Filter struct{ program cel.Program }
 
 // Compile checks an expression's syntax, types and likely cost.
 func Compile(expression string) (*Filter, error) {
+	program, err := compile(expression, true)
+	if err != nil {
+		return nil, err
+	}
+	return &Filter{program}, nil
+}
+
+func compile(expression string, isCondition bool) (cel.Program, error) {
 	if len(expression) > maxExpressionBytes {
 		return nil, fmt.Errorf("the expression is %d bytes long; the limit is %d", len(expression), maxExpressionBytes)
 	}
@@ -57,7 +65,7 @@ func Compile(expression string) (*Filter, error) {
 		first := issues.Errors()[0]
 		return nil, fmt.Errorf("line %d, column %d: %s", max(1, first.Location.Line()), max(0, first.Location.Column())+1, first.Message)
 	}
-	if t := checked.OutputType(); !t.IsExactType(cel.BoolType) && !t.IsExactType(cel.DynType) {
+	if t := checked.OutputType(); isCondition && !t.IsExactType(cel.BoolType) && !t.IsExactType(cel.DynType) {
 		return nil, fmt.Errorf("the expression gives a %s, where true or false is needed", t)
 	}
 	estimate, err := e.EstimateCost(checked, smallEvents{})
@@ -67,17 +75,18 @@ func Compile(expression string) (*Filter, error) {
 	if estimate.Max > maxCost {
 		return nil, fmt.Errorf("even on a small event the expression could cost %d, and the limit is %d; nest fewer loops", estimate.Max, maxCost)
 	}
-	program, err := e.Program(checked, cel.CostLimit(maxCost), cel.EvalOptions(cel.OptOptimize))
-	if err != nil {
-		return nil, err
-	}
-	return &Filter{program}, nil
+	return e.Program(checked, cel.CostLimit(maxCost), cel.EvalOptions(cel.OptOptimize))
 }
 
 // Match evaluates the filter. An event that lacks a field which the expression
 // needs does not match. Any other failure is an error: the filter cannot tell.
 func (f *Filter) Match(topic string, partition int32, record *broker.Record) (bool, error) {
-	result, _, err := f.program.Eval(&activation{topic: topic, partition: partition, record: record})
+	return f.Matches(NewEvent(topic, partition, record))
+}
+
+// Matches is Match for an event that other expressions read too.
+func (f *Filter) Matches(e *Event) (bool, error) {
+	result, _, err := f.program.Eval(&e.activation)
 	switch {
 	case err != nil && isMissingField(err):
 		return false, nil
