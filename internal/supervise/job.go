@@ -85,6 +85,13 @@ func (j *Job[D, P]) record() record[D] {
 	return record[D]{Definition: j.Definition, Declared: j.status().Declared}
 }
 
+func (j *Job[D, P]) definition() *D {
+	if j == nil {
+		return nil
+	}
+	return &j.Definition
+}
+
 func (j *Job[D, P]) stop() {
 	if j != nil {
 		j.cancel()

@@ -15,6 +15,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"time"
 
 	"github.com/eventweir/weir/broker"
 )
@@ -29,6 +30,9 @@ const (
 
 // MaxJobs bounds the jobs of one kind.
 const MaxJobs = 256
+
+// declareTimeout bounds the admission of a declared job.
+const declareTimeout = 2 * time.Second
 
 // Definition is a job's settings. It is stored as JSON, secrets included.
 type Definition interface {
@@ -90,47 +94,92 @@ type record[D any] struct {
 	Declared bool `json:"declared,omitempty"`
 }
 
+func (r record[D]) equal(other record[D]) bool {
+	a, errA := json.Marshal(r)
+	b, errB := json.Marshal(other)
+	return errA == nil && errB == nil && string(a) == string(b)
+}
+
 func (s *Supervisor[D, P]) key(name string) string { return "job/" + s.noun + "/" + name }
 
 // Put creates a job or replaces its definition, and starts it afresh.
 func (s *Supervisor[D, P]) Put(ctx context.Context, name string, definition D) (created bool, err error) {
-	return s.put(ctx, name, record[D]{Definition: definition})
+	return s.Update(ctx, name, func(*D) (D, error) { return definition, nil })
 }
 
-// Declare is Put for a job in the configuration file. Only a mistake in the
-// definition refuses it: a database that is down must not keep Weir from starting.
-func (s *Supervisor[D, P]) Declare(ctx context.Context, name string, definition D) error {
-	_, err := s.put(ctx, name, record[D]{Definition: definition, Declared: true})
-	return err
-}
-
-func (s *Supervisor[D, P]) put(ctx context.Context, name string, r record[D]) (created bool, err error) {
-	value, err := json.Marshal(r)
-	if err != nil {
-		return false, err
-	}
+// Update is Put for a definition that depends on the previous one, which is nil
+// for a new job and must not be modified. No other change comes in between.
+func (s *Supervisor[D, P]) Update(ctx context.Context, name string, define func(previous *D) (D, error)) (created bool, err error) {
 	err = s.change(ctx, name, func(old *Job[D, P]) error {
-		var previous *D
-		if created = old == nil; !created {
-			if same, _ := json.Marshal(old.record()); r.Declared && string(same) == string(value) {
-				return nil
-			}
-			previous = &old.Definition
-		} else if len(s.Names()) >= MaxJobs {
-			return broker.Errorf(broker.CodeLimitReached, "cannot create %s %q: there are %d, the limit; delete one", s.noun, name, MaxJobs)
-		}
-		err := s.kind.Admit(ctx, name, r.Definition, previous)
-		if err != nil && (!r.Declared || broker.CodeOf(err) == broker.CodeInvalidConfig) {
+		created = old == nil
+		definition, err := define(old.definition())
+		if err != nil {
 			return err
 		}
-		if _, err := s.engine.Commit(ctx, broker.Commit{State: []broker.State{{Key: s.key(name), Value: value}}}); err != nil {
+		if err := s.checkRoom(name, old); err != nil {
 			return err
 		}
-		old.stop()
-		s.start(name, r)
-		return nil
+		if err := s.kind.Admit(ctx, name, definition, old.definition()); err != nil {
+			return err
+		}
+		return s.replace(ctx, name, old, record[D]{Definition: definition})
 	})
 	return created, err
+}
+
+// Amend changes a job in a way that needs no admission, so that it can be
+// paused while what it depends on is down.
+func (s *Supervisor[D, P]) Amend(ctx context.Context, name string, amend func(*D)) error {
+	return s.change(ctx, name, func(old *Job[D, P]) error {
+		if old == nil {
+			return s.errNotFound(name)
+		}
+		r := old.record()
+		amend(&r.Definition)
+		return s.replace(ctx, name, old, r)
+	})
+}
+
+// Declare is Put for a job in the configuration file. It leaves an unchanged job
+// running. Only a mistake in the definition refuses it: a database that is down
+// or silent must not keep Weir from starting.
+func (s *Supervisor[D, P]) Declare(ctx context.Context, name string, definition D) error {
+	r := record[D]{Definition: definition, Declared: true}
+	return s.change(ctx, name, func(old *Job[D, P]) error {
+		if old != nil && r.equal(old.record()) {
+			return nil
+		}
+		if err := s.checkRoom(name, old); err != nil {
+			return err
+		}
+		brief, cancel := context.WithTimeout(ctx, declareTimeout)
+		defer cancel()
+		if err := s.kind.Admit(brief, name, definition, old.definition()); broker.CodeOf(err) == broker.CodeInvalidConfig {
+			return err
+		}
+		return s.replace(ctx, name, old, r)
+	})
+}
+
+func (s *Supervisor[D, P]) checkRoom(name string, old *Job[D, P]) error {
+	if old == nil && len(s.Names()) >= MaxJobs {
+		return broker.Errorf(broker.CodeLimitReached, "cannot create %s %q: there are %d, the limit; delete one", s.noun, name, MaxJobs)
+	}
+	return nil
+}
+
+// replace stores a record and runs it in place of old, which may be nil.
+func (s *Supervisor[D, P]) replace(ctx context.Context, name string, old *Job[D, P], r record[D]) error {
+	value, err := json.Marshal(r)
+	if err != nil {
+		return err
+	}
+	if _, err := s.engine.Commit(context.WithoutCancel(ctx), broker.Commit{State: []broker.State{{Key: s.key(name), Value: value}}}); err != nil {
+		return err
+	}
+	old.stop()
+	s.start(name, r)
+	return nil
 }
 
 // Restart stops a job, calls between if that is not nil, and starts the job
