@@ -12,6 +12,7 @@ import (
 
 	"github.com/eventweir/weir/internal/eventjson"
 	"github.com/eventweir/weir/internal/spelling"
+	"github.com/eventweir/weir/internal/units"
 )
 
 // maxControlBytes bounds a body that holds no events.
@@ -53,6 +54,11 @@ func describeMismatch(err *json.SemanticError) string {
 		return fmt.Sprintf("unknown field %.64q; %s", field, spelling.Advice(err.JSONPointer.LastToken(), fieldNames(err.GoType)))
 	case reflect.PointerTo(err.GoType).Implements(reflect.TypeFor[json.Unmarshaler]()):
 		return fmt.Sprintf("field %q: %v", field, err.Err)
+	case err.GoType == reflect.TypeFor[units.Duration]():
+		if err.JSONKind == '"' {
+			return fmt.Sprintf("field %q: %v", field, err.Err)
+		}
+		return fmt.Sprintf(`field %q must be a string with a unit, such as "30s" or "7d"`, field)
 	}
 	return fmt.Sprintf("field %q must be %s", field, describeType(err.GoType))
 }
@@ -74,7 +80,7 @@ func describeType(t reflect.Type) string {
 		return "a string"
 	case reflect.Slice:
 		return "an array"
-	case reflect.Struct:
+	case reflect.Struct, reflect.Map:
 		return "an object"
 	default:
 		return fmt.Sprintf("a whole number of at most %d bits", t.Bits())

@@ -31,7 +31,7 @@ type exchange struct {
 	unlessSigned error
 }
 
-// name returns the "topic" or "group" that the path names. Since every handler
+// name returns the "topic", "group" or job that the path names. Since every handler
 // gets its names here, none can reach an internal topic or group.
 func (x *exchange) name(kind string) (string, error) {
 	name := x.path.ByName(kind)

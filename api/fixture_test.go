@@ -5,6 +5,7 @@ import (
 	"context"
 	"fmt"
 	"io"
+	"log/slog"
 	"net"
 	"net/http"
 	"slices"
@@ -19,11 +20,14 @@ import (
 	"github.com/eventweir/weir/broker"
 	"github.com/eventweir/weir/broker/dedup"
 	"github.com/eventweir/weir/broker/local"
+	"github.com/eventweir/weir/cdc"
 	"github.com/eventweir/weir/groups"
 )
 
 // patience bounds every wait for something that should happen at once.
 const patience = 10 * time.Second
+
+var quiet = slog.New(slog.DiscardHandler)
 
 // setup is what a test may change about its server.
 type setup struct {
@@ -63,6 +67,7 @@ func start(t testing.TB, changes ...func(*setup)) *weir {
 	coordinator := must(groups.Open(t.Context(), engine, s.groups))
 	s.api.Engine, s.api.Groups, s.api.DedupWindow = engine, coordinator, deduplicated.Window
 	s.api.Router = broker.NewRouter(engine, broker.DefaultTopicConfig(), !s.noAutoCreate)
+	s.api.Sources = must(cdc.Open(t.Context(), cdc.Options{Engine: engine, TopicDefaults: broker.DefaultTopicConfig(), Logger: quiet}))
 
 	listener := must(net.Listen("tcp", "127.0.0.1:0"))
 	w := &weir{
@@ -84,6 +89,7 @@ func start(t testing.TB, changes ...func(*setup)) *weir {
 		if held := w.server.replyMemory.usedBytes.Load(); held != 0 {
 			t.Errorf("%d bytes of the reply budget were never released", held)
 		}
+		s.api.Sources.Close()
 		coordinator.Close()
 		_ = engine.Close() // fails in the tests that break the disk
 	})

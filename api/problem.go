@@ -10,6 +10,7 @@ import (
 
 	"github.com/eventweir/weir/broker"
 	"github.com/eventweir/weir/groups"
+	"github.com/eventweir/weir/internal/supervise"
 	"github.com/eventweir/weir/internal/webhook"
 )
 
@@ -38,6 +39,7 @@ var statusOf = map[broker.Code]int{
 	broker.CodePartitionNotFound:   http.StatusNotFound,
 	groups.CodeGroupNotFound:       http.StatusNotFound,
 	broker.CodeTransactionNotFound: http.StatusNotFound,
+	supervise.CodeNotFound:         http.StatusNotFound,
 	codeMethodNotAllowed:           http.StatusMethodNotAllowed,
 	codeRequestTimeout:             http.StatusRequestTimeout,
 
@@ -54,9 +56,10 @@ var statusOf = map[broker.Code]int{
 	groups.CodeLeaseLost:            http.StatusConflict,
 	groups.CodeAlreadyCommitted:     http.StatusConflict,
 
-	broker.CodeTooLarge:   http.StatusRequestEntityTooLarge,
-	codeUnsupportedMedia:  http.StatusUnsupportedMediaType,
-	broker.CodeOverloaded: http.StatusTooManyRequests,
+	broker.CodeTooLarge:    http.StatusRequestEntityTooLarge,
+	codeUnsupportedMedia:   http.StatusUnsupportedMediaType,
+	supervise.CodeUnusable: http.StatusUnprocessableEntity,
+	broker.CodeOverloaded:  http.StatusTooManyRequests,
 
 	codeInternal:              http.StatusInternalServerError,
 	broker.CodeOutcomeUnknown: http.StatusInternalServerError,

@@ -56,6 +56,13 @@ func (s *Server) routes() []route {
 		{post, "/v1/groups/:group/seek", s.seek, "dry_run"},
 		{post, "/v1/groups/:group/redrive", s.redrive, "max"},
 
+		{get, "/v1/sources", s.listSources, "after max"},
+		{put, "/v1/sources/:source", s.putSource, "dry_run"},
+		{get, "/v1/sources/:source", s.getSource, ""},
+		{del, "/v1/sources/:source", s.deleteSource, ""},
+		{post, "/v1/sources/:source/retry", s.retrySource, ""},
+		{post, "/v1/sources/:source/snapshot", s.snapshotSource, ""},
+
 		{get, "/healthz", s.health, ""},
 		{get, "/readyz", s.readiness, ""},
 		{get, "/openapi.json", serveSpec, ""},

@@ -1,8 +1,9 @@
 // Package api serves Weir over HTTP.
 //
-// A handler decodes a request, calls one method of the engine or the group
-// coordinator, and encodes the reply. Every failure is an RFC 9457 problem with
-// a stable code, and a request that gets a 4xx, 503 or 507 has stored nothing.
+// A handler decodes a request, calls one method of the engine, the group
+// coordinator or a service, and encodes the reply. Every failure is an RFC 9457
+// problem with a stable code, and a request that gets a 4xx, 503 or 507 has
+// stored nothing.
 package api
 
 import (
@@ -16,6 +17,7 @@ import (
 	"time"
 
 	"github.com/eventweir/weir/broker"
+	"github.com/eventweir/weir/cdc"
 	"github.com/eventweir/weir/groups"
 )
 
@@ -37,12 +39,14 @@ const (
 	headerTimeout  = 10 * time.Second
 )
 
-// Options configures a Server. Engine, Router and Groups are required; any
+// Options configures a Server. The fields before DedupWindow are required; any
 // other field selects its default when it is zero.
 type Options struct {
-	Engine broker.Engine
-	Router *broker.Router
-	Groups *groups.Coordinator
+	Engine  broker.Engine
+	Router  *broker.Router
+	Groups  *groups.Coordinator
+	Sources *cdc.Service
+
 	// DedupWindow reports how far back a topic's duplicates are really
 	// recognised and, if that is less than configured, why.
 	DedupWindow func(context.Context, broker.Topic) (effective time.Duration, reason string)

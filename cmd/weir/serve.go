@@ -4,9 +4,9 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
 	"log/slog"
 	"net"
+	"net/netip"
 	"os"
 	"syscall"
 
@@ -25,14 +25,16 @@ func serveCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "serve",
 		Short: "Run the gateway",
-		Long: `Run the gateway until SIGINT or SIGTERM.
+		Long: `Run the gateway until SIGINT or SIGTERM. SIGHUP applies the jobs that
+weir.yaml declares again.
 
 Every flag is also a variable and a key in weir.yaml: --min-free-disk is
 WEIR_MIN_FREE_DISK and min_free_disk. A flag overrides a variable, and a
 variable overrides the file. Durations read 30s or 7d, and sizes 32MiB or 1GB.`,
 		Args: cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			cfg, err := config.Load(cmd.Flags(), os.Environ())
+			load := func() (*config.Config, error) { return config.Load(cmd.Flags(), os.Environ()) }
+			cfg, err := load()
 			if err != nil {
 				return err
 			}
@@ -44,8 +46,11 @@ variable overrides the file. Durations read 30s or 7d, and sizes 32MiB or 1GB.`,
 			keepGCHeadroom()
 			ctx, release := untilSignalled(cmd.Context(), logger)
 			defer release()
+			reloads, stopReloading := reloadOnHangup(load, logger)
+			defer stopReloading()
+			greet := func(bound netip.AddrPort) { fmt.Fprint(cmd.OutOrStdout(), greeting(bound, cfg.AutoCreate)) }
 			return withCPUProfile(cfg.CPUProfile, func() error {
-				return serve(ctx, cfg, logger, cmd.OutOrStdout())
+				return serve(ctx, cfg, logger, greet, reloads)
 			})
 		},
 	}
@@ -55,7 +60,8 @@ variable overrides the file. Durations read 30s or 7d, and sizes 32MiB or 1GB.`,
 
 // serve runs the gateway until ctx ends. Its parts stop in the reverse of the
 // order in which they start, so none is closed while another still uses it.
-func serve(ctx context.Context, cfg *config.Config, logger *slog.Logger, stdout io.Writer) (err error) {
+// It calls ready once it serves, and declares the jobs of each of reloads.
+func serve(ctx context.Context, cfg *config.Config, logger *slog.Logger, ready func(bound netip.AddrPort), reloads <-chan *config.Config) (err error) {
 	// Binding comes first, so that a taken port leaves the data untouched.
 	listener, err := listen(cfg.Listen)
 	if err != nil {
@@ -81,6 +87,12 @@ func serve(ctx context.Context, cfg *config.Config, logger *slog.Logger, stdout 
 	}
 	defer coordinator.Close()
 
+	jobs := &pipeline{logger: logger}
+	defer jobs.close()
+	if err := jobs.open(ctx, cfg, engine); err != nil {
+		return err
+	}
+
 	pushes := push.Start(coordinator, push.Options{
 		Allow:   cfg.PushAllow,
 		Timeout: cfg.PushTimeout,
@@ -92,6 +104,7 @@ func serve(ctx context.Context, cfg *config.Config, logger *slog.Logger, stdout 
 		Engine:           engine,
 		Router:           broker.NewRouter(engine, cfg.Topic, cfg.AutoCreate),
 		Groups:           coordinator,
+		Sources:          jobs.sources,
 		DedupWindow:      engine.Window,
 		CheckPush:        pushes.Check,
 		Insecure:         cfg.Insecure,
@@ -113,11 +126,15 @@ func serve(ctx context.Context, cfg *config.Config, logger *slog.Logger, stdout 
 	if cfg.Insecure {
 		logger.Warn("--insecure is set: anyone who can reach this address can read, publish and delete events")
 	}
-	fmt.Fprint(stdout, greeting(listener.Addr().(*net.TCPAddr).AddrPort(), cfg.AutoCreate))
+	ready(listener.Addr().(*net.TCPAddr).AddrPort())
 
-	select {
-	case <-ctx.Done():
-	case err = <-failed:
+	for err == nil && ctx.Err() == nil {
+		select {
+		case <-ctx.Done():
+		case err = <-failed:
+		case changed := <-reloads:
+			jobs.reload(ctx, changed)
+		}
 	}
 	grace, cancel := context.WithTimeout(context.WithoutCancel(ctx), cfg.ShutdownTimeout)
 	defer cancel()

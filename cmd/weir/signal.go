@@ -5,7 +5,10 @@ import (
 	"log/slog"
 	"os"
 	"os/signal"
+	"sync"
 	"syscall"
+
+	"github.com/eventweir/weir/internal/config"
 )
 
 // untilSignalled returns a context that the first SIGINT or SIGTERM ends. A
@@ -28,5 +31,32 @@ func untilSignalled(parent context.Context, logger *slog.Logger) (_ context.Cont
 		signal.Stop(signals)
 		close(signals)
 		cancel()
+	}
+}
+
+// reloadOnHangup sends the configuration again after each SIGHUP, if it loads.
+func reloadOnHangup(load func() (*config.Config, error), logger *slog.Logger) (_ <-chan *config.Config, stop func()) {
+	hangups, reloads := make(chan os.Signal, 1), make(chan *config.Config)
+	signal.Notify(hangups, syscall.SIGHUP)
+	stopped := make(chan struct{})
+	var loading sync.WaitGroup
+	loading.Go(func() {
+		for range hangups {
+			cfg, err := load()
+			if err != nil {
+				logger.Error("the configuration has a mistake, so nothing is changed", "error", err)
+				continue
+			}
+			select {
+			case reloads <- cfg:
+			case <-stopped:
+			}
+		}
+	})
+	return reloads, func() {
+		signal.Stop(hangups)
+		close(hangups)
+		close(stopped)
+		loading.Wait()
 	}
 }

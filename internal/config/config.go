@@ -4,7 +4,7 @@
 // WEIR_* variable and a key in weir.yaml. A flag overrides a variable, which
 // overrides the file, which overrides the default. All three are read as text
 // by the same parser, and every mistake is reported with the place where it was
-// made.
+// made. The file also declares jobs, whose fields are those of their JSON form.
 package config
 
 import (
@@ -14,6 +14,7 @@ import (
 
 	"github.com/eventweir/weir/api"
 	"github.com/eventweir/weir/broker"
+	"github.com/eventweir/weir/cdc"
 	"github.com/eventweir/weir/groups/push"
 )
 
@@ -44,6 +45,11 @@ type Config struct {
 
 	PushAllow   []netip.Prefix
 	PushTimeout time.Duration
+
+	Postgres string // may hold a password
+	Tables   []string
+	// Sources includes the one that Postgres and Tables describe.
+	Sources []Declaration[cdc.Definition]
 
 	ReadTimeout     time.Duration
 	WriteTimeout    time.Duration

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"maps"
 	"regexp"
 	"slices"
 	"strings"
@@ -22,7 +23,9 @@ func (c *Config) applyYAML(path string, content []byte, env map[string]string) e
 	if err != nil {
 		return fmt.Errorf("%s: %w", path, err)
 	}
-	settings, keys := c.settings(), c.keys()
+	settings, sections := c.settings(), c.sections()
+	keys := append(c.keys(), slices.Sorted(maps.Keys(sections))...)
+	var mistakes []error
 	setOnLine := make(map[string]int)
 	for entry := range slices.Chunk(entries, 2) {
 		name, node := entry[0], entry[1]
@@ -37,6 +40,10 @@ func (c *Config) applyYAML(path string, content []byte, env map[string]string) e
 		}
 		setOnLine[key] = name.Line
 
+		if read, ok := sections[key]; ok {
+			mistakes = append(mistakes, read(path, key, node, env))
+			continue
+		}
 		text, err := valueText(node, settings[i].value.kind, env)
 		if err == nil {
 			err = c.apply(settings[i], text)
@@ -45,7 +52,7 @@ func (c *Config) applyYAML(path string, content []byte, env map[string]string) e
 			return fmt.Errorf("%s: %s: %w", place, name.Value, err)
 		}
 	}
-	return nil
+	return errors.Join(mistakes...)
 }
 
 func adviseOnKey(key string, known []string) string {
@@ -114,9 +121,17 @@ func checkEncoding(content []byte) error {
 
 func isNull(node *yaml.Node) bool { return node.ShortTag() == "!!null" }
 
+// resolve follows an alias.
+func resolve(node *yaml.Node) *yaml.Node {
+	if node.Kind == yaml.AliasNode {
+		return node.Alias
+	}
+	return node
+}
+
 // valueText returns a setting's value as a flag would give it.
 func valueText(node *yaml.Node, kind string, env map[string]string) (string, error) {
-	if kind != networksKind || node.Kind != yaml.SequenceNode {
+	if !isList(kind) || node.Kind != yaml.SequenceNode {
 		return scalar(node, env)
 	}
 	items := make([]string, len(node.Content))
@@ -131,10 +146,7 @@ func valueText(node *yaml.Node, kind string, env map[string]string) (string, err
 
 // scalar returns a value as it was written, whatever type YAML would give it.
 func scalar(node *yaml.Node, env map[string]string) (string, error) {
-	if node.Kind == yaml.AliasNode {
-		node = node.Alias
-	}
-	switch {
+	switch node = resolve(node); {
 	case node.Kind != yaml.ScalarNode:
 		return "", errors.New("expected one value, not a list or a mapping; put quotes around a value that begins with [ or {")
 	case isNull(node):

@@ -39,7 +39,7 @@ func (f *flagText) String() string   { return f.text }
 func (f *flagText) IsBoolFlag() bool { return f.kind == booleanKind }
 
 func (f *flagText) Set(text string) error {
-	if f.kind == networksKind && f.text != "" {
+	if isList(f.kind) && f.text != "" {
 		text = f.text + "," + text
 	}
 	f.text = text
@@ -73,6 +73,9 @@ func Load(flags *pflag.FlagSet, environ []string) (*Config, error) {
 		}
 	}
 	if err := checkExposure(c.Listen, c.Insecure); err != nil {
+		return nil, err
+	}
+	if err := c.declareFlagSource(); err != nil {
 		return nil, err
 	}
 	c.Warnings = c.misspeltVariables(env)

@@ -51,6 +51,9 @@ func (c *Config) settings() []setting {
 		{"push-allow", networks(&c.PushAllow), "private, loopback or link-local addresses that groups may push to, separated by commas"},
 		{"push-timeout", timeout(&c.PushTimeout), "how long a push target may take to answer"},
 
+		{"postgres", text(&c.Postgres, "dsn"), "capture the changes of --tables from this database, as the source named postgres"},
+		{"tables", names(&c.Tables), "the tables of --postgres to capture, separated by commas"},
+
 		{"read-timeout", timeout(&c.ReadTimeout), "how long a request may take to arrive"},
 		{"write-timeout", timeout(&c.WriteTimeout), "how long a reply may take to send, not counting a poll's wait"},
 		{"idle-timeout", timeout(&c.IdleTimeout), "how long a connection is kept between requests"},

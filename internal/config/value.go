@@ -23,11 +23,14 @@ type value struct {
 
 const (
 	// booleanKind is the kind by which pflag knows a flag that takes no argument.
-	booleanKind = "bool"
-	// networksKind is a list: its flag may be repeated, and its key may hold a
-	// YAML sequence. Either is read as the items joined by commas.
+	booleanKind  = "bool"
 	networksKind = "cidrs"
+	namesKind    = "names"
 )
+
+// isList reports whether a kind's flag may be repeated, and its key may hold a
+// YAML sequence. Either is read as the items joined by commas.
+func isList(kind string) bool { return kind == networksKind || kind == namesKind }
 
 func bind[T any](field *T, kind, initial string, parse func(string) (T, error)) value {
 	return value{kind: kind, initial: initial, set: func(text string) error {
@@ -51,15 +54,17 @@ func text(field *string, kind string) value {
 }
 
 func boolean(field *bool) value {
-	return bind(field, booleanKind, strconv.FormatBool(*field), func(s string) (bool, error) {
-		switch strings.ToLower(s) {
-		case "true", "yes", "on", "1":
-			return true, nil
-		case "false", "no", "off", "0":
-			return false, nil
-		}
-		return false, fmt.Errorf("%q is neither true nor false", s)
-	})
+	return bind(field, booleanKind, strconv.FormatBool(*field), parseBoolean)
+}
+
+func parseBoolean(s string) (bool, error) {
+	switch strings.ToLower(s) {
+	case "true", "yes", "on", "1":
+		return true, nil
+	case "false", "no", "off", "0":
+		return false, nil
+	}
+	return false, fmt.Errorf("%q is neither true nor false", s)
 }
 
 func count[T int | int32](field *T) value {
@@ -136,6 +141,18 @@ func redisURL(field *string) value {
 			return "", errors.New("this is not a Redis URL; write redis://[user:password@]host:port[/db], with special characters in the password percent-encoded")
 		}
 		return s, nil
+	})
+}
+
+// names is separated by commas.
+func names(field *[]string) value {
+	return bind(field, namesKind, "", func(s string) (items []string, _ error) {
+		for item := range strings.SplitSeq(s, ",") {
+			if item = strings.TrimSpace(item); item != "" {
+				items = append(items, item)
+			}
+		}
+		return items, nil
 	})
 }
 
