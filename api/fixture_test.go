@@ -8,6 +8,7 @@ import (
 	"log/slog"
 	"net"
 	"net/http"
+	"net/netip"
 	"slices"
 	"strings"
 	"sync"
@@ -17,6 +18,7 @@ import (
 	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
 
+	"github.com/eventweir/weir/alerts/enrich"
 	"github.com/eventweir/weir/broker"
 	"github.com/eventweir/weir/broker/dedup"
 	"github.com/eventweir/weir/broker/local"
@@ -35,6 +37,7 @@ type setup struct {
 	groups       groups.Options
 	local        local.Options
 	noAutoCreate bool
+	joinAllow    []netip.Prefix
 	// wrap, if set, stands between the engine and everything above it.
 	wrap func(broker.Engine) broker.Engine
 }
@@ -68,6 +71,7 @@ func start(t testing.TB, changes ...func(*setup)) *weir {
 	s.api.Engine, s.api.Groups, s.api.DedupWindow = engine, coordinator, deduplicated.Window
 	s.api.Router = broker.NewRouter(engine, broker.DefaultTopicConfig(), !s.noAutoCreate)
 	s.api.Sources = must(cdc.Open(t.Context(), cdc.Options{Engine: engine, TopicDefaults: broker.DefaultTopicConfig(), Logger: quiet}))
+	s.api.Enrichers = must(enrich.Open(t.Context(), enrich.Options{Engine: engine, Groups: coordinator, Dir: t.TempDir(), Allow: s.joinAllow}))
 
 	listener := must(net.Listen("tcp", "127.0.0.1:0"))
 	w := &weir{
@@ -77,6 +81,8 @@ func start(t testing.TB, changes ...func(*setup)) *weir {
 	served := make(chan error, 1)
 	go func() { served <- w.server.Serve(listener) }()
 	w.stop = sync.OnceFunc(func() {
+		s.api.Sources.Close()
+		s.api.Enrichers.Close()
 		w.client.CloseIdleConnections()
 		ctx, cancel := context.WithTimeout(context.Background(), patience)
 		defer cancel()
@@ -89,7 +95,6 @@ func start(t testing.TB, changes ...func(*setup)) *weir {
 		if held := w.server.replyMemory.usedBytes.Load(); held != 0 {
 			t.Errorf("%d bytes of the reply budget were never released", held)
 		}
-		s.api.Sources.Close()
 		coordinator.Close()
 		_ = engine.Close() // fails in the tests that break the disk
 	})

@@ -63,6 +63,12 @@ func (s *Server) routes() []route {
 		{post, "/v1/sources/:source/retry", s.retrySource, ""},
 		{post, "/v1/sources/:source/snapshot", s.snapshotSource, ""},
 
+		{get, "/v1/enrichers", s.listEnrichers, "after max"},
+		{put, "/v1/enrichers/:enricher", s.putEnricher, ""},
+		{get, "/v1/enrichers/:enricher", s.getEnricher, ""},
+		{del, "/v1/enrichers/:enricher", s.deleteEnricher, ""},
+		{post, "/v1/enrichers/:enricher/retry", s.retryEnricher, ""},
+
 		{get, "/healthz", s.health, ""},
 		{get, "/readyz", s.readiness, ""},
 		{get, "/openapi.json", serveSpec, ""},

@@ -16,6 +16,7 @@ import (
 	"runtime"
 	"time"
 
+	"github.com/eventweir/weir/alerts/enrich"
 	"github.com/eventweir/weir/broker"
 	"github.com/eventweir/weir/cdc"
 	"github.com/eventweir/weir/groups"
@@ -42,10 +43,11 @@ const (
 // Options configures a Server. The fields before DedupWindow are required; any
 // other field selects its default when it is zero.
 type Options struct {
-	Engine  broker.Engine
-	Router  *broker.Router
-	Groups  *groups.Coordinator
-	Sources *cdc.Service
+	Engine    broker.Engine
+	Router    *broker.Router
+	Groups    *groups.Coordinator
+	Sources   *cdc.Service
+	Enrichers *enrich.Service
 
 	// DedupWindow reports how far back a topic's duplicates are really
 	// recognised and, if that is less than configured, why.

@@ -4,31 +4,51 @@ import (
 	"context"
 	"errors"
 	"log/slog"
+	"path/filepath"
 	"slices"
 	"sync"
 
+	"github.com/eventweir/weir/alerts/enrich"
 	"github.com/eventweir/weir/broker/dedup"
 	"github.com/eventweir/weir/cdc"
+	"github.com/eventweir/weir/groups"
 	"github.com/eventweir/weir/internal/config"
 	"github.com/eventweir/weir/internal/supervise"
 )
 
-// pipeline is the supervised jobs.
+// pipeline is the supervised jobs. Events flow from sources through enrichers to
+// rules, and a new rule begins at the present. So each kind is declared before
+// the one that feeds it starts, and a mistake leaves that one as it was.
 type pipeline struct {
-	logger  *slog.Logger
-	sources *cdc.Service
+	logger    *slog.Logger
+	enrichers *enrich.Service
+	sources   *cdc.Service
 }
 
 // open starts the stored and the declared jobs. Call close even if it fails.
-func (p *pipeline) open(ctx context.Context, cfg *config.Config, engine *dedup.Engine) (err error) {
-	if p.sources, err = cdc.Open(ctx, cdc.Options{Engine: engine, TopicDefaults: cfg.Topic, Logger: p.logger}); err != nil {
+func (p *pipeline) open(ctx context.Context, cfg *config.Config, engine *dedup.Engine, coordinator *groups.Coordinator) (err error) {
+	p.enrichers, err = enrich.Open(ctx, enrich.Options{
+		Engine: engine, Groups: coordinator, Dir: filepath.Join(cfg.Data, "enrichers"), Allow: cfg.PushAllow, TopicDefaults: cfg.Topic, Logger: p.logger,
+	})
+	if err != nil {
 		return err
 	}
-	return declare(ctx, p.sources.Supervisor, cfg.Sources, p.logger.With("kind", "source"))
+	if err := declare(ctx, p.enrichers, "/v1/enrichers/", cfg.Enrichers, p.logger); err != nil {
+		return err
+	}
+
+	p.sources, err = cdc.Open(ctx, cdc.Options{Engine: engine, TopicDefaults: cfg.Topic, Logger: p.logger})
+	if err != nil {
+		return err
+	}
+	return declare(ctx, p.sources, "/v1/sources/", cfg.Sources, p.logger)
 }
 
 func (p *pipeline) reload(ctx context.Context, cfg *config.Config) {
-	err := declare(ctx, p.sources.Supervisor, cfg.Sources, p.logger.With("kind", "source"))
+	err := declare(ctx, p.enrichers, "/v1/enrichers/", cfg.Enrichers, p.logger)
+	if err == nil {
+		err = declare(ctx, p.sources, "/v1/sources/", cfg.Sources, p.logger)
+	}
 	if err != nil {
 		p.logger.Error("the configuration is applied only in part", "error", err)
 		return
@@ -36,15 +56,28 @@ func (p *pipeline) reload(ctx context.Context, cfg *config.Config) {
 	p.logger.Info("applied the declared jobs; other settings change at the next start", "config", cfg.File)
 }
 
-func (p *pipeline) close() {
+// stop ends the jobs, but leaves what requests about customers need.
+func (p *pipeline) stop() {
 	if p.sources != nil {
 		p.sources.Close()
 	}
+	if p.enrichers != nil {
+		p.enrichers.Close()
+	}
 }
 
-// declare applies the declarations of one kind of job. It does so all at once,
-// so that silent databases cost one timeout and not one each.
-func declare[D supervise.Definition, P any](ctx context.Context, jobs *supervise.Supervisor[D, P], declarations []config.Declaration[D], logger *slog.Logger) error {
+func (p *pipeline) close() { p.stop() }
+
+// supervisor runs one kind of job.
+type supervisor[D, P any] interface {
+	Declare(ctx context.Context, name string, definition D) error
+	Names() []string
+	Status(name string) (supervise.Status[D, P], error)
+}
+
+// declare applies the declarations of the jobs that are served under route. It
+// does so all at once, so that silent databases cost one timeout and not one each.
+func declare[D, P any](ctx context.Context, jobs supervisor[D, P], route string, declarations []config.Declaration[D], logger *slog.Logger) error {
 	mistakes := make([]error, len(declarations))
 	var declaring sync.WaitGroup
 	for i, d := range declarations {
@@ -55,7 +88,7 @@ func declare[D supervise.Definition, P any](ctx context.Context, jobs *supervise
 	for _, name := range jobs.Names() {
 		listed := slices.ContainsFunc(declarations, func(d config.Declaration[D]) bool { return d.Name == name })
 		if status, err := jobs.Status(name); err == nil && status.Declared && !listed {
-			logger.Warn("a job is no longer declared but is kept; to remove it, DELETE it over HTTP", "name", name)
+			logger.Warn("a job is no longer declared, but is kept until it is deleted", "remedy", "DELETE "+route+name)
 		}
 	}
 	return errors.Join(mistakes...)

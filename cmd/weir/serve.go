@@ -89,7 +89,7 @@ func serve(ctx context.Context, cfg *config.Config, logger *slog.Logger, ready f
 
 	jobs := &pipeline{logger: logger}
 	defer jobs.close()
-	if err := jobs.open(ctx, cfg, engine); err != nil {
+	if err := jobs.open(ctx, cfg, engine, coordinator); err != nil {
 		return err
 	}
 
@@ -105,6 +105,7 @@ func serve(ctx context.Context, cfg *config.Config, logger *slog.Logger, ready f
 		Router:           broker.NewRouter(engine, cfg.Topic, cfg.AutoCreate),
 		Groups:           coordinator,
 		Sources:          jobs.sources,
+		Enrichers:        jobs.enrichers,
 		DedupWindow:      engine.Window,
 		CheckPush:        pushes.Check,
 		Insecure:         cfg.Insecure,
@@ -138,7 +139,9 @@ func serve(ctx context.Context, cfg *config.Config, logger *slog.Logger, ready f
 	}
 	grace, cancel := context.WithTimeout(context.WithoutCancel(ctx), cfg.ShutdownTimeout)
 	defer cancel()
-	pushes.Close() // ahead of the server, which a target may call before it answers
+	// These stop ahead of the server, which ends their polls and which a target may call before it answers.
+	jobs.stop()
+	pushes.Close()
 	if err := server.Shutdown(grace); err != nil {
 		logger.Warn("cut off the requests that outlasted --shutdown-timeout", "error", err)
 	}

@@ -12,6 +12,7 @@ import (
 	"net/netip"
 	"time"
 
+	"github.com/eventweir/weir/alerts/enrich"
 	"github.com/eventweir/weir/api"
 	"github.com/eventweir/weir/broker"
 	"github.com/eventweir/weir/cdc"
@@ -49,7 +50,8 @@ type Config struct {
 	Postgres string // may hold a password
 	Tables   []string
 	// Sources includes the one that Postgres and Tables describe.
-	Sources []Declaration[cdc.Definition]
+	Sources   []Declaration[cdc.Definition]
+	Enrichers []Declaration[enrich.Definition]
 
 	ReadTimeout     time.Duration
 	WriteTimeout    time.Duration

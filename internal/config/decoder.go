@@ -12,6 +12,7 @@ import (
 
 	"go.yaml.in/yaml/v3"
 
+	"github.com/eventweir/weir/alerts/enrich"
 	"github.com/eventweir/weir/internal/spelling"
 	"github.com/eventweir/weir/internal/supervise"
 )
@@ -43,6 +44,10 @@ func (d *decoder) decodeAt(line int, node *yaml.Node, path string, to reflect.Va
 	switch custom := to.Addr().Interface().(type) {
 	case encoding.TextUnmarshaler:
 		err = d.parseScalar(node, func(text string) error { return custom.UnmarshalText([]byte(text)) })
+	case *enrich.Missing:
+		if *custom = enrich.MissingNull; !isNull(node) { // a choice that needs no quotes
+			err = d.decodePlain(node, path, to)
+		}
 	case json.Unmarshaler:
 		err = d.decodeUnion(node, path, custom)
 	default:

@@ -64,7 +64,8 @@ type section func(file, key string, node *yaml.Node, env map[string]string) erro
 
 func (c *Config) sections() map[string]section {
 	return map[string]section{
-		"sources": jobs(&c.Sources, "source"),
+		"sources":   jobs(&c.Sources, "source"),
+		"enrichers": jobs(&c.Enrichers, "enricher"),
 	}
 }
 
