@@ -1,88 +1,103 @@
 // Package alerts tells customers about transactions that reach their thresholds.
+//
+// A rule reads a topic through a group, which exists by the time the rule is
+// accepted. One commit holds a batch's acknowledgement, its alerts, their ids
+// and its dead letters, so a crash neither loses an alert nor repeats one. The
+// ids go to a topic of the rule's own, which the deduplication cache indexes;
+// they outlast a rewind of the group, and the cache can be rebuilt from them.
+//
+// Webhooks and mail are further groups, on the topic of alerts. They are ordered
+// by key, which is the customer, so a failing delivery holds up that customer alone.
 package alerts
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"log/slog"
+	"strings"
 
 	"github.com/eventweir/weir/broker"
 	"github.com/eventweir/weir/groups"
 	"github.com/eventweir/weir/internal/supervise"
 )
 
-// Both are 404.
-const (
-	CodeThresholdNotFound broker.Code = "threshold_not_found"
-	CodeCustomerNotFound  broker.Code = "customer_not_found"
-)
-
-// The default and the greatest Query.Limit.
-const DefaultLimit, MaxLimit = 50, 1_000
-
-// Options configures a Service.
+// Options configures a Service. Engine, Groups and Seen are required.
 type Options struct {
-	Engine        broker.Engine // the dedup engine
-	Groups        *groups.Coordinator
-	Seen          func(context.Context, broker.TopicID, []broker.Event) ([]bool, error) // dedup.Engine.Contains
-	CheckPush     func(context.Context, groups.Push) error                              // push.Service.Check
+	// Engine must deduplicate: see package dedup.
+	Engine broker.Engine
+	Groups *groups.Coordinator
+	// Seen tells which of the events' ids a topic holds within its window.
+	Seen func(context.Context, broker.TopicID, []broker.Event) ([]bool, error)
+	// CheckPush vets a webhook. Without it, webhooks are refused.
+	CheckPush func(context.Context, groups.Push) error
+	// TopicDefaults are the settings of the topics that rules create.
 	TopicDefaults broker.TopicConfig
 	Logger        *slog.Logger
 }
 
-// Service runs the rules. Use its own Put and Close, not the Supervisor's.
+// Service runs the rules, and serves customers their thresholds and alerts. Where
+// a method takes the name of a rule, "" selects the only one.
 type Service struct {
 	*supervise.Supervisor[Definition, Progress]
+	kind *kind
 }
-
-// Threshold is a customer's threshold in one currency.
-type Threshold struct {
-	Rule     string `json:"rule"`
-	Customer string `json:"customer_id"`
-	Currency string `json:"currency"`
-	Amount   string `json:"amount"`
-}
-
-// Query asks for a page of a customer's alerts.
-type Query struct {
-	Rule, Customer string
-	Cursor         string
-	Limit          int
-}
-
-// Page holds alerts, newest first. Next is empty at the end; a page may be short or empty before that.
-type Page struct {
-	Alerts []Alert
-	Next   string
-}
-
-// Alert is a stored alert. Its Value is the alert's JSON.
-type Alert struct {
-	broker.Record
-	Topic     string
-	Partition int32
-}
-
-// Feed says where a customer's alerts appear.
-type Feed struct{ Topic string }
-
-// Match reports whether a record of the topic is one of the customer's alerts.
-func (f Feed) Match(r *broker.Record) bool { return false }
 
 // Open starts the stored rules.
-func Open(ctx context.Context, opts Options) (*Service, error) { return nil, errors.ErrUnsupported }
+func Open(ctx context.Context, opts Options) (*Service, error) {
+	if opts.Engine == nil || opts.Groups == nil || opts.Seen == nil {
+		return nil, errors.New("alert rules need an engine, a coordinator and a deduplication cache")
+	}
+	opts.TopicDefaults = cmp.Or(opts.TopicDefaults, broker.DefaultTopicConfig())
+	opts.Logger = cmp.Or(opts.Logger, slog.New(slog.DiscardHandler))
+	k := &kind{Options: opts, stores: newStores(opts.Engine, opts.TopicDefaults)}
+	supervisor, err := supervise.Open(ctx, opts.Engine, "rule", k, opts.Logger)
+	if err != nil {
+		return nil, err
+	}
+	return &Service{Supervisor: supervisor, kind: k}, nil
+}
 
-// In all of these an empty rule selects the only one.
-func (s *Service) PutThreshold(ctx context.Context, rule, customer, currency, amount string) (Threshold, error) {
-	return Threshold{}, errors.ErrUnsupported
+// Declare is the Supervisor's, which accepts a rule whose database is down. Such
+// a rule, too, misses no event that is published after Declare returns.
+func (s *Service) Declare(ctx context.Context, name string, d Definition) error {
+	if err := s.Supervisor.Declare(ctx, name, d); err != nil {
+		return err
+	}
+	if err := s.kind.subscribe(ctx, name, d); err != nil {
+		s.kind.Logger.Warn("cannot set up the rule's groups yet", "rule", name, "error", err)
+	}
+	return nil
 }
-func (s *Service) Threshold(ctx context.Context, rule, customer, currency string) (Threshold, error) {
-	return Threshold{}, errors.ErrUnsupported
+
+// Close stops the rules. It must precede the coordinator's Close.
+func (s *Service) Close() {
+	s.Supervisor.Close()
+	s.kind.stores.close()
 }
-func (s *Service) DeleteThreshold(ctx context.Context, rule, customer, currency string) error {
-	return errors.ErrUnsupported
+
+// choose finds the rule that a request about a customer is for.
+func (s *Service) choose(rule, customer string) (name string, d Definition, err error) {
+	if err := checkLabel("customer", customer); err != nil {
+		return "", d, err
+	}
+	if rule == "" {
+		switch names := s.Names(); len(names) {
+		case 0:
+			return "", d, broker.Errorf(supervise.CodeNotFound, "there is no alert rule; create one with PUT /v1/alerts/{name}")
+		case 1:
+			rule = names[0]
+		default:
+			return "", d, broker.Errorf(broker.CodeInvalidRequest, "there are several rules; choose with ?rule= from %.500s", strings.Join(names, ", "))
+		}
+	}
+	status, err := s.Status(rule)
+	return rule, status.Definition, err
 }
-func (s *Service) Alerts(ctx context.Context, q Query) (Page, error) {
-	return Page{}, errors.ErrUnsupported
+
+func checkLabel(kind, label string) error {
+	if label == "" {
+		return broker.Errorf(broker.CodeInvalidName, "the %s is empty", kind)
+	}
+	return broker.CheckLabel(kind, label)
 }
-func (s *Service) Feed(rule, customer string) (Feed, error) { return Feed{}, errors.ErrUnsupported }

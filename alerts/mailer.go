@@ -1,0 +1,106 @@
+package alerts
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"fmt"
+	"log/slog"
+	"net/mail"
+	"strings"
+	"sync/atomic"
+	"time"
+
+	"github.com/eventweir/weir/alerts/internal/email"
+	"github.com/eventweir/weir/broker"
+	"github.com/eventweir/weir/groups"
+	"github.com/eventweir/weir/internal/supervise"
+)
+
+const (
+	// mailWorkers bounds a rule's connections to its mail server.
+	mailWorkers = 8
+	// mailGrace is how long a message on its way may take once the rule is stopping.
+	mailGrace = 2 * time.Second
+	// warningInterval spaces a rule's log lines about its mail.
+	warningInterval = 10 * time.Second
+)
+
+// mailer sends a rule's alerts. Each lease holds one, so order, backoff and dead
+// letters are the group's own, and a crash repeats only the messages in flight.
+type mailer struct {
+	groups *groups.Coordinator
+	group  string
+	server email.Server
+	from   *mail.Address
+	logger *slog.Logger
+
+	warnedAtMs atomic.Int64
+}
+
+func newMailer(coordinator *groups.Coordinator, job *supervise.Job[Definition, Progress]) (*mailer, error) {
+	server, from, err := job.Definition.Email.parse()
+	return &mailer{groups: coordinator, group: emailGroup(job.Name), server: server, from: from, logger: job.Logger}, err
+}
+
+// run is one worker. It returns when ctx ends or the group fails.
+func (m *mailer) run(ctx context.Context) error {
+	sending, cutOff := context.WithCancel(context.WithoutCancel(ctx))
+	defer cutOff()
+	defer context.AfterFunc(ctx, func() { time.AfterFunc(mailGrace, cutOff) })()
+	for ctx.Err() == nil {
+		delivery, err := poll(ctx, m.groups, m.group, groups.Poll{Max: 1, Wait: groups.MaxWait, Lease: 2 * email.Timeout})
+		if err == nil && len(delivery.Events) > 0 {
+			err = m.deliver(sending, delivery)
+		}
+		if err != nil && broker.CodeOf(err) != groups.CodeLeaseLost {
+			return fmt.Errorf("mail alerts: %w", err)
+		}
+	}
+	return ctx.Err()
+}
+
+func (m *mailer) deliver(ctx context.Context, delivery groups.Delivery) error {
+	e := &delivery.Events[0]
+	ack := groups.Ack{Receipt: delivery.Receipt}
+	switch failure := m.send(ctx, &e.Event); {
+	case failure == nil:
+	case ctx.Err() != nil: // cut off, through no fault of the address
+		return m.groups.Release(ctx, m.group, delivery.Receipt)
+	case failure.Permanent:
+		ack.Reject, ack.Reason = []groups.Position{positionOf(e)}, failure.Reason
+	default:
+		ack.Retry, ack.Reason = []groups.Position{positionOf(e)}, failure.Reason
+	}
+	if ack.Reason != "" {
+		m.warn(e, ack.Reason)
+	}
+	err := m.groups.Ack(context.WithoutCancel(ctx), m.group, ack)
+	if err != nil {
+		_ = m.groups.Release(ctx, m.group, delivery.Receipt) // or else the lease has ended, or will expire
+	}
+	return err
+}
+
+func (m *mailer) send(ctx context.Context, alert *broker.Event) *email.Failure {
+	var b body
+	if json.Unmarshal(alert.Value, &b) != nil {
+		return &email.Failure{Reason: "the event is not an alert", Permanent: true}
+	}
+	to, _ := alert.Header(emailToHeader)
+	name, _ := alert.Header(emailNameHeader)
+	currency := email.Line(b.Currency)
+	return m.server.Send(ctx, email.Message{
+		ID: alert.ID, Date: alert.Time, From: m.from, To: string(to), Name: string(name),
+		Subject: fmt.Sprintf("Transaction alert: %s %s", b.Amount, currency),
+		Body: fmt.Sprintf("Dear %s,\n\nA transaction of %s %s has reached your alert threshold of %s %s.\n\nTransaction: %s\n",
+			cmp.Or(string(name), "customer"), b.Amount, currency, b.Threshold, currency, strings.Trim(string(b.Transaction), `"`)),
+	})
+}
+
+func (m *mailer) warn(e *groups.Event, reason string) {
+	last, now := m.warnedAtMs.Load(), time.Now().UnixMilli()
+	if now-last >= warningInterval.Milliseconds() && m.warnedAtMs.CompareAndSwap(last, now) {
+		m.logger.Warn("an alert could not be mailed", "alert", e.ID, "attempt", e.Attempt, "reason", reason)
+	}
+}

@@ -1,0 +1,165 @@
+package alerts
+
+import (
+	"cmp"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/google/uuid"
+
+	"github.com/eventweir/weir/alerts/internal/decimal"
+	"github.com/eventweir/weir/alerts/internal/email"
+	"github.com/eventweir/weir/alerts/internal/thresholds"
+	"github.com/eventweir/weir/broker"
+	"github.com/eventweir/weir/groups"
+	"github.com/eventweir/weir/internal/filter"
+	"github.com/eventweir/weir/internal/supervise"
+)
+
+const alertType = "alert"
+
+// The headers of an alert. It has the last two if its rule mails it.
+const (
+	ruleHeader      = "weir_rule"
+	emailToHeader   = "weir_email_to"
+	emailNameHeader = "weir_email_name"
+)
+
+// maxAddressRunes is more than any address has, so one that is cut stays invalid.
+const maxAddressRunes = 320
+
+// body is an alert's value. The ids keep the JSON types that they came with.
+type body struct {
+	Customer    json.RawMessage `json:"customer_id"`
+	Transaction json.RawMessage `json:"transaction_id"`
+	Amount      string          `json:"amount"`
+	Currency    string          `json:"currency"`
+	Threshold   string          `json:"threshold"`
+}
+
+// rule decides which events alert. It does no I/O.
+type rule struct {
+	name                           string
+	customer, id, amount, currency expression
+	threshold, emailTo, emailName  expression // optional
+	defaultThreshold               string
+}
+
+func compile(name string, d Definition) (*rule, error) {
+	var first error
+	optional := func(path, source string) expression {
+		if source == "" {
+			return expression{}
+		}
+		value, err := filter.CompileValue(source)
+		first = cmp.Or(first, at(path, err))
+		return expression{path: path, value: value}
+	}
+	required := func(path, source string) expression {
+		if source == "" && first == nil {
+			first = supervise.Invalid(path, "it is required; give a CEL expression over the event, such as value.field")
+		}
+		return optional(path, source)
+	}
+	r := &rule{
+		name: name, customer: required("customer", d.Customer), id: required("id", d.ID),
+		amount: required("amount", d.Amount), currency: required("currency", d.Currency),
+		threshold: optional("threshold", d.Threshold), defaultThreshold: d.DefaultThreshold,
+	}
+	if d.Email != nil {
+		r.emailTo, r.emailName = required("email.to", d.Email.To), optional("email.name", d.Email.Name)
+	}
+	return r, first
+}
+
+// judge returns the alert that an event raises, if any, or why it cannot tell.
+// Stored finds a threshold for a rule that has no expression for one.
+func (r *rule) judge(e *groups.Event, stored func(thresholds.Key) string, now time.Time) (*broker.Event, error) {
+	if live, err := isLive(e.Value); !live {
+		return nil, err
+	}
+	event := filter.NewEvent(e.Topic, e.Partition, &e.Record)
+	amount, amountErr := r.amount.decimal(event)
+	customer, customerErr := r.customer.label(event)
+	id, idErr := r.id.label(event)
+	currency, currencyErr := r.currency.label(event)
+	if err := cmp.Or(amountErr, customerErr, idErr, currencyErr); err != nil {
+		return nil, err
+	}
+
+	own, err := r.threshold.eval(event)
+	if err != nil {
+		return nil, err
+	} else if r.threshold.value == nil {
+		own.text = stored(thresholds.Key{Customer: customer.text, Currency: currency.text})
+	}
+	if own.json == nil {
+		if own.text = cmp.Or(own.text, r.defaultThreshold); own.text == "" {
+			return nil, nil
+		}
+	}
+	threshold, err := decimal.Parse(own.text)
+	if err != nil {
+		return nil, fmt.Errorf("threshold: %w", err)
+	}
+	if !amount.Reaches(threshold) {
+		return nil, nil
+	}
+
+	value, err := json.Marshal(body{
+		Customer: customer.json, Transaction: id.json, Amount: amount.String(), Currency: currency.text, Threshold: threshold.String(),
+	})
+	if err != nil {
+		return nil, err
+	}
+	return &broker.Event{
+		ID: alertID(r.name, id.text), Type: alertType, Time: now,
+		Key: []byte(customer.text), Value: value, JSON: true, Headers: r.headers(event),
+	}, nil
+}
+
+// headers ignores a recipient that cannot be read: the alert is due all the same,
+// and its mail will be dead-lettered.
+func (r *rule) headers(event *filter.Event) []broker.Header {
+	headers := []broker.Header{{Name: ruleHeader, Value: []byte(r.name)}}
+	if r.emailTo.value == nil {
+		return headers
+	}
+	to, _ := r.emailTo.eval(event)
+	name, _ := r.emailName.eval(event)
+	return append(headers,
+		broker.Header{Name: emailToHeader, Value: fmt.Appendf([]byte{}, "%.*s", maxAddressRunes, to.text)},
+		broker.Header{Name: emailNameHeader, Value: []byte(email.Line(name.text))})
+}
+
+// alertID depends on nothing else, so it is the same after any replay.
+func alertID(rule, businessID string) string {
+	return uuid.NewSHA1(uuid.NameSpaceURL, []byte("weir:alert/"+rule+"/"+businessID)).String()
+}
+
+// isLive reports whether a value tells of something that has just happened: an
+// insert that moved no row, or anything that is not a change envelope.
+func isLive(value []byte) (bool, error) {
+	if value == nil {
+		return false, nil
+	}
+	var members map[string]json.RawMessage // a struct would match names in any case
+	if err := json.Unmarshal(value, &members); err != nil {
+		if _, wrongType := errors.AsType[*json.UnmarshalTypeError](err); !wrongType {
+			return false, errors.New("the value is not JSON")
+		}
+	}
+	if source := members["source"]; len(source) == 0 || source[0] != '{' {
+		return true, nil
+	}
+	switch string(members["op"]) {
+	case `"u"`, `"d"`, `"r"`, `"t"`:
+		return false, nil
+	case `"c"`:
+		return string(members["moved"]) != "true", nil
+	default:
+		return true, nil
+	}
+}
