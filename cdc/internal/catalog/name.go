@@ -87,6 +87,14 @@ func (n Name) SQL() string { return QuoteIdentifier(n.Schema) + "." + QuoteIdent
 // QuoteIdentifier returns s as an SQL identifier.
 func QuoteIdentifier(s string) string { return `"` + strings.ReplaceAll(s, `"`, `""`) + `"` }
 
+func quoteList(identifiers []string) string {
+	quoted := make([]string, len(identifiers))
+	for i, s := range identifiers {
+		quoted[i] = QuoteIdentifier(s)
+	}
+	return strings.Join(quoted, ", ")
+}
+
 // QuoteLiteral returns s as a string constant, in the one form that both SQL
 // and the replication commands read.
 func QuoteLiteral(s string) string { return "'" + strings.ReplaceAll(s, "'", "''") + "'" }

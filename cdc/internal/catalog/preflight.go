@@ -66,7 +66,7 @@ func Preflight(ctx context.Context, conn *pgx.Conn, req Request) (Plan, error) {
 	}
 	for _, t := range tables {
 		if req.Snapshot != nil && req.Snapshot(t.name) {
-			v.checkReadable(t.relation)
+			v.checkReadable(t)
 		}
 	}
 	if err := v.err(); err != nil {

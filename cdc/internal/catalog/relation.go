@@ -40,7 +40,8 @@ type relation struct {
 	ancestors []uint32
 
 	// What the connected role may do.
-	owned, reachable, readable, policed bool
+	owned, reachable, policed bool
+	readable                  []string // Columns.
 }
 
 const relationsSQL = `
@@ -50,12 +51,13 @@ SELECT c.oid, n.nspname, c.relname, c.relkind::text, c.relpersistence = 'p', c.r
 	ARRAY(SELECT relid::oid FROM pg_partition_tree(c.oid) WHERE c.relkind = 'p' AND isleaf ORDER BY 1),
 	ARRAY(SELECT relid::oid FROM pg_partition_ancestors(c.oid) WHERE relid <> c.oid),
 	pg_has_role(c.relowner, 'USAGE'), has_schema_privilege(n.oid, 'USAGE'),
-	coalesce(has_table_privilege(c.oid, 'SELECT'), false), row_security_active(c.oid)
+	row_security_active(c.oid), a.readable
 FROM pg_class c
 JOIN pg_namespace n ON n.oid = c.relnamespace,
 LATERAL (
 	SELECT array_agg(attname::text ORDER BY attnum) AS names, array_agg(atttypid ORDER BY attnum) AS types,
-		array_agg(attname::text) FILTER (WHERE attgenerated <> '') AS generated
+		array_agg(attname::text) FILTER (WHERE attgenerated <> '') AS generated,
+		array_agg(attname::text) FILTER (WHERE has_column_privilege(c.oid, attnum, 'SELECT')) AS readable
 	FROM pg_attribute WHERE attrelid = c.oid AND attnum > 0 AND NOT attisdropped
 ) a,
 LATERAL (
@@ -82,7 +84,7 @@ func readRelations(ctx context.Context, conn *pgx.Conn, oids []uint32) ([]*relat
 		r := new(relation)
 		return r, row.Scan(&r.oid, &r.name.Schema, &r.name.Table, &r.kind, &r.logged, &r.replicaIdentity,
 			&r.columns, &r.types, &r.generated, &r.primaryKey, &r.deferrable, &r.indexed, &r.uniqueIndex,
-			&r.leafOIDs, &r.ancestors, &r.owned, &r.reachable, &r.readable, &r.policed)
+			&r.leafOIDs, &r.ancestors, &r.owned, &r.reachable, &r.policed, &r.readable)
 	})
 	if err != nil {
 		return nil, fmt.Errorf("inspect tables: %w", err)

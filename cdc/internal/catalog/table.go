@@ -3,7 +3,6 @@ package catalog
 import (
 	"context"
 	"slices"
-	"strings"
 
 	"github.com/jackc/pgx/v5"
 )
@@ -38,13 +37,13 @@ type Table struct {
 func (t Table) SelectSQL() string {
 	columns := make([]string, len(t.Columns))
 	for i, c := range t.Columns {
-		columns[i] = QuoteIdentifier(c.Name)
+		columns[i] = c.Name
 	}
 	from := " FROM ONLY "
 	if t.Partitioned {
 		from = " FROM "
 	}
-	sql := "SELECT " + strings.Join(columns, ", ") + from + t.Name.SQL()
+	sql := "SELECT " + quoteList(columns) + from + t.Name.SQL()
 	if t.RowFilter != "" {
 		sql += " WHERE " + t.RowFilter
 	}

@@ -146,16 +146,20 @@ func (v *verdict) obstacle(p *publication, tables []member) string {
 	return ""
 }
 
-// checkReadable checks that a snapshot will see every row of r.
-func (v *verdict) checkReadable(r *relation) {
+// checkReadable checks that a snapshot will see every row of m.
+func (v *verdict) checkReadable(m member) {
 	role := v.server.role
-	if !r.reachable {
-		v.prescribe("GRANT USAGE ON SCHEMA "+QuoteIdentifier(r.name.Schema)+" TO "+v.role(), "role %s may not use the schema of table %s", role, r.name)
+	if !m.reachable {
+		v.prescribe("GRANT USAGE ON SCHEMA "+QuoteIdentifier(m.name.Schema)+" TO "+v.role(), "role %s may not use the schema of table %s", role, m.name)
 	}
-	if !r.readable {
-		v.prescribe("GRANT SELECT ON "+r.name.SQL()+" TO "+v.role(), "role %s may not read table %s: leave it out of the snapshot, or allow it", role, r.name)
+	if !covers(m.readable, m.carried) || !covers(m.readable, m.filtered) {
+		privilege := "SELECT"
+		if m.listed { // What the list withholds stays withheld.
+			privilege += " (" + quoteList(slices.Concat(m.carried, without(m.filtered, m.carried))) + ")"
+		}
+		v.prescribe("GRANT "+privilege+" ON "+m.name.SQL()+" TO "+v.role(), "role %s may not read table %s: leave it out of the snapshot, or allow it", role, m.name)
 	}
-	if r.policed {
-		v.prescribe("ALTER ROLE "+v.role()+" BYPASSRLS", "row-level security hides rows of table %s from role %s: leave it out of the snapshot, or exempt the role", r.name, role)
+	if m.policed {
+		v.prescribe("ALTER ROLE "+v.role()+" BYPASSRLS", "row-level security hides rows of table %s from role %s: leave it out of the snapshot, or exempt the role", m.name, role)
 	}
 }
