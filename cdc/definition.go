@@ -4,6 +4,8 @@ import (
 	"bytes"
 	"encoding/json"
 	"errors"
+
+	"github.com/eventweir/weir/cdc/internal/catalog"
 )
 
 // Definition says what a source captures and where it goes.
@@ -13,8 +15,9 @@ type Definition struct {
 	// Tables are put in a publication that Weir keeps. Give these or Publication.
 	Tables []string `json:"tables,omitempty"`
 	// Publication names one that exists. Weir never changes it.
-	Publication string   `json:"publication,omitempty"`
-	Snapshot    Snapshot `json:"snapshot,omitzero"`
+	Publication string `json:"publication,omitempty"`
+	// Snapshot is true (the default), false, or a list of the tables whose existing rows are read.
+	Snapshot Snapshot `json:"snapshot,omitzero" validate:"optional" swaggertype:"boolean"`
 	// Slot defaults to "weir_" and the source's name.
 	Slot string `json:"slot,omitempty"`
 	// Topic, if set, takes the events of every table, in commit order.
@@ -70,6 +73,6 @@ func (d Definition) IsPaused() bool { return d.Paused }
 
 // Redacted returns the definition without its secrets.
 func (d Definition) Redacted() Definition {
-	d.Postgres = ""
+	d.Postgres = catalog.Redact(d.Postgres)
 	return d
 }

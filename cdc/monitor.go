@@ -1,0 +1,78 @@
+package cdc
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"time"
+
+	"github.com/jackc/pglogrepl"
+	"github.com/jackc/pgx/v5"
+
+	"github.com/eventweir/weir/cdc/internal/catalog"
+)
+
+// errTablesChanged makes a source set itself up again.
+var errTablesChanged = errors.New("the publication's tables have changed")
+
+// member is a table that a publication names, as opposed to one that it has by
+// way of a schema. The stream does not say when they come and go.
+type member struct {
+	OID           uint32
+	Schema, Table string
+}
+
+func listMembers(ctx context.Context, conn *pgx.Conn, publication string) ([]member, error) {
+	rows, _ := conn.Query(ctx, `
+		SELECT c.oid, n.nspname, c.relname
+		FROM pg_publication p
+		JOIN pg_publication_rel r ON r.prpubid = p.oid
+		JOIN pg_class c ON c.oid = r.prrelid
+		JOIN pg_namespace n ON n.oid = c.relnamespace
+		WHERE p.pubname = $1 ORDER BY c.oid`, publication) // an error is in rows too
+	return pgx.CollectRows(rows, pgx.RowToStructByPos[member])
+}
+
+// monitor measures lag and watches the publication. Its own failures do not
+// stop a stream that works.
+func (s *source) monitor(ctx context.Context) error {
+	for {
+		select {
+		case <-ctx.Done():
+			return nil
+		case <-time.After(s.tuning.monitorEvery):
+		}
+		if err := s.look(ctx); errors.Is(err, errTablesChanged) {
+			return err
+		} else if err != nil && ctx.Err() == nil {
+			s.job.Logger.Debug("could not measure the lag", "error", err)
+		}
+	}
+}
+
+// look connects anew each time: a session left open would hold up a smart shutdown.
+func (s *source) look(ctx context.Context) error {
+	ctx, cancel := context.WithTimeout(ctx, time.Minute)
+	defer cancel()
+	conn, err := catalog.Connect(ctx, s.job.Definition.Postgres)
+	if err != nil {
+		return err
+	}
+	defer hangUp(conn)
+	var walEnd pglogrepl.LSN
+	err = conn.QueryRow(ctx, `SELECT (CASE WHEN pg_is_in_recovery()
+		THEN pg_last_wal_replay_lsn() ELSE pg_current_wal_flush_lsn() END)::text`).Scan(&walEnd)
+	if err != nil {
+		return err
+	}
+	slot, _, err := catalog.InspectSlot(ctx, conn, s.spec.slot)
+	if err != nil {
+		return err
+	}
+	s.report(func(p *Progress) { s.walEnd, p.RetainedWALBytes = walEnd, slot.RetainedBytes })
+	members, err := listMembers(ctx, conn, s.spec.publication)
+	if err == nil && !slices.Equal(members, s.members) {
+		return errTablesChanged
+	}
+	return err
+}
