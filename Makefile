@@ -1,7 +1,7 @@
 # The benchmark is a module of its own, which keeps its peers out of go.mod.
 BENCH := internal/bench
 
-.PHONY: build run test lint bench openapi clean
+.PHONY: build run demo test lint bench openapi clean
 
 # Build bin/weir. This and `run` need only Go.
 build:
@@ -10,6 +10,11 @@ build:
 # Serve on 127.0.0.1:8080. Pass flags as in: make run ARGS='--listen 127.0.0.1:9000'
 run: build
 	bin/weir serve $(ARGS)
+
+# Watch a temporary Postgres's changes become alerts. Installs Postgres if it is missing.
+demo: build
+	scripts/install-test-tools.sh postgres curl
+	bin/weir demo $(ARGS)
 
 # Run every test, the product's under the race detector.
 test:
@@ -23,7 +28,7 @@ lint:
 
 # Measure against the targets. List the options with: make bench ARGS=-h
 bench:
-	scripts/install-test-tools.sh redis
+	scripts/install-test-tools.sh redis postgres
 	go -C $(BENCH) build -o "$(CURDIR)/bin/bench" .
 	bin/bench $(ARGS)
 

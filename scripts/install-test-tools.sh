@@ -2,14 +2,20 @@
 # Usage: install-test-tools.sh [redis] [postgres] [curl] [cc] [jq] [node] [python3]
 #
 # Installs those of the named tools (by default all) that are missing. Where it
-# may not, it fails with the command to run. Tests start private servers from
-# these binaries and never use a running service.
+# may not, it fails with the command to run. Tests and the demo start private
+# servers from these binaries and never use a running service.
 set -euo pipefail
 
 has() { command -v "$1" >/dev/null; }
 
-# Debian keeps Postgres's server programs off the PATH.
-has_postgres() { has initdb || compgen -G '/usr/lib/postgresql/*/bin/initdb' >/dev/null; }
+# Packages keep Postgres's server programs off the PATH; internal/pgserver looks in the same places.
+has_postgres() {
+	local dir
+	for dir in "${WEIR_PG_BIN:-/nonexistent}" /usr/lib/postgresql/*/bin /usr/pgsql-*/bin {/opt/homebrew,/usr/local}/opt/postgresql@*/bin; do
+		[[ -x $dir/initdb ]] && return
+	done
+	has initdb
+}
 
 # The race detector needs cgo, and so a compiler and the C library's headers.
 has_cc() { echo '#include <stdlib.h>' | ${CC:-cc} -E - >/dev/null 2>&1; }

@@ -20,7 +20,7 @@ func main() {
 	root.SetFlagErrorFunc(func(cmd *cobra.Command, err error) error {
 		return config.ExplainFlagError(cmd.Flags(), err)
 	})
-	root.AddCommand(serveCommand())
+	root.AddCommand(serveCommand(), migrateCommand(), demoCommand())
 	if err := root.Execute(); err != nil {
 		fmt.Fprintln(os.Stderr, "weir:", err)
 		os.Exit(1)

@@ -100,6 +100,11 @@ func (p *Process) AwaitLog(text string) error {
 	return p.await(&p.stderr, regexp.MustCompile(regexp.QuoteMeta(text)))
 }
 
+// AwaitOutput waits until the process's standard output matches pattern.
+func (p *Process) AwaitOutput(pattern string) error {
+	return p.await(&p.stdout, regexp.MustCompile(pattern))
+}
+
 func (p *Process) await(stream *output, pattern *regexp.Regexp) error {
 	timeout := time.After(patience)
 	for exited := false; ; {

@@ -26,6 +26,15 @@ func Main(m *testing.M) int {
 	return m.Run()
 }
 
+// Binary returns the path of the weir that Main built.
+func Binary(t testing.TB) string {
+	t.Helper()
+	if binary == "" {
+		t.Fatal("call testweir.Main from TestMain")
+	}
+	return binary
+}
+
 // Server is `weir serve` on one data directory, across restarts. Its requests
 // may be made from any goroutine, and its other methods from the test's own.
 type Server struct {
@@ -52,9 +61,6 @@ func Start(t testing.TB, flags ...string) *Server {
 // StartIn is Start in a given directory, with a refusal to start returned.
 func StartIn(t testing.TB, dir string, flags ...string) (*Server, error) {
 	t.Helper()
-	if binary == "" {
-		t.Fatal("call testweir.Main from TestMain")
-	}
 	client := &http.Client{Timeout: patience, Transport: &http.Transport{MaxIdleConnsPerHost: 32}}
 	s := &Server{Dir: dir, t: t, flags: flags, client: client}
 	t.Cleanup(s.Kill)
@@ -62,7 +68,7 @@ func StartIn(t testing.TB, dir string, flags ...string) (*Server, error) {
 }
 
 func (s *Server) launch() error {
-	p, err := Launch(Command(binary, s.Dir, s.flags...))
+	p, err := Launch(Command(Binary(s.t), s.Dir, s.flags...))
 	s.process.Store(p)
 	return err
 }
