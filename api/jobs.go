@@ -2,6 +2,7 @@ package api
 
 import (
 	"bytes"
+	"context"
 	"errors"
 	"net/http"
 	"slices"
@@ -20,11 +21,21 @@ type definition[D any] interface {
 	Redacted() D
 }
 
+// supervisor is a supervise.Supervisor, or a service that refines one.
+type supervisor[D, P any] interface {
+	Names() []string
+	Status(name string) (supervise.Status[D, P], error)
+	Update(ctx context.Context, name string, define func(previous *D) (D, error)) (created bool, err error)
+	Amend(ctx context.Context, name string, amend func(*D)) error
+	Restart(ctx context.Context, name string, between func(D) error) error
+	Delete(ctx context.Context, name string) error
+}
+
 // jobs serves one kind of supervised job. Reply describes one of them.
 type jobs[D definition[D], P, Reply any] struct {
 	// noun names the kind, and the parameter of the path that names a job.
 	noun       string
-	supervisor *supervise.Supervisor[D, P]
+	supervisor supervisor[D, P]
 	setPaused  func(*D, bool)
 	// reply is given a definition that holds no secrets.
 	reply func(jobState, D, P) Reply

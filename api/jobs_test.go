@@ -57,6 +57,15 @@ func TestSourceIsManagedWithoutShowingItsPassword(t *testing.T) {
 	equal(t, testpg.Value[int](t, dsn, `SELECT count(*) FROM pg_publication`), 0)
 }
 
+func TestSharedTopicKeepsItsOrder(t *testing.T) {
+	dsn := shop(t, testpg.Shared(t))
+	w := start(t)
+	w.do("PUT /v1/sources/shop", fmt.Sprintf(`{"postgres": %q, "tables": ["orders"], "topic": "all"}`, dsn)).is(201)
+	w.do("PUT /v1/topics/all", `{"partitions": 2}`).fails(400, broker.CodeInvalidConfig, "commit order")
+	w.do("PUT /v1/topics/all", `{"compact": true}`).fails(400, broker.CodeInvalidConfig, "commit order")
+	w.do("PUT /v1/topics/all", `{"retention": "30d"}`).is(200)
+}
+
 func TestJobIsPausedWhileItsDatabaseIsDown(t *testing.T) {
 	server := testpg.Start(t)
 	dsn := shop(t, server)

@@ -30,7 +30,7 @@ type snapshotRequest struct {
 func (s *Server) sources() jobs[cdc.Definition, cdc.Progress, sourceDescription] {
 	return jobs[cdc.Definition, cdc.Progress, sourceDescription]{
 		noun:       "source",
-		supervisor: s.opts.Sources.Supervisor,
+		supervisor: s.opts.Sources,
 		setPaused:  func(d *cdc.Definition, paused bool) { d.Paused = paused },
 		reply: func(state jobState, d cdc.Definition, p cdc.Progress) sourceDescription {
 			return sourceDescription{jobState: state, Progress: p, Definition: d}

@@ -74,8 +74,14 @@ func (s *Server) createOrUpdate(ctx context.Context, name string, change func(*b
 		}
 		topic, err = engine.Topic(ctx, name) // someone else was quicker
 	}
-	if err == nil {
-		topic, err = engine.UpdateTopic(ctx, topic.ID, change)
+	if err != nil {
+		return broker.Topic{}, false, err
 	}
+	changed := topic.Config
+	change(&changed)
+	if err := s.opts.Sources.CheckTopic(name, changed); err != nil {
+		return broker.Topic{}, false, err
+	}
+	topic, err = engine.UpdateTopic(ctx, topic.ID, change)
 	return topic, false, err
 }
