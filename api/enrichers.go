@@ -21,7 +21,7 @@ type enricherList struct {
 func (s *Server) enrichers() jobs[enrich.Definition, enrich.Progress, enricherDescription] {
 	return jobs[enrich.Definition, enrich.Progress, enricherDescription]{
 		noun:       "enricher",
-		supervisor: s.opts.Enrichers.Supervisor,
+		supervisor: s.opts.Enrichers,
 		setPaused:  func(d *enrich.Definition, paused bool) { d.Paused = paused },
 		reply: func(state jobState, d enrich.Definition, p enrich.Progress) enricherDescription {
 			return enricherDescription{jobState: state, Progress: p, Definition: d}

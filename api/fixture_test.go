@@ -18,6 +18,7 @@ import (
 	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
 
+	"github.com/eventweir/weir/alerts"
 	"github.com/eventweir/weir/alerts/enrich"
 	"github.com/eventweir/weir/broker"
 	"github.com/eventweir/weir/broker/dedup"
@@ -72,6 +73,7 @@ func start(t testing.TB, changes ...func(*setup)) *weir {
 	s.api.Router = broker.NewRouter(engine, broker.DefaultTopicConfig(), !s.noAutoCreate)
 	s.api.Sources = must(cdc.Open(t.Context(), cdc.Options{Engine: engine, TopicDefaults: broker.DefaultTopicConfig(), Logger: quiet}))
 	s.api.Enrichers = must(enrich.Open(t.Context(), enrich.Options{Engine: engine, Groups: coordinator, Dir: t.TempDir(), Allow: s.joinAllow}))
+	s.api.Alerts = must(alerts.Open(t.Context(), alerts.Options{Engine: engine, Groups: coordinator, Seen: deduplicated.Contains, CheckPush: s.api.CheckPush}))
 
 	listener := must(net.Listen("tcp", "127.0.0.1:0"))
 	w := &weir{
@@ -83,6 +85,7 @@ func start(t testing.TB, changes ...func(*setup)) *weir {
 	w.stop = sync.OnceFunc(func() {
 		s.api.Sources.Close()
 		s.api.Enrichers.Close()
+		s.api.Alerts.Close()
 		w.client.CloseIdleConnections()
 		ctx, cancel := context.WithTimeout(context.Background(), patience)
 		defer cancel()

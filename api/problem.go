@@ -8,6 +8,7 @@ import (
 	"net/http"
 	"time"
 
+	"github.com/eventweir/weir/alerts"
 	"github.com/eventweir/weir/broker"
 	"github.com/eventweir/weir/groups"
 	"github.com/eventweir/weir/internal/supervise"
@@ -40,6 +41,8 @@ var statusOf = map[broker.Code]int{
 	groups.CodeGroupNotFound:       http.StatusNotFound,
 	broker.CodeTransactionNotFound: http.StatusNotFound,
 	supervise.CodeNotFound:         http.StatusNotFound,
+	alerts.CodeThresholdNotFound:   http.StatusNotFound,
+	alerts.CodeCustomerNotFound:    http.StatusNotFound,
 	codeMethodNotAllowed:           http.StatusMethodNotAllowed,
 	codeRequestTimeout:             http.StatusRequestTimeout,
 

@@ -69,6 +69,18 @@ func (s *Server) routes() []route {
 		{del, "/v1/enrichers/:enricher", s.deleteEnricher, ""},
 		{post, "/v1/enrichers/:enricher/retry", s.retryEnricher, ""},
 
+		{get, "/v1/alerts", s.listRules, "after max"},
+		{put, "/v1/alerts/:rule", s.putRule, ""},
+		{get, "/v1/alerts/:rule", s.getRule, ""},
+		{del, "/v1/alerts/:rule", s.deleteRule, ""},
+		{post, "/v1/alerts/:rule/retry", s.retryRule, ""},
+
+		{put, "/v1/customers/:customer/thresholds/:currency", s.putThreshold, "rule"},
+		{get, "/v1/customers/:customer/thresholds/:currency", s.getThreshold, "rule"},
+		{del, "/v1/customers/:customer/thresholds/:currency", s.deleteThreshold, "rule"},
+		{get, "/v1/customers/:customer/alerts", s.listCustomerAlerts, "rule after max"},
+		{get, "/v1/customers/:customer/alerts/stream", s.streamCustomerAlerts, "rule start last_event_id"},
+
 		{get, "/healthz", s.health, ""},
 		{get, "/readyz", s.readiness, ""},
 		{get, "/openapi.json", serveSpec, ""},

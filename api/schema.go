@@ -67,6 +67,13 @@ type readReply struct {
 	Gaps []gap `json:"gaps,omitempty"`
 } // @name ReadReply
 
+type alertPage struct {
+	// Each event's value is the alert.
+	Alerts []storedEvent `json:"alerts"`
+	// The "after" of the next page. A page may be short or empty before the last.
+	Next string `json:"next,omitempty"`
+} // @name AlertPage
+
 type pollReply struct {
 	Events []storedEvent `json:"events"`
 	// Absent with no events, and under commit=auto.

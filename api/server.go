@@ -16,6 +16,7 @@ import (
 	"runtime"
 	"time"
 
+	"github.com/eventweir/weir/alerts"
 	"github.com/eventweir/weir/alerts/enrich"
 	"github.com/eventweir/weir/broker"
 	"github.com/eventweir/weir/cdc"
@@ -48,6 +49,7 @@ type Options struct {
 	Groups    *groups.Coordinator
 	Sources   *cdc.Service
 	Enrichers *enrich.Service
+	Alerts    *alerts.Service
 
 	// DedupWindow reports how far back a topic's duplicates are really
 	// recognised and, if that is less than configured, why.

@@ -27,7 +27,12 @@ type listener struct {
 // listen opens a stream of orders and reads its opening id.
 func (w *weir) listen(query string, headers ...string) *listener {
 	w.t.Helper()
-	conn := w.dial(streamOrders+"?"+query, headers...)
+	return w.listenTo(streamOrders+"?"+query, headers...)
+}
+
+func (w *weir) listenTo(line string, headers ...string) *listener {
+	w.t.Helper()
+	conn := w.dial(line, headers...)
 	response := must(http.ReadResponse(bufio.NewReader(conn), nil)) //nolint:bodyclose // closed with conn
 	equal(w.t, response.StatusCode, 200)
 	equal(w.t, response.Header.Get("Content-Type"), "text/event-stream")

@@ -8,10 +8,12 @@ import (
 	"slices"
 	"sync"
 
+	"github.com/eventweir/weir/alerts"
 	"github.com/eventweir/weir/alerts/enrich"
 	"github.com/eventweir/weir/broker/dedup"
 	"github.com/eventweir/weir/cdc"
 	"github.com/eventweir/weir/groups"
+	"github.com/eventweir/weir/groups/push"
 	"github.com/eventweir/weir/internal/config"
 	"github.com/eventweir/weir/internal/supervise"
 )
@@ -21,12 +23,23 @@ import (
 // the one that feeds it starts, and a mistake leaves that one as it was.
 type pipeline struct {
 	logger    *slog.Logger
+	rules     *alerts.Service
 	enrichers *enrich.Service
 	sources   *cdc.Service
 }
 
 // open starts the stored and the declared jobs. Call close even if it fails.
-func (p *pipeline) open(ctx context.Context, cfg *config.Config, engine *dedup.Engine, coordinator *groups.Coordinator) (err error) {
+func (p *pipeline) open(ctx context.Context, cfg *config.Config, engine *dedup.Engine, coordinator *groups.Coordinator, pushes *push.Service) (err error) {
+	p.rules, err = alerts.Open(ctx, alerts.Options{
+		Engine: engine, Groups: coordinator, Seen: engine.Contains, CheckPush: pushes.Check, TopicDefaults: cfg.Topic, Logger: p.logger,
+	})
+	if err != nil {
+		return err
+	}
+	if err := declare(ctx, p.rules, "/v1/alerts/", cfg.Alerts, p.logger); err != nil {
+		return err
+	}
+
 	p.enrichers, err = enrich.Open(ctx, enrich.Options{
 		Engine: engine, Groups: coordinator, Dir: filepath.Join(cfg.Data, "enrichers"), Allow: cfg.PushAllow, TopicDefaults: cfg.Topic, Logger: p.logger,
 	})
@@ -45,7 +58,10 @@ func (p *pipeline) open(ctx context.Context, cfg *config.Config, engine *dedup.E
 }
 
 func (p *pipeline) reload(ctx context.Context, cfg *config.Config) {
-	err := declare(ctx, p.enrichers, "/v1/enrichers/", cfg.Enrichers, p.logger)
+	err := declare(ctx, p.rules, "/v1/alerts/", cfg.Alerts, p.logger)
+	if err == nil {
+		err = declare(ctx, p.enrichers, "/v1/enrichers/", cfg.Enrichers, p.logger)
+	}
 	if err == nil {
 		err = declare(ctx, p.sources, "/v1/sources/", cfg.Sources, p.logger)
 	}
@@ -64,9 +80,16 @@ func (p *pipeline) stop() {
 	if p.enrichers != nil {
 		p.enrichers.Close()
 	}
+	if p.rules != nil {
+		p.rules.Supervisor.Close()
+	}
 }
 
-func (p *pipeline) close() { p.stop() }
+func (p *pipeline) close() {
+	if p.stop(); p.rules != nil {
+		p.rules.Close()
+	}
+}
 
 // supervisor runs one kind of job.
 type supervisor[D, P any] interface {

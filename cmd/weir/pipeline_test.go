@@ -16,18 +16,21 @@ import (
 
 // job is the part of a job's description that the tests look at.
 type job struct {
-	State    string `json:"state"`
-	Since    string `json:"since"`
-	Snapshot *struct {
-		Rows int64 `json:"rows"`
-	} `json:"snapshot"`
+	State, Since string
+	Events       int64
 }
 
-// awaitJob waits until a job such as "sources/bank" is in a state.
+// describeJob takes a path such as "sources/bank".
+func describeJob(t *testing.T, weir *testweir.Server, path string) (j job) {
+	t.Helper()
+	check(t, weir.Call(http.MethodGet, "/v1/"+path, nil, &j))
+	return j
+}
+
 func awaitJob(t *testing.T, weir *testweir.Server, path, state string) (j job) {
 	t.Helper()
 	waitFor(t, path+" to be "+state, func() bool {
-		check(t, weir.Call(http.MethodGet, "/v1/"+path, nil, &j))
+		j = describeJob(t, weir, path)
 		return j.State == state
 	})
 	return j

@@ -87,18 +87,19 @@ func serve(ctx context.Context, cfg *config.Config, logger *slog.Logger, ready f
 	}
 	defer coordinator.Close()
 
-	jobs := &pipeline{logger: logger}
-	defer jobs.close()
-	if err := jobs.open(ctx, cfg, engine, coordinator); err != nil {
-		return err
-	}
-
 	pushes := push.Start(coordinator, push.Options{
 		Allow:   cfg.PushAllow,
 		Timeout: cfg.PushTimeout,
 		Grace:   cfg.ShutdownTimeout / 4,
 		Logger:  logger,
 	})
+	defer pushes.Close()
+
+	jobs := &pipeline{logger: logger}
+	defer jobs.close()
+	if err := jobs.open(ctx, cfg, engine, coordinator, pushes); err != nil {
+		return err
+	}
 
 	server := api.New(api.Options{
 		Engine:           engine,
@@ -106,6 +107,7 @@ func serve(ctx context.Context, cfg *config.Config, logger *slog.Logger, ready f
 		Groups:           coordinator,
 		Sources:          jobs.sources,
 		Enrichers:        jobs.enrichers,
+		Alerts:           jobs.rules,
 		DedupWindow:      engine.Window,
 		CheckPush:        pushes.Check,
 		Insecure:         cfg.Insecure,

@@ -12,6 +12,7 @@ import (
 	"net/netip"
 	"time"
 
+	"github.com/eventweir/weir/alerts"
 	"github.com/eventweir/weir/alerts/enrich"
 	"github.com/eventweir/weir/api"
 	"github.com/eventweir/weir/broker"
@@ -52,6 +53,7 @@ type Config struct {
 	// Sources includes the one that Postgres and Tables describe.
 	Sources   []Declaration[cdc.Definition]
 	Enrichers []Declaration[enrich.Definition]
+	Alerts    []Declaration[alerts.Definition]
 
 	ReadTimeout     time.Duration
 	WriteTimeout    time.Duration

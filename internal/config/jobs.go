@@ -1,6 +1,7 @@
 package config
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"reflect"
@@ -66,17 +67,21 @@ func (c *Config) sections() map[string]section {
 	return map[string]section{
 		"sources":   jobs(&c.Sources, "source"),
 		"enrichers": jobs(&c.Enrichers, "enricher"),
+		"alerts":    jobs(&c.Alerts, "rule"),
 	}
 }
 
-func jobs[D any](declarations *[]Declaration[D], noun string) section {
+// definition can find most of its mistakes before any job is stored or started.
+type definition interface{ Validate() error }
+
+func jobs[D definition](declarations *[]Declaration[D], noun string) section {
 	return func(file, key string, node *yaml.Node, env map[string]string) error {
 		all := newDecoder(file, key, env)
 		for _, job := range all.members(node, "") {
 			one := newDecoder(file, joinPath(key, job.name), env)
 			d := Declaration[D]{Name: job.name, origin: one.origin}
 			one.decodeAt(job.line, job.value, "", reflect.ValueOf(&d.Definition).Elem())
-			all.mistakes = append(append(all.mistakes, d.Locate(broker.CheckName(noun, job.name))), one.mistakes...)
+			all.mistakes = append(all.mistakes, d.Locate(broker.CheckName(noun, job.name)), cmp.Or(errors.Join(one.mistakes...), d.Locate(d.Definition.Validate())))
 			*declarations = append(*declarations, d)
 		}
 		return errors.Join(all.mistakes...)
@@ -95,6 +100,7 @@ func (c *Config) declareFlagSource() error {
 	if i := slices.IndexFunc(c.Sources, func(d Declaration[cdc.Definition]) bool { return d.Name == flagSource }); i >= 0 {
 		return c.Sources[i].Locate(errors.New("--postgres declares a source of this name too; rename this one"))
 	}
-	c.Sources = append(c.Sources, Declaration[cdc.Definition]{Name: flagSource, Definition: cdc.Definition{Postgres: c.Postgres, Tables: c.Tables}})
-	return nil
+	d := Declaration[cdc.Definition]{Name: flagSource, Definition: cdc.Definition{Postgres: c.Postgres, Tables: c.Tables}}
+	c.Sources = append(c.Sources, d)
+	return d.Locate(d.Definition.Validate())
 }

@@ -4,8 +4,11 @@ import (
 	"reflect"
 	"strings"
 	"testing"
+	"time"
 
+	"github.com/eventweir/weir/alerts/enrich"
 	"github.com/eventweir/weir/cdc"
+	"github.com/eventweir/weir/examples"
 	"github.com/eventweir/weir/internal/supervise"
 )
 
@@ -91,5 +94,28 @@ func TestPostgresAndTablesGoTogether(t *testing.T) {
 		if _, err := g.load(t); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("%+v: got %v; want %q", g, err, want)
 		}
+	}
+}
+
+func TestMyBanksFileLoads(t *testing.T) {
+	c := given{file: string(examples.MyBank), env: []string{"MYBANK_POSTGRES=postgres://db/bank"}}.mustLoad(t)
+	if len(c.Sources) != 1 || len(c.Enrichers[0].Definition.Joins) != 3 || c.Alerts[0].Definition.Thresholds.Postgres != "postgres://db/bank" {
+		t.Fatalf("got %+v", c)
+	}
+}
+
+func TestScalarsMeanWhatTheirFieldsDo(t *testing.T) {
+	c := given{file: `
+enrichers:
+  e: {input: a, output: b, joins: [{name: j, key: key, http: {url: "https://example.com/{key}"}, missing: null, retries: 0, timeout: 2s}]}
+alerts:
+  r: {input: b, customer: key, id: id, amount: value.a, currency: '"EUR"', default_threshold: 900000000000000.0010, window: 2d}
+`}.mustLoad(t)
+	join, rule := c.Enrichers[0].Definition.Joins[0], c.Alerts[0].Definition
+	if join.Missing != enrich.MissingNull || *join.Retries != 0 || time.Duration(join.Timeout) != 2*time.Second {
+		t.Errorf("got %+v", join)
+	}
+	if rule.DefaultThreshold != "900000000000000.0010" || time.Duration(rule.Window) != 48*time.Hour {
+		t.Errorf("got %+v", rule)
 	}
 }
