@@ -109,7 +109,7 @@ func restoreOrigins(selection *machine.Selection, events []Event) (origins map[m
 			origins = map[machine.Place]Position{}
 		}
 		letter, _ := readDeadLetter(&e.Record) // it was screened
-		origins[item.Place] = letter.origin
+		origins[item.Place], e.Redriven = letter.origin, true
 		e.Event, e.Topic, e.Partition, e.Offset = letter.event, letter.origin.Topic, letter.origin.Partition, letter.origin.Offset
 	}
 	return origins

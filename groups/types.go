@@ -79,6 +79,8 @@ type Event struct {
 	Partition int32
 	// Attempt counts this event's deliveries to the group, from 1.
 	Attempt int
+	// Redriven marks a dead letter that was handed back, out of its place in the order.
+	Redriven bool
 }
 
 // Reason says why a poll returned no events.
