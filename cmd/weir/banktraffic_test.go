@@ -1,0 +1,123 @@
+package main
+
+import (
+	"context"
+	"fmt"
+	"math/rand/v2"
+	"net/http"
+	"sync"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/jackc/pgx/v5"
+
+	"github.com/eventweir/weir/internal/testweir"
+)
+
+// bankTraffic writes to MyBank from several connections and over HTTP, whatever
+// is down. It need not know which writes took effect, since the oracle does.
+type bankTraffic struct {
+	weir          *testweir.Server
+	bySQL, byHTTP atomic.Int64
+	stop          func()
+}
+
+func startBankTraffic(t *testing.T, dsn string, weir *testweir.Server) *bankTraffic {
+	seed := rand.Uint64()
+	t.Logf("seed %d", seed)
+	ctx, cancel := context.WithCancel(t.Context())
+	var writers sync.WaitGroup
+	b := &bankTraffic{weir: weir, stop: func() { cancel(); writers.Wait() }}
+	t.Cleanup(b.stop)
+	for i := range uint64(4) {
+		writers.Go(func() { b.writeSQL(ctx, dsn, rand.New(rand.NewPCG(seed, i+1))) })
+	}
+	writers.Go(func() { b.writeHTTP(ctx, rand.New(rand.NewPCG(seed, 0))) })
+	return b
+}
+
+// paced waits a moment, and reports whether to go on.
+func paced(ctx context.Context) bool {
+	time.Sleep(5 * time.Millisecond)
+	return ctx.Err() == nil
+}
+
+func (b *bankTraffic) writeSQL(ctx context.Context, dsn string, random *rand.Rand) {
+	uncut := context.WithoutCancel(ctx) // so that no write is in flight after stop
+	for paced(ctx) {
+		conn, err := pgx.Connect(ctx, dsn)
+		if err != nil {
+			continue
+		}
+		for !conn.IsClosed() && paced(ctx) {
+			if _, err := conn.Exec(uncut, randomBankSQL(random)); err == nil {
+				b.bySQL.Add(1)
+			}
+		}
+		_ = conn.Close(uncut)
+	}
+}
+
+func (b *bankTraffic) writeHTTP(ctx context.Context, random *rand.Rand) {
+	for paced(ctx) {
+		method, path := http.MethodPut, fmt.Sprintf("/v1/customers/%d/thresholds/%s", 1+random.IntN(20), randomCurrency(random))
+		if random.IntN(5) == 0 {
+			method = http.MethodDelete
+		}
+		if b.weir.Call(method, path, map[string]string{"amount": randomAmount(random)}, nil) == nil {
+			b.byHTTP.Add(1)
+		}
+	}
+}
+
+func randomCurrency(random *rand.Rand) string { return []string{"EUR", "USD"}[random.IntN(2)] }
+
+// randomAmount often equals another, or differs by less than a float can tell.
+func randomAmount(random *rand.Rand) string {
+	return []string{"100", "499.9999", "500", "900", "900000000000000.0001", "900000000000000.0002"}[random.IntN(6)]
+}
+
+// randomBankSQL returns the statements of one transaction.
+func randomBankSQL(random *rand.Rand) string {
+	account, customer, currency := 1+random.IntN(40), 1+random.IntN(20), randomCurrency(random)
+	pay := fmt.Sprintf(`INSERT INTO transactions (account_id, amount, currency) VALUES (%d, %s, '%s'), (%d, -%s, '%[3]s');`,
+		account, randomAmount(random), currency, 1+random.IntN(40), randomAmount(random))
+	setThreshold := func() string {
+		return fmt.Sprintf(`INSERT INTO alert_thresholds SELECT customer_id, '%s', %s FROM accounts WHERE id = %d
+			ON CONFLICT (customer_id, currency) DO UPDATE SET amount = excluded.amount;`, currency, randomAmount(random), account)
+	}
+	switch random.IntN(16) {
+	case 0:
+		return setThreshold()
+	case 1:
+		return setThreshold() + pay + setThreshold() + pay
+	case 2:
+		return fmt.Sprintf(`DELETE FROM alert_thresholds WHERE customer_id = %d AND currency = '%s';`, customer, currency) + pay
+	case 3:
+		return fmt.Sprintf(`UPDATE accounts SET customer_id = %d WHERE id = %d;`, customer, account) + pay
+	case 4:
+		return "BEGIN;" + setThreshold() + pay + "ROLLBACK"
+	case 5:
+		return fmt.Sprintf(`UPDATE transactions SET amount = amount + 1 WHERE id = %d; UPDATE customers SET email = md5(name) WHERE id = %d`, 1+random.IntN(30000), customer)
+	case 6:
+		return fmt.Sprintf(`UPDATE transactions SET id = -id WHERE id = %d; DELETE FROM transactions WHERE id = %d`, 1+random.IntN(30000), 1+random.IntN(30000))
+	}
+	return pay
+}
+
+func (b *bankTraffic) awaitWrites(t *testing.T) {
+	t.Helper()
+	enough := b.bySQL.Load() + 100
+	waitFor(t, "more writes", func() bool { return b.bySQL.Load() >= enough })
+}
+
+// awaitAlerts waits until every stage, and both ways of writing, are at work.
+func (b *bankTraffic) awaitAlerts(t *testing.T) {
+	t.Helper()
+	b.awaitWrites(t)
+	alerts, puts := countEvents(b.weir, "alerts")+50, b.byHTTP.Load()+10
+	waitFor(t, "more alerts and thresholds", func() bool {
+		return paced(t.Context()) && countEvents(b.weir, "alerts") >= alerts && b.byHTTP.Load() >= puts
+	})
+}

@@ -1,0 +1,183 @@
+package main
+
+import (
+	"encoding/json"
+	"fmt"
+	"maps"
+	"net/http"
+	"os/exec"
+	"path/filepath"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/eventweir/weir/internal/testpg"
+	"github.com/eventweir/weir/internal/testredis"
+	"github.com/eventweir/weir/internal/testweir"
+)
+
+// oracleSQL fills MyBank, and makes Postgres itself note each alert that is due.
+// Its locks let transactions run together, but not while a threshold or an owner
+// changes, so what the trigger sees is what holds in commit order.
+const oracleSQL = `
+INSERT INTO customers SELECT i, 'Zoë "' || i || '"', NULL FROM generate_series(1, 20) i;
+INSERT INTO accounts SELECT i, 1 + i % 20 FROM generate_series(1, 40) i;
+INSERT INTO alert_thresholds SELECT i, 'EUR', 500 FROM generate_series(1, 20) i;
+INSERT INTO transactions (account_id, amount, currency) SELECT 1 + i % 40, 900, 'EUR' FROM generate_series(1, 30000) i;
+
+CREATE TABLE due (transaction_id bigint, alert text);
+CREATE FUNCTION note_alert() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN
+  INSERT INTO due SELECT NEW.id, concat_ws(' ', NEW.id, customer_id, NEW.amount, currency, t.amount)
+  FROM accounts a JOIN alert_thresholds t USING (customer_id)
+  WHERE a.id = NEW.account_id AND currency = NEW.currency AND abs(NEW.amount) >= t.amount;
+  RETURN NULL;
+END $$;
+CREATE FUNCTION together() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN PERFORM pg_advisory_xact_lock_shared(1); RETURN NULL; END $$;
+CREATE FUNCTION alone() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN PERFORM pg_advisory_xact_lock(1); RETURN NULL; END $$;
+CREATE TRIGGER note AFTER INSERT ON transactions FOR EACH ROW EXECUTE FUNCTION note_alert();
+CREATE TRIGGER turn BEFORE INSERT ON transactions EXECUTE FUNCTION together();
+CREATE TRIGGER turn BEFORE INSERT OR UPDATE OR DELETE ON alert_thresholds EXECUTE FUNCTION alone();
+CREATE TRIGGER turn BEFORE UPDATE ON accounts EXECUTE FUNCTION alone();`
+
+func TestMyBankAlertsExactlyOnceThroughEveryFailure(t *testing.T) {
+	postgres, redis := testpg.Start(t), testredis.Start(t)
+	dsn := postgres.NewDatabase(t)
+	check(t, exec.Command(testweir.Binary(t), "migrate", "--postgres", dsn).Run())
+	testpg.Exec(t, dsn, oracleSQL)
+	t.Setenv("MYBANK_POSTGRES", dsn)
+	example, err := filepath.Abs("../../examples/mybank.yaml")
+	check(t, err)
+	weir := testweir.Start(t, "--config", example, "--redis", redis.URL())
+	traffic := startBankTraffic(t, dsn, weir)
+
+	waitFor(t, "a part of the snapshot", func() bool { return describeJob(t, weir, "sources/bank").Events > 0 })
+	weir.Restart()
+	awaitJob(t, weir, "sources/bank", "streaming")
+	lastBeforeStream := testpg.Value[int64](t, dsn, `SELECT last_value FROM transactions_id_seq`)
+
+	for _, failure := range []func(){
+		weir.Restart,
+		redis.FlushAll,
+		func() { postgres.Stop(testpg.Fast); postgres.Restart() },
+		func() { weir.Kill(); redis.FlushAll(); traffic.awaitWrites(t); weir.Restart() },
+		func() { postgres.Stop(testpg.Immediate); postgres.Restart() },
+		weir.Restart,
+	} {
+		traffic.awaitAlerts(t)
+		failure()
+	}
+	traffic.awaitAlerts(t)
+	traffic.stop()
+
+	testpg.Exec(t, dsn, `INSERT INTO customers VALUES (0, 'the last change')`)
+	replica, changes := newReplica(), topicReader{weir: weir, topic: "bank"}
+	waitFor(t, "the last change", func() bool {
+		for _, e := range changes.readNew(t) {
+			replica.apply(t, e)
+		}
+		return replica.tables["customers"]["public.customers:0"] != nil
+	})
+	for _, table := range []string{"customers", "accounts", "alert_thresholds", "transactions"} {
+		replica.checkEqual(t, dsn, table)
+	}
+	if replica.truncates == 0 {
+		t.Error("the first kill missed the snapshot")
+	}
+	if last := slices.Max(replica.snapshotted); last > lastBeforeStream {
+		t.Errorf("transaction %d came in a snapshot, though it followed %d and the start of the stream", last, lastBeforeStream)
+	}
+
+	awaitDrained(t, weir, "enricher.payments", "alerts.high-value")
+	due := testpg.Value[[]string](t, dsn, `SELECT array_agg(alert) FROM due WHERE transaction_id NOT IN (SELECT jsonb_array_elements(`+jsonLiteral(t, replica.snapshotted)+`)::bigint)`)
+	checkAlerts(t, weir, due...)
+	t.Logf("%d alerts from %d writes by SQL and %d by HTTP", len(due), traffic.bySQL.Load(), traffic.byHTTP.Load())
+}
+
+func TestReadOnlyRoleGetsAlertsFromItsOwnTablesByConfigurationAlone(t *testing.T) {
+	dsn := testpg.Shared(t).NewDatabase(t)
+	testpg.Exec(t, dsn, `
+		CREATE SCHEMA core;
+		CREATE TABLE core."Card" (pan text PRIMARY KEY, holder text NOT NULL, warn_at numeric);
+		CREATE TABLE core.charge (ref text PRIMARY KEY, pan text, total numeric(12, 2), ccy char(3));
+		INSERT INTO core."Card" VALUES ('4111', 'ann', 100), ('5500', 'bo', NULL);
+		INSERT INTO core.charge VALUES ('old', '4111', 999, 'GBP');
+		CREATE PUBLICATION from_the_dba FOR TABLE core."Card", core.charge;
+		DROP ROLE IF EXISTS reader;
+		CREATE ROLE reader LOGIN REPLICATION;
+		ALTER ROLE reader SET default_transaction_read_only = on;
+		GRANT USAGE ON SCHEMA core TO reader;
+		GRANT SELECT ON core."Card" TO reader`)
+	_, server, _ := strings.Cut(dsn, "@")
+	weir, err := testweir.StartIn(t, writeConfig(t, t.TempDir(), `
+sources:
+  cards:
+    postgres: postgres://reader@%s
+    publication: from_the_dba
+    snapshot: ['core."Card"']
+    topic: cards
+enrichers:
+  charges:
+    input: cards
+    output: charges
+    filter: value.source.table == "charge"
+    joins:
+      - {name: card, table: core.Card, key: value.after.pan}
+alerts:
+  large:
+    input: charges
+    customer: value.joins.card.holder
+    id: value.after.ref
+    amount: value.after.total
+    currency: value.after.ccy
+    threshold: value.joins.card.warn_at
+    default_threshold: 1000.00
+`, server))
+	check(t, err)
+	awaitJob(t, weir, "sources/cards", "streaming")
+	testpg.Exec(t, dsn, `
+		INSERT INTO core.charge VALUES ('a', '4111', 99.99, 'GBP'), ('b', '4111', -100, 'GBP'), ('c', '5500', 999.99, 'USD');
+		UPDATE core."Card" SET warn_at = 5 WHERE pan = '4111';
+		UPDATE core.charge SET total = 5000 WHERE ref = 'old';
+		INSERT INTO core.charge VALUES ('d', '4111', 5, 'GBP'), ('e', '5500', 1000, 'USD')`)
+	waitFor(t, "the alerts", func() bool { return countEvents(weir, "alerts") >= 3 })
+	awaitDrained(t, weir, "enricher.charges", "alerts.large")
+	checkAlerts(t, weir, "b ann -100.00 GBP 100", "d ann 5.00 GBP 5", "e bo 1000.00 USD 1000.00")
+
+	check(t, weir.Call(http.MethodDelete, "/v1/sources/cards", nil, nil))
+	if testpg.Value[int](t, dsn, `SELECT count(*) FROM pg_publication`) != 1 {
+		t.Error("deleting the source dropped the DBA's publication")
+	}
+}
+
+// checkAlerts takes each alert as "transaction customer amount currency threshold".
+func checkAlerts(t *testing.T, weir *testweir.Server, due ...string) {
+	t.Helper()
+	surplus := map[string]int{}
+	for _, e := range (&topicReader{weir: weir, topic: "alerts"}).readNew(t) {
+		var a struct {
+			Transaction                 json.RawMessage `json:"transaction_id"`
+			Customer                    json.RawMessage `json:"customer_id"`
+			Amount, Currency, Threshold string
+		}
+		check(t, json.Unmarshal(e.Value, &a))
+		surplus[strings.ReplaceAll(fmt.Sprintf("%s %s %s %s %s", a.Transaction, a.Customer, a.Amount, a.Currency, a.Threshold), `"`, "")]++
+	}
+	for _, alert := range due {
+		surplus[alert]--
+	}
+	if maps.DeleteFunc(surplus, func(_ string, n int) bool { return n == 0 }); len(surplus) > 0 {
+		t.Errorf("of %d alerts due, these are missing (-1) or too many: %.2000s", len(due), fmt.Sprint(surplus))
+	}
+}
+
+// awaitDrained waits for each group in turn to have no lag.
+func awaitDrained(t *testing.T, weir *testweir.Server, groups ...string) {
+	t.Helper()
+	for _, name := range groups {
+		waitFor(t, name+" to catch up", func() bool {
+			var group struct{ Lag int64 }
+			check(t, weir.Call(http.MethodGet, "/v1/groups/"+name, nil, &group))
+			return group.Lag == 0
+		})
+	}
+}
