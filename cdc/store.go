@@ -70,7 +70,7 @@ func (w *writer) store(ctx context.Context, l load) (err error) {
 	if l.position.Events = w.position().Events + w.hidden; shows {
 		commit.State = []broker.State{l.position.state(w.job.Name)}
 	}
-	if _, err := w.engine.Commit(ctx, commit); err != nil {
+	if err := w.commit(ctx, commit); err != nil {
 		return fmt.Errorf("store changes: %w", err)
 	}
 	if splits {
@@ -81,11 +81,21 @@ func (w *writer) store(ctx context.Context, l load) (err error) {
 		w.setPosition(l.position)
 	}
 	w.report(func(p *Progress) {
-		if !l.committed.IsZero() {
+		if p.Lag = 0; !l.committed.IsZero() {
 			p.Lag = units.Duration(max(0, time.Since(l.committed)).Round(time.Millisecond))
 		}
 	})
 	return nil
+}
+
+// commit waits out a full queue, which is no reason to read a transaction again.
+func (w *writer) commit(ctx context.Context, c broker.Commit) error {
+	const pause = 20 * time.Millisecond
+	for ; ; time.Sleep(pause) {
+		if _, err := w.engine.Commit(ctx, c); broker.CodeOf(err) != broker.CodeOverloaded {
+			return err
+		}
+	}
 }
 
 // abort frees the readers that wait behind an unfinished transaction. Should it

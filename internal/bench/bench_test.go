@@ -19,7 +19,7 @@ func TestMain(m *testing.M) {
 
 // Turns this short say nothing about speed, so no target is judged.
 func TestEveryMeasureRunsAndCleansUp(t *testing.T) {
-	opts := options{rounds: 1, round: 50 * time.Millisecond, backlogBytes: 5e6, dir: t.TempDir()}
+	opts := options{rounds: 1, round: 50 * time.Millisecond, backlogBytes: 5e6, tableRows: 2000, dir: t.TempDir()}
 	rows, err := runMeasures(t.Context(), opts, measures)
 	if err != nil || len(rows) < len(measures) {
 		t.Fatalf("got %d rows and %v", len(rows), err)

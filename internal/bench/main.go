@@ -38,12 +38,16 @@ var measures = []measure{
 	{"order", measureOrder},
 	{"idle", measureIdle},
 	{"memory", measureMemory},
+	{"capture", measureCapture},
+	{"alert", measureAlert},
+	{"bulk", measureBulk},
 }
 
 type options struct {
 	rounds       int
 	round        time.Duration
 	backlogBytes int64
+	tableRows    int64
 	dir          string
 	profileDir   string
 }
@@ -68,12 +72,13 @@ func run() error {
 		opts.backlogBytes, err = units.ParseBytes(size)
 		return err
 	})
+	flag.Int64Var(&opts.tableRows, "rows", 2e6, "rows and customers of the bulk measure; capture's backlogs are a tenth and a quarter of it")
 	flag.StringVar(&opts.dir, "dir", "bin", "`directory` for temporary data, on the disk to be measured")
 	flag.StringVar(&opts.profileDir, "profile", "", "`directory` for a CPU profile of each of Weir's turns")
-	timeout := flag.Duration("timeout", 15*time.Minute, "give up after this long")
+	timeout := flag.Duration("timeout", 30*time.Minute, "give up after this long")
 	flag.Parse()
-	if flag.NArg() > 0 || opts.rounds < 1 || opts.round <= 0 {
-		return errors.New("expected only flags, with -rounds and -round above 0; see -h")
+	if flag.NArg() > 0 || opts.rounds < 1 || opts.round <= 0 || opts.tableRows < 1 {
+		return errors.New("expected only flags, with -rounds, -round and -rows above 0; see -h")
 	}
 
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)

@@ -94,8 +94,10 @@ func createTopic(addr string) error {
 }
 
 // storedEvents asks Weir how many events the topic holds.
-func storedEvents(addr string) (n int64, _ error) {
-	topic, err := call[struct{ Offsets []struct{ Start, End int64 } }](addr, http.MethodGet, topicPath, "")
+func storedEvents(addr string) (int64, error) { return eventsIn(addr, topicPath) }
+
+func eventsIn(addr, path string) (n int64, _ error) {
+	topic, err := call[struct{ Offsets []struct{ Start, End int64 } }](addr, http.MethodGet, path, "")
 	for _, p := range topic.Offsets {
 		n += p.End - p.Start
 	}

@@ -140,9 +140,11 @@ func (m Message) compose() (*mail.Msg, error) {
 	if err != nil || to.Address != strings.TrimSpace(m.To) || len(to.Address) > maxAddressBytes {
 		return nil, fmt.Errorf("%.80q is not one plain e-mail address", m.To)
 	}
+	// Package net/mail leaves a backslash bare in an encoded name, which then does not parse.
+	to.Name = asText(strings.ReplaceAll(m.Name, `\`, " "))
 	message := mail.NewMsg(mail.WithNoDefaultUserAgent())
 	message.FromMailAddress(m.From)
-	message.ToMailAddress(&netmail.Address{Name: asText(m.Name), Address: to.Address})
+	message.ToMailAddress(to)
 	message.SetMessageIDWithValue(Line(m.ID) + m.From.Address[strings.LastIndexByte(m.From.Address, '@'):])
 	message.SetDateWithValue(m.Date)
 	message.Subject(asText(m.Subject))

@@ -32,16 +32,17 @@ const (
 // database and the role, and the DSN's options.
 func pinned() map[string]string {
 	return map[string]string{
-		"client_encoding":             "UTF8",
-		"datestyle":                   "ISO, MDY",
-		"timezone":                    "UTC",
-		"intervalstyle":               "postgres",
-		"bytea_output":                "hex",
-		"extra_float_digits":          "3",
-		"lc_monetary":                 "C",
-		"search_path":                 "pg_catalog",
-		"standard_conforming_strings": "on",
-		"row_security":                "off", // A policy is then an error, not a snapshot with holes.
+		"client_encoding":               "UTF8",
+		"datestyle":                     "ISO, MDY",
+		"timezone":                      "UTC",
+		"intervalstyle":                 "postgres",
+		"bytea_output":                  "hex",
+		"extra_float_digits":            "3",
+		"lc_monetary":                   "C",
+		"search_path":                   "pg_catalog",
+		"standard_conforming_strings":   "on",
+		"default_transaction_isolation": "read committed",
+		"row_security":                  "off", // A policy is then an error, not a snapshot with holes.
 	}
 }
 
