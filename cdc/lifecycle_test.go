@@ -18,14 +18,11 @@ import (
 // whilePaused runs sql, in which SLOT stands for the slot, while nothing reads it.
 func (f *fixture) whilePaused(sql ...string) {
 	f.t.Helper()
-	f.must(f.service.Amend(f.t.Context(), "db", func(d *Definition) { d.Paused = true }))
-	f.await("the slot to be idle", func() bool {
-		return f.count("pg_replication_slots WHERE active AND database = current_database()") == 0
-	})
+	f.setPaused(true)
 	for _, statement := range sql {
 		f.exec(strings.ReplaceAll(statement, "SLOT", f.slot))
 	}
-	f.must(f.service.Amend(f.t.Context(), "db", func(d *Definition) { d.Paused = false }))
+	f.setPaused(false)
 }
 
 func (f *fixture) count(from string) int {

@@ -7,31 +7,12 @@ import (
 	"time"
 
 	"github.com/jackc/pglogrepl"
-	"github.com/jackc/pgx/v5"
 
 	"github.com/eventweir/weir/cdc/internal/catalog"
 )
 
 // errTablesChanged makes a source set itself up again.
 var errTablesChanged = errors.New("the publication's tables have changed")
-
-// member is a table that a publication names, as opposed to one that it has by
-// way of a schema. The stream does not say when they come and go.
-type member struct {
-	OID           uint32
-	Schema, Table string
-}
-
-func listMembers(ctx context.Context, conn *pgx.Conn, publication string) ([]member, error) {
-	rows, _ := conn.Query(ctx, `
-		SELECT c.oid, n.nspname, c.relname
-		FROM pg_publication p
-		JOIN pg_publication_rel r ON r.prpubid = p.oid
-		JOIN pg_class c ON c.oid = r.prrelid
-		JOIN pg_namespace n ON n.oid = c.relnamespace
-		WHERE p.pubname = $1 ORDER BY c.oid`, publication) // an error is in rows too
-	return pgx.CollectRows(rows, pgx.RowToStructByPos[member])
-}
 
 // monitor measures lag and watches the publication. Its own failures do not
 // stop a stream that works.
@@ -70,8 +51,8 @@ func (s *source) look(ctx context.Context) error {
 		return err
 	}
 	s.report(func(p *Progress) { s.walEnd, p.RetainedWALBytes = walEnd, slot.RetainedBytes })
-	members, err := listMembers(ctx, conn, s.spec.publication)
-	if err == nil && !slices.Equal(members, s.members) {
+	entries, err := catalog.ListEntries(ctx, conn, s.spec.publication)
+	if err == nil && !slices.Equal(entries, s.entries) {
 		return errTablesChanged
 	}
 	return err

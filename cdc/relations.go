@@ -99,7 +99,7 @@ func (s *source) configuredName(oid uint32, name catalog.Name) catalog.Name {
 // as it is now, which is the zero Table if it has been dropped.
 func (s *source) newTable(ctx context.Context, conn *pgx.Conn, r pgoutput.Relation, current catalog.Table) (*change.Table, error) {
 	name := catalog.Name{Schema: r.Schema, Table: r.Name}
-	shape, err := shapeOf(r, current, s.spec.columns[s.configuredName(r.OID, name)])
+	shape, err := shapeOf(r, current, s.spec.columns[s.configuredName(r.OID, name)], s.ledger.Hidden[r.OID])
 	if err != nil {
 		return nil, unusable("columns of %s: %w", name, err)
 	}
@@ -116,8 +116,9 @@ func (s *source) newTable(ctx context.Context, conn *pgx.Conn, r pgoutput.Relati
 	return change.NewTable(shape, topic), nil
 }
 
-// shapeOf decides a table's key and hidden columns.
-func shapeOf(r pgoutput.Relation, current catalog.Table, rules Columns) (change.Shape, error) {
+// shapeOf decides a table's key and hidden columns. Those that were hidden once,
+// and that rules no longer name, are masked.
+func shapeOf(r pgoutput.Relation, current catalog.Table, rules Columns, hidden []string) (change.Shape, error) {
 	index := func(name string) int {
 		return slices.IndexFunc(r.Columns, func(c pgoutput.Column) bool { return c.Name == name })
 	}
@@ -131,6 +132,11 @@ func shapeOf(r pgoutput.Relation, current catalog.Table, rules Columns) (change.
 	}
 	shape := change.Shape{Schema: r.Schema, Name: r.Name}
 	key := keyOf(r, current, rules)
+	if err := rules.checkKeyIsVisible(key); err != nil {
+		return shape, err
+	} else if slices.ContainsFunc(key, func(name string) bool { return slices.Contains(hidden, name) }) {
+		key = nil
+	}
 	for _, name := range key {
 		shape.Key = append(shape.Key, index(name))
 	}
@@ -138,10 +144,10 @@ func shapeOf(r pgoutput.Relation, current catalog.Table, rules Columns) (change.
 		suspect := mayBeRenamed && !hasColumn(current, c.Name) && !slices.Contains(key, c.Name)
 		shape.Columns = append(shape.Columns, change.Column{
 			Name: c.Name, Identity: c.Identity,
-			Excluded: slices.Contains(rules.Exclude, c.Name), Masked: slices.Contains(rules.Mask, c.Name) || suspect,
+			Excluded: slices.Contains(rules.Exclude, c.Name), Masked: slices.Contains(rules.Mask, c.Name) || slices.Contains(hidden, c.Name) || suspect,
 		})
 	}
-	return shape, rules.checkKeyIsVisible(key)
+	return shape, nil
 }
 
 // keyOf prefers the configured key, then the catalog's, but only one that a

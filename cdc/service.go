@@ -86,7 +86,8 @@ func (s *Service) Declare(ctx context.Context, name string, d Definition) error 
 }
 
 // DryRun checks a definition as Put does, changes nothing, and returns the SQL
-// that would set the source up.
+// that would set its publication up. The slot is not part of that: only the
+// session that creates it gets its snapshot.
 func (s *Service) DryRun(ctx context.Context, name string, d Definition) (sql []string, err error) {
 	if err := broker.CheckName("source", name); err != nil {
 		return nil, err
@@ -96,18 +97,12 @@ func (s *Service) DryRun(ctx context.Context, name string, d Definition) (sql []
 		return nil, err
 	}
 	plan, err := s.kind.check(ctx, spec, l, d.Postgres)
-	if err != nil {
-		return nil, err
-	}
-	if !l.exists() {
-		return append(plan.SQL, catalog.CreateSlotSQL(spec.slot)), nil
-	}
-	return plan.SQL, nil
+	return plan.SQL, err
 }
 
 // Snapshot has tables read again, or with none, those that the definition
-// snapshots. It is also the consent to replace a slot that is of no use, in
-// which case the latter are read too. It returns once the request is durable.
+// snapshots. It is also the consent to replace a slot that is of no use by now,
+// in which case the latter are read too. It returns once the request is durable.
 func (s *Service) Snapshot(ctx context.Context, name string, tables []string) error {
 	names, err := parseTables("tables", tables)
 	if err != nil {
@@ -138,7 +133,9 @@ func (k *kind) requestSnapshot(ctx context.Context, name string, d Definition, t
 			l.Requested = append(l.Requested, table.OID)
 		}
 	}
-	l.MayReplaceSlot = true
+	if l.MayReplaceSlot, err = k.slotIsUseless(ctx, name, &l, d.Postgres); err != nil {
+		return err
+	}
 	_, err = k.engine.Commit(ctx, broker.Commit{State: []broker.State{l.state(name)}})
 	return err
 }

@@ -6,6 +6,7 @@ import (
 
 	"github.com/jackc/pgx/v5"
 
+	"github.com/eventweir/weir/broker"
 	"github.com/eventweir/weir/cdc/internal/catalog"
 	"github.com/eventweir/weir/internal/supervise"
 )
@@ -28,6 +29,11 @@ func (s *source) setUp(ctx context.Context) (owed []catalog.Table, err error) {
 			return nil, err
 		}
 	}
+	// The entries are read before the tables, so that the monitor notices whatever
+	// is published in between.
+	if s.entries, err = catalog.ListEntries(ctx, conn, s.spec.publication); err != nil {
+		return nil, err
+	}
 	plan, err := s.plan(ctx, conn)
 	if err != nil {
 		return nil, err
@@ -43,11 +49,9 @@ func (s *source) setUp(ctx context.Context) (owed []catalog.Table, err error) {
 	if err := s.ensureTopics(ctx, s.spec, plan.Tables); err != nil {
 		return nil, err
 	}
-	if s.members, err = listMembers(ctx, conn, s.spec.publication); err != nil {
-		return nil, err
-	}
 	s.tables = plan.Tables
-	owed = s.ledger.reconcile(s.spec, s.tables, s.members)
+	owed = s.ledger.reconcile(s.spec, s.tables, s.entries)
+	s.ledger.rememberHidden(s.spec, s.tables)
 	if err := s.save(ctx, at); err != nil {
 		return nil, err
 	}
@@ -57,22 +61,33 @@ func (s *source) setUp(ctx context.Context) (owed []catalog.Table, err error) {
 	if err := plan.Apply(ctx, conn); err != nil {
 		return nil, err
 	}
-	s.members, err = listMembers(ctx, conn, s.spec.publication)
-	return owed, err
+	if s.entries, err = catalog.ListEntries(ctx, conn, s.spec.publication); err != nil {
+		return nil, err
+	}
+	s.ledger.rememberEntries(s.entries)
+	return owed, s.save(ctx, at)
 }
 
-// plan runs the preflight, except on someone else's publication that is being
-// streamed: to stop reading that would cure nothing and hold WAL back.
+// plan runs the preflight. What that finds is only a warning where the tables are
+// being streamed already: to stop reading would cure nothing and hold WAL back.
 func (s *source) plan(ctx context.Context, conn *pgx.Conn) (catalog.Plan, error) {
-	if s.ledger.Streaming && !s.spec.ownsPublication() {
-		publication, found, err := catalog.InspectPublication(ctx, conn, s.spec.publication)
-		if err != nil {
-			return catalog.Plan{}, err
-		} else if found {
-			return catalog.Plan{Tables: publication.Tables}, s.spec.checkTables(publication.Tables)
-		}
+	plan, refusal := s.spec.preflight(ctx, conn)
+	if !s.ledger.Streaming || broker.CodeOf(refusal) != supervise.CodeUnusable {
+		return plan, refusal
 	}
-	return s.spec.preflight(ctx, conn)
+	publication, found, err := catalog.InspectPublication(ctx, conn, s.spec.publication)
+	if err != nil {
+		return plan, err
+	} else if !found || !s.spec.isServedBy(publication) {
+		return plan, refusal
+	}
+	return catalog.Plan{Tables: publication.Tables, Warnings: []string{refusal.Error()}}, s.spec.checkTables(publication.Tables)
+}
+
+// isServedBy reports whether p has just the tables that the definition asks for.
+func (s *spec) isServedBy(p catalog.Publication) bool {
+	return !s.ownsPublication() ||
+		len(p.Tables) == len(s.tables) && !slices.ContainsFunc(p.Tables, func(t catalog.Table) bool { return !s.mayCapture(t.Name) })
 }
 
 func (s *spec) preflight(ctx context.Context, conn *pgx.Conn) (catalog.Plan, error) {
@@ -108,25 +123,56 @@ func (s *source) verifySlot(ctx context.Context, conn *pgx.Conn) (position, erro
 }
 
 // reconcile makes Captured describe tables, and returns those that are owed a
-// snapshot. Members are the publication's, before Weir changes it.
-func (l *ledger) reconcile(s *spec, tables []catalog.Table, members []member) (owed []catalog.Table) {
+// snapshot. Entries are the publication's, before Weir changes it.
+func (l *ledger) reconcile(s *spec, tables []catalog.Table, entries []catalog.Entry) (owed []catalog.Table) {
 	captured := make(map[uint32]string, len(tables))
 	for _, table := range tables {
-		topic, named := s.topicOf(table.Name), slices.ContainsFunc(members, func(m member) bool { return m.OID == table.OID })
+		destination := s.destinationOf(table.Name)
 		was, known := l.Captured[table.OID]
-		complete := was == topic
-		switch {
-		case !l.Streaming, s.ownsPublication() && !named:
-			complete = false
-		case !known && !named && l.Captured != nil:
-			complete = true // published with its schema, and so from its creation on
-		}
+		// A new table under an old entry has been published from its creation on.
+		complete := l.Streaming && l.Captured != nil && l.stayedPublished(s, table, entries) && (!known || was == destination)
 		if slices.Contains(l.Requested, table.OID) || !complete && s.snapshots(table.Name) {
 			owed = append(owed, table)
-			topic = ""
+			destination = ""
 		}
-		captured[table.OID] = topic
+		captured[table.OID] = destination
 	}
 	l.Captured = captured
+	l.rememberEntries(entries)
 	return owed
+}
+
+// stayedPublished reports whether what publishes a table was there at the last set-up.
+func (l *ledger) stayedPublished(s *spec, table catalog.Table, entries []catalog.Entry) bool {
+	named := false
+	for _, entry := range entries {
+		if entry.Publishes(table) {
+			if named = true; slices.Contains(l.Entries, entry.ID) {
+				return true
+			}
+		}
+	}
+	return !named && !s.ownsPublication() // as in a publication of all tables
+}
+
+func (l *ledger) rememberEntries(entries []catalog.Entry) {
+	l.Entries = make([]uint32, len(entries))
+	for i, entry := range entries {
+		l.Entries[i] = entry.ID
+	}
+}
+
+// rememberHidden brings Hidden up to date. Only a column that a published table
+// still has can be uncovered.
+func (l *ledger) rememberHidden(s *spec, tables []catalog.Table) {
+	if l.Hidden == nil || !l.Streaming {
+		l.Hidden = map[uint32][]string{}
+	}
+	for _, table := range tables {
+		gone := slices.DeleteFunc(l.Hidden[table.OID], func(name string) bool { return hasColumn(table, name) })
+		rules := s.columns[table.Name]
+		if l.Hidden[table.OID] = slices.Concat(gone, rules.Exclude, rules.Mask); len(l.Hidden[table.OID]) == 0 {
+			delete(l.Hidden, table.OID)
+		}
+	}
 }

@@ -3,6 +3,7 @@ package cdc
 import (
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"strings"
 
@@ -10,6 +11,7 @@ import (
 	"github.com/jackc/pgx/v5"
 
 	"github.com/eventweir/weir/cdc/internal/catalog"
+	"github.com/eventweir/weir/cdc/internal/pgoutput"
 	"github.com/eventweir/weir/internal/supervise"
 )
 
@@ -59,11 +61,45 @@ func (l *ledger) flawOf(found sighting, stored pglogrepl.LSN) string {
 	case found.slot.Lost:
 		return "has been invalidated, as happens when it falls more than max_slot_wal_keep_size behind"
 	case found.slot.Confirmed > stored:
-		return fmt.Sprintf("is at %s, ahead of what is stored: something else has read or recreated it, or Weir's data is from a backup", found.slot.Confirmed)
+		return flawAhead(found.slot)
 	case stored > found.system.WALEnd:
 		return fmt.Sprintf("is on a server whose WAL ends at %s, before what is stored: the database has been restored", found.system.WALEnd)
 	}
 	return l.Damage
+}
+
+func (k *kind) slotIsUseless(ctx context.Context, name string, l *ledger, dsn string) (bool, error) {
+	at, err := loadPosition(ctx, k.engine, name)
+	if err != nil {
+		return false, err
+	}
+	conn, err := catalog.Connect(ctx, dsn)
+	if err != nil {
+		return false, err
+	}
+	defer hangUp(conn)
+	found, err := lookAtSlot(ctx, conn, dsn, l.Slot)
+	return err == nil && l.flawOf(found, at.LSN) != "", err
+}
+
+// checkSlotHasNotMoved is for a slot that this source has just taken hold of. It
+// may have been idle since set-up, and the server starts no earlier than the slot
+// stands, whatever it is asked.
+func (s *source) checkSlotHasNotMoved(ctx context.Context) error {
+	conn, err := catalog.Connect(ctx, s.job.Definition.Postgres)
+	if err != nil {
+		return err
+	}
+	defer hangUp(conn)
+	slot, _, err := catalog.InspectSlot(ctx, conn, s.ledger.Slot)
+	if err == nil && slot.Confirmed > s.position().LSN {
+		err = s.errSlotIsUseless(flawAhead(slot))
+	}
+	return err
+}
+
+func flawAhead(slot catalog.Slot) string {
+	return fmt.Sprintf("is at %s, ahead of what is stored: something else has read or recreated it, or Weir's data is from a backup", slot.Confirmed)
 }
 
 func (s *source) errSlotIsUseless(flaw string) error {
@@ -74,7 +110,7 @@ func (s *source) errSlotIsUseless(flaw string) error {
 // explain recognises the failure that no look at the slot shows. The server reads
 // the catalog as of each change, so making the publication again does not help.
 func (s *source) explain(ctx context.Context, err error) error {
-	if sqlState(err) != undefinedObject || !strings.Contains(err.Error(), "publication") {
+	if !errors.Is(err, pgoutput.ErrNoPublication) {
 		return err
 	}
 	s.ledger.Damage = fmt.Sprintf("holds changes from a time when publication %q did not exist", s.ledger.Publication)

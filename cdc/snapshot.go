@@ -26,6 +26,14 @@ import (
 // and the source's own is first read up to there, so no change is skipped.
 // Until the last commit the ledger still owes every table, and a crash starts over.
 func (s *source) snapshot(ctx context.Context, tables []catalog.Table) error {
+	// Catching up first keeps changes flowing, and WAL from piling up, while the
+	// snapshot fails again and again.
+	if s.ledger.Streaming {
+		s.report(func(*Progress) { s.state = supervise.Snapshotting })
+		if err := s.stream(ctx, s.walEnd); err != nil {
+			return err
+		}
+	}
 	conn, err := catalog.Connect(ctx, s.job.Definition.Postgres)
 	if err != nil {
 		return err
@@ -47,7 +55,7 @@ func (s *source) snapshot(ctx context.Context, tables []catalog.Table) error {
 		}
 	}
 	for _, table := range tables {
-		s.ledger.Captured[table.OID] = s.spec.topicOf(table.Name)
+		s.ledger.Captured[table.OID] = s.spec.destinationOf(table.Name)
 	}
 	if missed := s.ledger.Missed; missed != nil && missed.ToLSN == "" {
 		s.ledger.Missed = &Interval{FromLSN: missed.FromLSN, ToLSN: point.String()}
@@ -76,7 +84,9 @@ func (s *source) beginSnapshot(ctx context.Context, conn *pgx.Conn) (pglogrepl.L
 	slot, err := pglogrepl.CreateReplicationSlot(ctx, replication, catalog.QuoteIdentifier(name), plugin, pglogrepl.CreateReplicationSlotOptions{
 		Temporary: s.ledger.Streaming, Mode: pglogrepl.LogicalReplication, SnapshotAction: "EXPORT_SNAPSHOT",
 	})
-	if err != nil {
+	if sqlState(err) == noRoom {
+		return 0, unusable("the snapshot needs a free replication slot: drop one that is unused, or raise max_replication_slots: %w", err)
+	} else if err != nil {
 		return 0, fmt.Errorf("create a slot for the snapshot: %w", err)
 	}
 	_, err = conn.Exec(ctx, "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY; SET TRANSACTION SNAPSHOT "+catalog.QuoteLiteral(slot.SnapshotName))
@@ -118,7 +128,9 @@ func (s *source) prepareCopies(ctx context.Context, conn *pgx.Conn, tables []cat
 	copies := make([]copying, len(tables))
 	for i, table := range tables {
 		var err error
-		if copies[i].estimatedRows, err = lockTable(ctx, conn, table); err != nil {
+		if copies[i].estimatedRows, err = lockTable(ctx, conn, table); sqlState(err) == noPrivilege {
+			return nil, unusable("the role may not read every row of %s: grant it SELECT, or leave the table out of snapshot: %w", table.Name, err)
+		} else if err != nil {
 			return nil, fmt.Errorf("lock %s for the snapshot: %w", table.Name, err)
 		}
 	}

@@ -20,7 +20,8 @@ import (
 
 // The SQLSTATEs that a source acts on.
 const (
-	undefinedObject = "42704"
+	noPrivilege     = "42501"
+	noRoom          = "53400"
 	objectInUse     = "55006"
 	unknownDatabase = "3D000"
 )
@@ -31,9 +32,9 @@ type source struct {
 	job    *supervise.Job[Definition, Progress]
 	spec   *spec
 	ledger ledger
-	// tables and members are the publication as it was at set-up.
+	// tables and entries are the publication as it was at set-up.
 	tables  []catalog.Table
-	members []member
+	entries []catalog.Entry
 	types   pgjson.Types
 
 	mu       sync.Mutex

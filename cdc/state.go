@@ -57,8 +57,14 @@ type ledger struct {
 	// Streaming is false until the slot's first snapshot is stored. Only until
 	// then may the slot be made again.
 	Streaming bool `json:"streaming,omitempty"`
-	// Captured gives the topic of each table by OID, or "" while it is owed a snapshot.
+	// Captured gives the destination of each table by OID, or "" while it is owed a snapshot.
 	Captured map[uint32]string `json:"captured"`
+	// Entries are the ids of the publication's entries, as of Captured.
+	Entries []uint32 `json:"entries,omitempty"`
+	// Hidden lists the excluded and masked columns by table OID. It keeps those that
+	// have been dropped or unpublished: the definition can no longer name them, but
+	// the slot may still hold their values.
+	Hidden map[uint32][]string `json:"hidden,omitempty"`
 	// Requested lists the tables that the user wants read again.
 	Requested []uint32 `json:"requested,omitempty"`
 	// MayReplaceSlot is the user's consent to give up a slot that is of no use.

@@ -34,6 +34,10 @@ func (s *source) stream(ctx context.Context, until pglogrepl.LSN) error {
 	if err != nil {
 		return err
 	}
+	if err := s.checkSlotHasNotMoved(ctx); err != nil {
+		wal.Close()
+		return err
+	}
 	r := &reader{
 		wal: wal, out: newOutbox(), confirm: make(chan struct{}, 1), until: until,
 		at: s.position(), encoder: s.newEncoder(), relations: newRelations(s),

@@ -17,6 +17,11 @@ func (s *spec) topicOf(table catalog.Name) string {
 	return s.name + "." + strings.Map(topicRune, table.Schema+"."+table.Table)
 }
 
+// destinationOf changes whenever readers would look for a table's rows elsewhere.
+func (s *spec) destinationOf(table catalog.Name) string {
+	return s.topicOf(table) + " " + table.String()
+}
+
 func topicRune(r rune) rune {
 	if 'a' <= r && r <= 'z' || 'A' <= r && r <= 'Z' || '0' <= r && r <= '9' || r == '.' || r == '-' {
 		return r

@@ -71,17 +71,17 @@ func TestPasswordsAreNeverShown(t *testing.T) {
 }
 
 func TestPinnedSettingsOutrankTheDSN(t *testing.T) {
-	dsn := testpg.Shared(t).NewDatabase(t) + "&TimeZone=Asia/Kolkata&options=-cDateStyle%3DSQL%20-cstatement_timeout%3D9s"
+	dsn := testpg.Shared(t).NewDatabase(t) + "&TimeZone=Asia/Kolkata&options=-cDateStyle%3DSQL%20-cstatement_timeout%3D9s%20-cwal_sender_timeout%3D0"
 	conn, err := ConnectReplication(t.Context(), dsn)
 	if err != nil {
 		t.Fatal(err)
 	}
 	defer conn.Close(t.Context())
-	results, err := conn.Exec(t.Context(), "SELECT '2024-03-04 05:06Z'::timestamptz || ' ' || current_setting('statement_timeout')").ReadAll()
+	results, err := conn.Exec(t.Context(), "SELECT '2024-03-04 05:06Z'::timestamptz || ' ' || current_setting('statement_timeout') || ' ' || current_setting('wal_sender_timeout')").ReadAll()
 	if err != nil {
 		t.Fatal(err)
 	}
-	if got := string(results[0].Rows[0][0]); got != "2024-03-04 05:06:00+00 0" {
+	if got := string(results[0].Rows[0][0]); got != "2024-03-04 05:06:00+00 0 1min" {
 		t.Errorf("got %s", got)
 	}
 }
@@ -125,7 +125,7 @@ func TestTableThatLosesItsKeyAfterPreflightIsNotPublished(t *testing.T) {
 
 func TestSlotsAreInspectedAndDropped(t *testing.T) {
 	conn, dsn := database(t, "")
-	testpg.Exec(t, dsn, CreateSlotSQL("s"))
+	testpg.Exec(t, dsn, "SELECT pg_create_logical_replication_slot('s', 'pgoutput')")
 	slot, _, err := InspectSlot(t.Context(), conn, "s")
 	if err != nil || slot.Plugin != plugin || slot.Confirmed == 0 || slot.Active || slot.Lost {
 		t.Errorf("got %+v, %v", slot, err)
@@ -137,5 +137,20 @@ func TestSlotsAreInspectedAndDropped(t *testing.T) {
 	}
 	if _, found, err := InspectSlot(t.Context(), conn, "s"); found || err != nil {
 		t.Errorf("after the drop: found %v, %v", found, err)
+	}
+}
+
+func TestBeingTakenForASynchronousStandbyIsWarnedOf(t *testing.T) {
+	dsn := testpg.Start(t, "synchronous_commit=local", "synchronous_standby_names=ANY 1 (east, Weir)").NewDatabase(t)
+	testpg.Exec(t, dsn, "CREATE PUBLICATION p")
+	for name, want := range map[string]int{"weir": 1, "we": 0} {
+		conn, err := Connect(t.Context(), dsn+"&application_name="+name)
+		if err != nil {
+			t.Fatal(err)
+		}
+		plan, err := Preflight(t.Context(), conn, Request{Publication: "p", Slot: "s"})
+		if conn.Close(t.Context()); err != nil || len(plan.Warnings) != want {
+			t.Errorf("as %s: got %q, %v", name, plan.Warnings, err)
+		}
 	}
 }

@@ -27,9 +27,9 @@ const (
 	redacted              = "xxxxx"
 )
 
-// pinned returns the settings that decide the text of a value or the meaning of
-// a query. Sent at start-up, they outrank the defaults of the server, the
-// database and the role, and the DSN's options.
+// pinned returns the settings that decide the text of a value, the meaning of a
+// query or what the server tells. Sent at start-up, they outrank the defaults of
+// the server, the database and the role, and the DSN's options.
 func pinned() map[string]string {
 	return map[string]string{
 		"client_encoding":               "UTF8",
@@ -42,7 +42,9 @@ func pinned() map[string]string {
 		"search_path":                   "pg_catalog",
 		"standard_conforming_strings":   "on",
 		"default_transaction_isolation": "read committed",
-		"row_security":                  "off", // A policy is then an error, not a snapshot with holes.
+		"row_security":                  "off",     // A policy is then an error, not a snapshot with holes.
+		"client_min_messages":           "warning", // A warning can be the only sign of skipped changes.
+		"wal_sender_timeout":            "60s",     // A sender that is busy with other tables is heard from twice in this time.
 	}
 }
 

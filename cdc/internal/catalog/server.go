@@ -26,6 +26,8 @@ type server struct {
 	maxSenders               int
 	maxSlots, slots          int
 	mayReplicate, mayPublish bool
+	// mayBeSynchronous means that commits could wait for this client in place of a standby.
+	mayBeSynchronous bool
 }
 
 // Amazon RDS grants replication through a role, not the attribute.
@@ -36,12 +38,13 @@ SELECT current_setting('server_version_num')::int, current_setting('wal_level'),
 	current_setting('max_replication_slots')::int, (SELECT count(*) FROM pg_replication_slots),
 	EXISTS (SELECT FROM pg_roles WHERE rolname = current_user AND (rolsuper OR rolreplication)
 		OR rolname = 'rds_replication' AND pg_has_role(oid, 'MEMBER')),
-	has_database_privilege(current_database(), 'CREATE')`
+	has_database_privilege(current_database(), 'CREATE'),
+	regexp_split_to_array(lower(current_setting('synchronous_standby_names')), '[\s,()"]+') && ARRAY['*', lower(current_setting('application_name'))]`
 
 func readServer(ctx context.Context, conn *pgx.Conn) (server, error) {
 	var s server
 	err := conn.QueryRow(ctx, serverSQL).Scan(&s.version, &s.walLevel, &s.encoding, &s.database, &s.role,
-		&s.standby, &s.readOnly, &s.maxSenders, &s.maxSlots, &s.slots, &s.mayReplicate, &s.mayPublish)
+		&s.standby, &s.readOnly, &s.maxSenders, &s.maxSlots, &s.slots, &s.mayReplicate, &s.mayPublish, &s.mayBeSynchronous)
 	if err != nil {
 		return server{}, fmt.Errorf("inspect the server: %w", err)
 	}

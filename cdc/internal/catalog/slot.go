@@ -53,11 +53,6 @@ func InspectSlot(ctx context.Context, conn *pgx.Conn, name string) (s Slot, foun
 	return s, true, nil
 }
 
-// CreateSlotSQL returns the statement with which a DBA would create the slot.
-func CreateSlotSQL(name string) string {
-	return "SELECT pg_create_logical_replication_slot(" + QuoteLiteral(name) + ", " + QuoteLiteral(plugin) + ")"
-}
-
 const dropSlotSQL = `
 SELECT pg_drop_replication_slot(slot_name) FROM pg_replication_slots
 WHERE slot_name = $1 AND database = current_database()`

@@ -30,6 +30,8 @@ type Table struct {
 	RowFilter string
 	// Leaves are the partitions that hold a partitioned table's rows.
 	Leaves []Name
+
+	ancestors []uint32
 }
 
 // SelectSQL returns the query for the rows and columns that the stream would
@@ -81,7 +83,7 @@ type member struct {
 func whole(r *relation) member { return member{relation: r, carried: r.plainColumns()} }
 
 func (m member) table() Table {
-	t := Table{OID: m.oid, Name: m.name, Partitioned: m.kind == kindPartitioned, RowFilter: m.rowFilter}
+	t := Table{OID: m.oid, Name: m.name, Partitioned: m.kind == kindPartitioned, RowFilter: m.rowFilter, ancestors: m.ancestors}
 	identity := m.identity()
 	for i, name := range m.columns {
 		if !slices.Contains(m.carried, name) {

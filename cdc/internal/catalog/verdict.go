@@ -53,6 +53,10 @@ func (v *verdict) checkServer() {
 		v.prescribe("CREATE DATABASE "+QuoteIdentifier(s.database+"_utf8")+" ENCODING 'UTF8' TEMPLATE template0",
 			"database %s has the encoding SQL_ASCII, so one byte that is not UTF-8 would stop the stream for good: dump it, and restore it into a UTF8 database", s.database)
 	}
+	if s.mayBeSynchronous {
+		v.warnings = append(v.warnings, "synchronous_standby_names matches Weir's connection, so Postgres can take it for a standby, "+
+			"and acknowledge commits that no real one has: list the standbys by name")
+	}
 	if !s.mayReplicate {
 		v.prescribe("ALTER ROLE "+v.role()+" REPLICATION", "role %s may not replicate (on Amazon RDS, grant it rds_replication instead)", s.role)
 	}

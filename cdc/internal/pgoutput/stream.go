@@ -17,6 +17,10 @@ import (
 
 const writeTimeout = 30 * time.Second
 
+// ErrNoPublication means that the publication did not exist when the next change
+// was made. It is told by the server's routine, since its words are translated.
+var ErrNoPublication = errors.New("the publication did not exist when a change was made")
+
 // Stream is a connection in streaming mode. One goroutine may Receive while
 // others Confirm and Close, so a reader that is held up never delays a status.
 type Stream struct {
@@ -53,7 +57,15 @@ func (s *Stream) Receive() (*Message, error) {
 		case *pgproto3.CopyData:
 			return &s.message, s.message.decode(received.Data)
 		case *pgproto3.ErrorResponse:
+			if received.Routine == "get_publication_oid" {
+				return nil, ErrNoPublication
+			}
 			return nil, pgconn.ErrorResponseToPgError(received)
+		case *pgproto3.NoticeResponse:
+			// From version 18 on, the server only warns, and leaves the changes out.
+			if received.Routine == "LoadPublications" {
+				return nil, ErrNoPublication
+			}
 		case *pgproto3.CopyDone, *pgproto3.CommandComplete:
 			return nil, errors.New("the server ended the replication stream, as it does when it shuts down")
 		}
