@@ -17,7 +17,7 @@ import (
 // Both are timed from before they connect.
 func measureCapture(ctx context.Context, r *rig) ([]row, error) {
 	var rows []row
-	for _, b := range []backlog{{max(1, r.tableRows/10), 1}, {max(1, r.tableRows/4000), 1000}} {
+	for _, b := range []slotBacklog{{max(1, r.tableRows/10), 1}, {max(1, r.tableRows/4000), 1000}} {
 		rates, err := r.compare(ctx, b.drainedBy(r.weirDrains), b.drainedBy(r.recvlogicalDrains))
 		if err != nil {
 			return nil, err
@@ -28,14 +28,14 @@ func measureCapture(ctx context.Context, r *rig) ([]row, error) {
 	return rows, nil
 }
 
-type backlog struct{ transactions, rowsEach int64 }
+type slotBacklog struct{ transactions, rowsEach int64 }
 
-func (b backlog) rows() int64 { return b.transactions * b.rowsEach }
+func (b slotBacklog) rows() int64 { return b.transactions * b.rowsEach }
 
 // drainer makes a slot, writes the backlog behind it, and times reading that.
-type drainer func(context.Context, *database, backlog) (time.Duration, error)
+type drainer func(context.Context, *database, slotBacklog) (time.Duration, error)
 
-func (b backlog) drainedBy(drain drainer) contender {
+func (b slotBacklog) drainedBy(drain drainer) contender {
 	return func(ctx context.Context) (float64, error) {
 		result := tally{events: b.rows()}
 		err := withLedger(ctx, func(db *database) (err error) {
@@ -46,7 +46,7 @@ func (b backlog) drainedBy(drain drainer) contender {
 	}
 }
 
-func (r *rig) weirDrains(ctx context.Context, db *database, b backlog) (elapsed time.Duration, _ error) {
+func (r *rig) weirDrains(ctx context.Context, db *database, b slotBacklog) (elapsed time.Duration, _ error) {
 	err := r.withWeir(fmt.Sprint("capture-", b.rowsEach), func(weir *testweir.Process) error {
 		if err := captureLedger(ctx, weir, db); err != nil {
 			return err
@@ -71,7 +71,7 @@ func (r *rig) weirDrains(ctx context.Context, db *database, b backlog) (elapsed 
 	return elapsed, err
 }
 
-func (r *rig) recvlogicalDrains(ctx context.Context, db *database, b backlog) (time.Duration, error) {
+func (r *rig) recvlogicalDrains(ctx context.Context, db *database, b slotBacklog) (time.Duration, error) {
 	if err := db.exec(ctx, "SELECT pg_create_logical_replication_slot('peer', 'pgoutput')"); err != nil {
 		return 0, err
 	}
