@@ -38,7 +38,9 @@ func (b *bodyReader) read(x *exchange) ([]byte, error) {
 	if r.ContentLength >= 0 {
 		expected = r.ContentLength
 	}
-	switch err := b.fill(&b.received, r.Body, expected); {
+	err = b.fill(&b.received, r.Body, expected)
+	x.caller.Meter.Charge(len(b.received))
+	switch {
 	case err == nil:
 		x.bodyRead = true
 	case broker.CodeOf(err) != "":
@@ -49,10 +51,14 @@ func (b *bodyReader) read(x *exchange) ([]byte, error) {
 	default:
 		return nil, invalidRequest("the body broke off after %d bytes: %v", len(b.received), err)
 	}
+	if err := x.caller.Check(); err != nil { // a body can be held back until after a revocation
+		return nil, err
+	}
 	if codec == nil {
 		return b.received, nil
 	}
 	err = x.server.decompress(codec, b.received, func(r io.Reader) error { return b.fill(&b.decompressed, r, b.maxBytes) })
+	x.caller.Meter.Charge(len(b.decompressed) - len(b.received))
 	return b.decompressed, err
 }
 

@@ -26,13 +26,18 @@ func (s *Server) commit(x *exchange) error {
 	if err != nil {
 		return err
 	}
+	for i := range messages { // before any is routed, which may create its topic
+		if err := x.mayPublish(messages[i].Topic); err != nil {
+			return forbidden("event %d: %w", i, err)
+		}
+	}
 	var ack *commitAck
 	if rawAck != nil {
 		if ack, err = decodeJSON[*commitAck](rawAck); err != nil {
 			return invalidRequest(`within "ack", %w`, err)
 		}
 	}
-	commit, err := s.committer(ack)
+	commit, err := s.committer(x, ack)
 	if err != nil {
 		return err
 	}
@@ -43,12 +48,15 @@ func (s *Server) commit(x *exchange) error {
 type commitFunc func(context.Context, broker.Commit) ([]broker.Placement, error)
 
 // committer returns a commitFunc that also acknowledges with, unless that is nil.
-func (s *Server) committer(with *commitAck) (commitFunc, error) {
+func (s *Server) committer(x *exchange, with *commitAck) (commitFunc, error) {
 	if with == nil {
 		return s.opts.Engine.Commit, nil
 	}
 	ack, err := with.toAck()
 	if err != nil {
+		return nil, err
+	}
+	if err := x.mayUseGroup(with.Group); err != nil {
 		return nil, err
 	}
 	return func(ctx context.Context, c broker.Commit) ([]broker.Placement, error) {

@@ -13,6 +13,12 @@ import (
 //	@license.name	Apache-2.0
 //	@accept			json
 //	@produce		json
+//	@security		Bearer
+
+//	@securityDefinitions.apikey	Bearer
+//	@in							header
+//	@name						Authorization
+//	@description				Once authentication is on: the word Bearer, a space and a token.
 
 // docsPolicy lets the page load nothing from, and send nothing to, any other host.
 const docsPolicy = "default-src 'self'; img-src 'self' data:; style-src 'self' 'unsafe-inline'; frame-ancestors 'none'"

@@ -38,7 +38,7 @@ func TestSpecAndRoutesAgree(t *testing.T) {
 	}
 
 	for _, r := range w.server.routes() {
-		if r.path == "/openapi.json" || strings.HasPrefix(r.path, "/docs") {
+		if r.traits&foreign != 0 || r.path == "/openapi.json" || strings.HasPrefix(r.path, "/docs") {
 			continue
 		}
 		name := r.method + " " + r.path

@@ -13,6 +13,7 @@ import (
 	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/eventweir/weir/broker"
+	"github.com/eventweir/weir/internal/access"
 )
 
 // exchange is one request and its reply. It does not outlive its handler.
@@ -27,8 +28,20 @@ type exchange struct {
 	memory claim
 	// bodyRead reports that the request's body has been read to its end.
 	bodyRead bool
-	// unlessSigned is the guard's refusal, which a webhook's signature overrides.
+	// broken has the connection cut, since the reply is not whole.
+	broken bool
+
+	caller *access.Principal
+	// unlessSigned is a refusal that a webhook's signature overrides.
 	unlessSigned error
+	// afterAck is a quota's refusal of a poll, due once its acknowledgement is stored.
+	afterAck error
+	// chargedBytes is how much of the reply the caller's quota has counted.
+	chargedBytes int
+
+	// For the audit log: the request changed nothing, or issued the token of this id.
+	dryRun bool
+	issued string
 }
 
 // name returns the "topic", "group" or job that the path names. Since every handler

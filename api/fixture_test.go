@@ -25,6 +25,7 @@ import (
 	"github.com/eventweir/weir/broker/local"
 	"github.com/eventweir/weir/cdc"
 	"github.com/eventweir/weir/groups"
+	"github.com/eventweir/weir/internal/access"
 )
 
 // patience bounds every wait for something that should happen at once.
@@ -35,6 +36,7 @@ var quiet = slog.New(slog.DiscardHandler)
 // setup is what a test may change about its server.
 type setup struct {
 	api          Options
+	access       access.Options
 	groups       groups.Options
 	local        local.Options
 	noAutoCreate bool
@@ -50,6 +52,8 @@ type weir struct {
 	engine  broker.Engine
 	address string
 	client  *http.Client
+	// token, if set, goes with every request.
+	token string
 	// stop shuts everything down gracefully. It may be called more than once.
 	stop func()
 }
@@ -74,6 +78,7 @@ func start(t testing.TB, changes ...func(*setup)) *weir {
 	s.api.Sources = must(cdc.Open(t.Context(), cdc.Options{Engine: engine, TopicDefaults: broker.DefaultTopicConfig(), Logger: quiet}))
 	s.api.Enrichers = must(enrich.Open(t.Context(), enrich.Options{Engine: engine, Groups: coordinator, Dir: t.TempDir(), Allow: s.joinAllow}))
 	s.api.Alerts = must(alerts.Open(t.Context(), alerts.Options{Engine: engine, Groups: coordinator, Seen: deduplicated.Contains, CheckPush: s.api.CheckPush}))
+	s.api.Access = must(access.Open(t.Context(), engine, s.access))
 
 	listener := must(net.Listen("tcp", "127.0.0.1:0"))
 	w := &weir{
@@ -98,6 +103,7 @@ func start(t testing.TB, changes ...func(*setup)) *weir {
 		if held := w.server.replyMemory.usedBytes.Load(); held != 0 {
 			t.Errorf("%d bytes of the reply budget were never released", held)
 		}
+		s.api.Access.Close()
 		coordinator.Close()
 		_ = engine.Close() // fails in the tests that break the disk
 	})
@@ -133,6 +139,9 @@ func (w *weir) do(line, body string, headers ...string) reply {
 		} else {
 			request.Header.Add(name, value)
 		}
+	}
+	if w.token != "" {
+		request.Header.Set("Authorization", "Bearer "+w.token)
 	}
 	response, err := w.client.Do(request)
 	return w.replyTo(line, response, err)

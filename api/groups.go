@@ -1,8 +1,9 @@
 package api
 
 import (
-	"context"
+	"cmp"
 	"net/http"
+	"slices"
 
 	"github.com/eventweir/weir/broker"
 	"github.com/eventweir/weir/groups"
@@ -31,6 +32,7 @@ func (s *Server) listGroups(x *exchange) error {
 	if err != nil {
 		return err
 	}
+	names = slices.DeleteFunc(names, func(name string) bool { return !x.caller.MayUse(name) })
 	names, next, err := page(&x.query, names, func(name string) string { return name })
 	if err != nil {
 		return err
@@ -56,7 +58,7 @@ func (s *Server) putGroup(x *exchange) error {
 	if err := settings.validate(); err != nil {
 		return err
 	}
-	description, created, err := s.configureGroup(x.ctx, group, settings)
+	description, created, err := s.configureGroup(x, group, settings)
 	if err != nil {
 		return err
 	}
@@ -65,9 +67,21 @@ func (s *Server) putGroup(x *exchange) error {
 
 // configureGroup stores settings. CheckPush may use the network, so it runs
 // outside the group, and again if the setting changed in the meantime.
-func (s *Server) configureGroup(ctx context.Context, group string, settings groupSettings) (_ groups.Description, created bool, _ error) {
+func (s *Server) configureGroup(x *exchange, group string, settings groupSettings) (_ groups.Description, created bool, _ error) {
+	ctx := x.ctx
 	if settings.Push.value == nil {
-		return s.opts.Groups.Put(ctx, group, settings.applyTo)
+		var refusal error
+		description, created, err := s.opts.Groups.Put(ctx, group, func(current *groups.Settings) {
+			before := *current
+			settings.applyTo(current)
+			if refusal = x.mayChangeGroup(group, before, *current); refusal != nil {
+				*current = groups.Settings{} // which is invalid, so nothing is stored
+			}
+		})
+		return description, created, cmp.Or(refusal, err)
+	}
+	if !x.caller.Admin {
+		return groups.Description{}, false, errPushIsForAdmins
 	}
 	for {
 		before, err := s.opts.Groups.Describe(ctx, group)

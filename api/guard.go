@@ -6,22 +6,39 @@ import (
 	"net/url"
 	"strings"
 
+	"github.com/rs/cors"
+
 	"github.com/eventweir/weir/broker"
 )
 
 // guard keeps web pages away from a server whose only protection is that it
 // listens on loopback. A page can reach it directly, which the browser marks as
 // cross-origin, or under the page's own name by DNS rebinding, which shows in Host.
+// With authentication on neither matters, since no browser adds a token by itself.
 func (s *Server) guard(r *http.Request) error {
 	switch {
-	case s.opts.Insecure:
+	case s.opts.Insecure || s.opts.Access.Enabled():
 		return nil
 	case !isLoopbackHost(r.Host):
-		return broker.Errorf(codeForbidden, "Host %.100q is not a loopback name; use localhost or 127.0.0.1, or start Weir with --insecure", r.Host)
-	case isCrossOrigin(r):
-		return broker.Errorf(codeForbidden, "a web page of another origin may not call Weir; call it from a server, or start Weir with --insecure")
+		return broker.Errorf(codeForbidden, "Host %.100q is not a loopback name; use localhost or 127.0.0.1, or start Weir with --admin-token or --insecure", r.Host)
+	case isCrossOrigin(r) && (s.cors == nil || !s.cors.OriginAllowed(r)):
+		return broker.Errorf(codeForbidden, "a web page of another origin may not call Weir; call it from a server, or start Weir with --cors-origins or --insecure")
 	}
 	return nil
+}
+
+// newCORS allows no cookies, and any header: CloudEvents attributes have no fixed names.
+func newCORS(origins []string) *cors.Cors {
+	if len(origins) == 0 {
+		return nil
+	}
+	return cors.New(cors.Options{
+		AllowedOrigins: origins,
+		AllowedMethods: []string{http.MethodGet, http.MethodHead, http.MethodPost, http.MethodPut, http.MethodDelete},
+		AllowedHeaders: []string{"*"},
+		ExposedHeaders: []string{"Retry-After", "WWW-Authenticate"},
+		MaxAge:         600,
+	})
 }
 
 // verifiesSenders reports whether the request's topic checks signatures. Its

@@ -29,7 +29,9 @@ func (s *Server) readiness(x *exchange) error {
 	if s.stopping.Err() != nil {
 		return broker.Errorf(broker.CodeUnavailable, "Weir is stopping")
 	}
-	if err := s.opts.Engine.Health(); err != nil {
+	if err := s.opts.Engine.Health(); err != nil && s.opts.Access.Enabled() { // the route is public, and err names files
+		return broker.Errorf(broker.CodeUnavailable, "Weir's storage has failed; its log says how")
+	} else if err != nil {
 		return broker.Errorf(broker.CodeUnavailable, "%w", err)
 	}
 	return s.health(x)

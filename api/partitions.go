@@ -1,6 +1,7 @@
 package api
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"strconv"
@@ -61,7 +62,7 @@ func (s *Server) readPartition(x *exchange) error {
 		}
 	}
 	fetched, err := s.fetchWithin(x, topic.Name, fetch, wait)
-	if err != nil {
+	if err := cmp.Or(err, x.caller.Check()); err != nil {
 		return err
 	}
 

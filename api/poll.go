@@ -3,6 +3,7 @@ package api
 import (
 	"cmp"
 	"context"
+	"fmt"
 	"strconv"
 	"time"
 
@@ -51,11 +52,20 @@ func (s *Server) poll(x *exchange) error {
 		Memory:     &x.memory,
 	}
 	encoding := choice(q, "encoding", encodings)
-	if err := cmp.Or(err, q.err, refusePollBody(x)); err != nil {
+	if err := cmp.Or(err, q.err, refusePollBody(x), x.mayConsume(poll.Topics...)); err != nil {
 		return err
+	}
+	if x.afterAck != nil {
+		return cmp.Or(s.opts.Groups.Ack(x.ctx, group, groups.Ack{Receipt: poll.Ack}), fmt.Errorf("the acknowledgement is stored, but %w", x.afterAck))
 	}
 	delivery, err := s.opts.Groups.Poll(x.ctx, group, poll)
 	if err != nil {
+		return err
+	}
+	if err := x.mayReceive(group, &delivery); err != nil {
+		if delivery.Receipt != "" {
+			s.releaseBatch(x, group, delivery.Receipt)
+		}
 		return err
 	}
 	if delivery.Reason == groups.ReasonOverloaded && poll.Ack == "" { // a refusal would deny that an acknowledgement is stored

@@ -6,11 +6,13 @@ import (
 	"io"
 	"log/slog"
 	"net/http"
+	"strconv"
 	"time"
 
 	"github.com/eventweir/weir/alerts"
 	"github.com/eventweir/weir/broker"
 	"github.com/eventweir/weir/groups"
+	"github.com/eventweir/weir/internal/access"
 	"github.com/eventweir/weir/internal/supervise"
 	"github.com/eventweir/weir/internal/webhook"
 )
@@ -33,6 +35,7 @@ var statusOf = map[broker.Code]int{
 	broker.CodeInvalidConfig:     http.StatusBadRequest,
 	groups.CodeInvalidReceipt:    http.StatusBadRequest,
 	webhook.CodeInvalidSignature: http.StatusUnauthorized,
+	access.CodeUnauthorized:      http.StatusUnauthorized,
 	codeForbidden:                http.StatusForbidden,
 
 	codeNotFound:                   http.StatusNotFound,
@@ -43,6 +46,7 @@ var statusOf = map[broker.Code]int{
 	supervise.CodeNotFound:         http.StatusNotFound,
 	alerts.CodeThresholdNotFound:   http.StatusNotFound,
 	alerts.CodeCustomerNotFound:    http.StatusNotFound,
+	access.CodeTokenNotFound:       http.StatusNotFound,
 	codeMethodNotAllowed:           http.StatusMethodNotAllowed,
 	codeRequestTimeout:             http.StatusRequestTimeout,
 
@@ -59,10 +63,11 @@ var statusOf = map[broker.Code]int{
 	groups.CodeLeaseLost:            http.StatusConflict,
 	groups.CodeAlreadyCommitted:     http.StatusConflict,
 
-	broker.CodeTooLarge:    http.StatusRequestEntityTooLarge,
-	codeUnsupportedMedia:   http.StatusUnsupportedMediaType,
-	supervise.CodeUnusable: http.StatusUnprocessableEntity,
-	broker.CodeOverloaded:  http.StatusTooManyRequests,
+	broker.CodeTooLarge:      http.StatusRequestEntityTooLarge,
+	codeUnsupportedMedia:     http.StatusUnsupportedMediaType,
+	supervise.CodeUnusable:   http.StatusUnprocessableEntity,
+	access.CodeQuotaExceeded: http.StatusTooManyRequests,
+	broker.CodeOverloaded:    http.StatusTooManyRequests,
 
 	codeInternal:              http.StatusInternalServerError,
 	broker.CodeOutcomeUnknown: http.StatusInternalServerError,
@@ -111,15 +116,26 @@ func (x *exchange) fail(err error) {
 	if p.Status == http.StatusInternalServerError {
 		level = slog.LevelError
 	}
-	x.server.opts.Logger.Log(x.ctx, level, "request failed", "method", r.Method, "path", r.URL.Path, "code", p.Code, "error", err)
+	if logger := x.server.opts.Logger; logger.Enabled(x.ctx, level) {
+		logger.Log(x.ctx, level, "request failed", "method", r.Method, "path", x.redact(r.URL.Path), "code", p.Code, "error", x.redact(err.Error()))
+	}
 	if x.writer.Written() {
 		return
 	}
 
+	p.Detail = x.redact(p.Detail)
+	if x.caller.Customer != "" && (p.Status >= http.StatusInternalServerError || p.Code == string(supervise.CodeUnusable)) {
+		p.Detail = "thresholds and alerts are not available at present; retry later" // the cause may describe the database
+	}
+
 	header := x.writer.Header()
 	header.Set("X-Content-Type-Options", "nosniff") // the detail quotes the user's text
-	if p.Status == http.StatusTooManyRequests || p.Status == http.StatusServiceUnavailable {
+	if quota, ok := errors.AsType[*access.QuotaError](err); ok {
+		header.Set("Retry-After", strconv.Itoa(quota.Seconds()))
+	} else if p.Status == http.StatusTooManyRequests || p.Status == http.StatusServiceUnavailable {
 		header.Set("Retry-After", retryAfterSeconds)
+	} else if p.Code == string(access.CodeUnauthorized) {
+		header.Set("WWW-Authenticate", `Bearer realm="weir"`)
 	}
 	if r.ContentLength != 0 && !x.bodyRead {
 		header.Set("Connection", "close") // or net/http waits for the body before it answers

@@ -126,6 +126,11 @@ func commitOptions(q *query) (c broker.Commit, err error) {
 
 // publish stores the messages of an upload as the appends of c, and answers with their places.
 func (s *Server) publish(x *exchange, u *upload, messages []broker.Message, c broker.Commit, commit commitFunc) error {
+	if c.Txn != 0 && !x.caller.Admin {
+		if _, err := x.ownTransaction(c.Txn); err != nil {
+			return err
+		}
+	}
 	if err := u.claim.grow(int64(len(messages)) * eventOverheadBytes); err != nil {
 		return err
 	}

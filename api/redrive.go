@@ -34,6 +34,9 @@ func (s *Server) redrive(x *exchange) error {
 	if request.Max != nil && (*request.Max < 1 || most != 0) {
 		return invalidRequest(`give "max" once, as 1 or more, or leave it out to redrive every dead letter`)
 	}
+	if err := x.mayRedrive(group); err != nil {
+		return err
+	}
 	assign(&most, request.Max)
 	redriven, err := s.opts.Groups.Redrive(x.ctx, group, most)
 	if err != nil {

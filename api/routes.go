@@ -1,10 +1,10 @@
 package api
 
 import (
-	"fmt"
 	"net/http"
-	"runtime/debug"
+	"regexp"
 	"strings"
+	"time"
 
 	"github.com/gin-gonic/gin"
 
@@ -17,75 +17,97 @@ type route struct {
 	method, path string
 	// handle sends a reply or returns an error, never both.
 	handle func(*exchange) error
+	rule   rule
+	traits trait
 	// params names the query parameters, between spaces. Others are refused.
 	params string
 }
 
-const rawPath = "/v1/topics/:topic/raw"
+const (
+	pollPath  = "/v1/groups/:group/poll"
+	tokenPath = "/v1/tokens/:id"
+)
 
 func (s *Server) routes() []route {
 	const get, put, post, del = http.MethodGet, http.MethodPut, http.MethodPost, http.MethodDelete
+	var metrics http.Handler
+	if s.opts.Metrics != nil {
+		metrics = s.opts.Metrics.Handler()
+	}
 	return []route{
-		{post, "/v1/topics/:topic/events", s.publishEvents, "acks transaction"},
-		{post, rawPath, s.publishRaw, "key type acks transaction"},
-		{post, "/v1/commit", s.commit, ""},
+		{post, "/v1/topics/:topic/events", s.publishEvents, publisher, 0, "acks transaction"},
+		{post, "/v1/topics/:topic/raw", s.publishRaw, signedOrToken, 0, "key type acks transaction"},
+		{post, "/v1/commit", s.commit, anyName, 0, ""},
 
-		{post, "/v1/transactions", s.beginTransaction, ""},
-		{get, "/v1/transactions", s.listTransactions, "after max"},
-		{get, "/v1/transactions/:id", s.getTransaction, ""},
-		{post, "/v1/transactions/:id/commit", s.commitTransaction, ""},
-		{post, "/v1/transactions/:id/abort", s.abortTransaction, ""},
+		{post, "/v1/transactions", s.beginTransaction, anyName, 0, ""},
+		{get, "/v1/transactions", s.listTransactions, anyName, 0, "after max"},
+		{get, "/v1/transactions/:id", s.getTransaction, anyName, 0, ""},
+		{post, "/v1/transactions/:id/commit", s.commitTransaction, anyName, settles, ""},
+		{post, "/v1/transactions/:id/abort", s.abortTransaction, anyName, settles, ""},
 
-		{get, "/v1/topics", s.listTopics, "after max"},
-		{put, "/v1/topics/:topic", s.putTopic, ""},
-		{get, "/v1/topics/:topic", s.getTopic, ""},
-		{del, "/v1/topics/:topic", s.deleteTopic, ""},
-		{post, "/v1/topics/:topic/truncate", s.truncateTopic, ""},
-		{get, "/v1/topics/:topic/partitions/:partition/events", s.readPartition, "offset time max max_bytes wait isolation encoding"},
-		{get, "/v1/topics/:topic/stream", s.streamTopic, "start last_event_id isolation encoding"},
+		{get, "/v1/topics", s.listTopics, anyName, 0, "after max"},
+		{put, "/v1/topics/:topic", s.putTopic, admin, audited, ""},
+		{get, "/v1/topics/:topic", s.getTopic, topicUser, 0, ""},
+		{del, "/v1/topics/:topic", s.deleteTopic, admin, audited, ""},
+		{post, "/v1/topics/:topic/truncate", s.truncateTopic, admin, audited, ""},
+		{get, "/v1/topics/:topic/partitions/:partition/events", s.readPartition, consumer, waits, "offset time max max_bytes wait isolation encoding"},
+		{get, "/v1/topics/:topic/stream", s.streamTopic, consumer, waits, "start last_event_id isolation encoding"},
 
-		{post, "/v1/groups/:group/poll", s.poll, "topics wait max max_bytes min_bytes lease ack start consumer commit isolation encoding"},
-		{post, "/v1/groups/:group/ack", s.ack, ""},
-		{post, "/v1/groups/:group/nack", s.nack, ""},
-		{post, "/v1/groups/:group/extend", s.extend, ""},
+		{post, pollPath, s.poll, groupUser, waits, "topics wait max max_bytes min_bytes lease ack start consumer commit isolation encoding"},
+		{post, "/v1/groups/:group/ack", s.ack, groupUser, settles, ""},
+		{post, "/v1/groups/:group/nack", s.nack, groupUser, settles, ""},
+		{post, "/v1/groups/:group/extend", s.extend, groupUser, settles, ""},
 
-		{get, "/v1/groups", s.listGroups, "after max"},
-		{put, "/v1/groups/:group", s.putGroup, ""},
-		{get, "/v1/groups/:group", s.getGroup, ""},
-		{del, "/v1/groups/:group", s.deleteGroup, ""},
-		{post, "/v1/groups/:group/seek", s.seek, "dry_run"},
-		{post, "/v1/groups/:group/redrive", s.redrive, "max"},
+		{get, "/v1/groups", s.listGroups, anyName, 0, "after max"},
+		{put, "/v1/groups/:group", s.putGroup, groupUser, audited, ""},
+		{get, "/v1/groups/:group", s.getGroup, groupUser, 0, ""},
+		{del, "/v1/groups/:group", s.deleteGroup, groupUser, audited, ""},
+		{post, "/v1/groups/:group/seek", s.seek, groupUser, audited, "dry_run"},
+		{post, "/v1/groups/:group/redrive", s.redrive, groupUser, audited, "max"},
 
-		{get, "/v1/sources", s.listSources, "after max"},
-		{put, "/v1/sources/:source", s.putSource, "dry_run"},
-		{get, "/v1/sources/:source", s.getSource, ""},
-		{del, "/v1/sources/:source", s.deleteSource, ""},
-		{post, "/v1/sources/:source/retry", s.retrySource, ""},
-		{post, "/v1/sources/:source/snapshot", s.snapshotSource, ""},
+		{get, "/v1/sources", s.listSources, admin, 0, "after max"},
+		{put, "/v1/sources/:source", s.putSource, admin, audited, "dry_run"},
+		{get, "/v1/sources/:source", s.getSource, admin, 0, ""},
+		{del, "/v1/sources/:source", s.deleteSource, admin, audited, ""},
+		{post, "/v1/sources/:source/retry", s.retrySource, admin, audited, ""},
+		{post, "/v1/sources/:source/snapshot", s.snapshotSource, admin, audited, ""},
 
-		{get, "/v1/enrichers", s.listEnrichers, "after max"},
-		{put, "/v1/enrichers/:enricher", s.putEnricher, ""},
-		{get, "/v1/enrichers/:enricher", s.getEnricher, ""},
-		{del, "/v1/enrichers/:enricher", s.deleteEnricher, ""},
-		{post, "/v1/enrichers/:enricher/retry", s.retryEnricher, ""},
+		{get, "/v1/enrichers", s.listEnrichers, admin, 0, "after max"},
+		{put, "/v1/enrichers/:enricher", s.putEnricher, admin, audited, ""},
+		{get, "/v1/enrichers/:enricher", s.getEnricher, admin, 0, ""},
+		{del, "/v1/enrichers/:enricher", s.deleteEnricher, admin, audited, ""},
+		{post, "/v1/enrichers/:enricher/retry", s.retryEnricher, admin, audited, ""},
 
-		{get, "/v1/alerts", s.listRules, "after max"},
-		{put, "/v1/alerts/:rule", s.putRule, ""},
-		{get, "/v1/alerts/:rule", s.getRule, ""},
-		{del, "/v1/alerts/:rule", s.deleteRule, ""},
-		{post, "/v1/alerts/:rule/retry", s.retryRule, ""},
+		{get, "/v1/alerts", s.listRules, admin, 0, "after max"},
+		{put, "/v1/alerts/:rule", s.putRule, admin, audited, ""},
+		{get, "/v1/alerts/:rule", s.getRule, admin, 0, ""},
+		{del, "/v1/alerts/:rule", s.deleteRule, admin, audited, ""},
+		{post, "/v1/alerts/:rule/retry", s.retryRule, admin, audited, ""},
 
-		{put, "/v1/customers/:customer/thresholds/:currency", s.putThreshold, "rule"},
-		{get, "/v1/customers/:customer/thresholds/:currency", s.getThreshold, "rule"},
-		{del, "/v1/customers/:customer/thresholds/:currency", s.deleteThreshold, "rule"},
-		{get, "/v1/customers/:customer/alerts", s.listCustomerAlerts, "rule after max"},
-		{get, "/v1/customers/:customer/alerts/stream", s.streamCustomerAlerts, "rule start last_event_id"},
+		{put, "/v1/customers/:customer/thresholds/:currency", s.putThreshold, ownCustomer, audited, "rule"},
+		{get, "/v1/customers/:customer/thresholds/:currency", s.getThreshold, ownCustomer, 0, "rule"},
+		{del, "/v1/customers/:customer/thresholds/:currency", s.deleteThreshold, ownCustomer, audited, "rule"},
+		{get, "/v1/customers/:customer/alerts", s.listCustomerAlerts, ownCustomer, 0, "rule after max"},
+		{get, "/v1/customers/:customer/alerts/stream", s.streamCustomerAlerts, ownCustomer, waits, "rule start last_event_id"},
 
-		{get, "/healthz", s.health, ""},
-		{get, "/readyz", s.readiness, ""},
-		{get, "/openapi.json", serveSpec, ""},
-		{get, "/docs", serveDocsPage, ""},
-		{get, "/docs/:file", serveDocsFile, ""},
+		{get, "/v1/identity", s.identity, anyToken, 0, ""},
+		{post, "/v1/tokens", s.createToken, admin, audited, ""},
+		{get, "/v1/tokens", s.listTokens, admin, 0, "after max"},
+		{get, tokenPath, s.getToken, admin, 0, ""},
+		{del, tokenPath, s.deleteToken, admin, audited, ""},
+		{get, "/v1/audit", s.listAudit, admin, 0, "after max"},
+
+		{get, "/v1/backup", s.backup, admin, audited | waits, ""},
+		{get, "/metrics", mounted(metrics), monitor, foreign, ""},
+		{get, "/debug/pprof/*profile", serveProfile, admin, foreign | waits, ""},
+
+		{get, "/", mounted(s.opts.Console), public, foreign, ""},
+		{get, "/console/*file", mounted(s.opts.Console), public, foreign, ""},
+		{get, "/healthz", s.health, public, 0, ""},
+		{get, "/readyz", s.readiness, public, 0, ""},
+		{get, "/openapi.json", serveSpec, public, 0, ""},
+		{get, "/docs", serveDocsPage, public, 0, ""},
+		{get, "/docs/:file", serveDocsFile, public, 0, ""},
 	}
 }
 
@@ -96,45 +118,31 @@ func (s *Server) handler() http.Handler {
 	mux.RedirectTrailingSlash = false
 	mux.HandleMethodNotAllowed = true
 	for _, r := range s.routes() {
-		params := strings.Fields(r.params)
-		handle := s.serve(func(x *exchange) error {
-			if err := x.query.parse(x.request.URL.RawQuery, params); err != nil {
-				return err
-			}
-			return r.handle(x)
-		})
+		handle := s.serve(r, s.observer(r.method, r.pattern()))
 		mux.Handle(r.method, r.path, handle)
 		if r.method == http.MethodGet {
 			mux.HEAD(r.path, handle)
 		}
 	}
-	mux.NoRoute(s.serve(noRoute))
-	mux.NoMethod(s.serve(noMethod))
+	other := s.observer("other", "other")
+	mux.NoRoute(s.serve(route{handle: noRoute, rule: public, traits: foreign}, other))
+	mux.NoMethod(s.serve(route{handle: noMethod, rule: public, traits: foreign}, other))
+	if s.cors != nil {
+		return s.cors.Handler(mux)
+	}
 	return mux
 }
 
-// serve wraps a handler in what every request goes through.
-func (s *Server) serve(handle func(*exchange) error) gin.HandlerFunc {
-	return func(c *gin.Context) {
-		x := &exchange{server: s, ctx: c.Request.Context(), request: c.Request, writer: c.Writer, path: c.Params}
-		x.memory.budget = &s.replyMemory
-		defer x.memory.release()
-		defer func() {
-			if cause := recover(); cause != nil {
-				x.fail(fmt.Errorf("panic: %v\n%s", cause, debug.Stack()))
-			}
-		}()
-		err := s.guard(x.request)
-		if err != nil && c.FullPath() == rawPath && s.verifiesSenders(x) {
-			x.unlessSigned, err = err, nil
-		}
-		if err == nil {
-			err = handle(x)
-		}
-		if err != nil {
-			x.fail(err)
-		}
+var pathParameter = regexp.MustCompile(`[:*](\w+)`)
+
+// pattern is the path as the manual writes it.
+func (r route) pattern() string { return pathParameter.ReplaceAllString(r.path, "{$1}") }
+
+func (s *Server) observer(method, pattern string) func(status int, elapsed time.Duration) {
+	if s.opts.Metrics == nil {
+		return nil
 	}
+	return s.opts.Metrics.Route(method, pattern)
 }
 
 func noRoute(x *exchange) error {
@@ -155,8 +163,15 @@ func noMethod(x *exchange) error {
 			"GET /v1/topics/%[1]s/stream, or POST /v1/groups/{group}/poll?topics=%[1]s", topic)
 	}
 	// The line is made to be pasted into a shell, so nothing may end its quotes.
-	url := strings.ReplaceAll("http://"+r.Host+r.URL.RequestURI(), "'", "%27")
-	return broker.Errorf(codeMethodNotAllowed, "this route takes POST, not %.20s, because it changes state: curl -X POST '%s'", r.Method, url)
+	scheme, header := "http://", ""
+	if r.TLS != nil {
+		scheme = "https://"
+	}
+	if x.server.opts.Access.Enabled() {
+		header = ` -H "Authorization: Bearer $WEIR_TOKEN"`
+	}
+	url := strings.ReplaceAll(scheme+r.Host+r.URL.RequestURI(), "'", "%27")
+	return broker.Errorf(codeMethodNotAllowed, "this route takes POST, not %.20s, because it changes state: curl -X POST%s '%s'", r.Method, header, url)
 }
 
 // topicOfEvents returns the topic of a path that publishes to one.

@@ -37,6 +37,7 @@ func (s *Server) seek(x *exchange) error {
 		return err
 	}
 	request.DryRun = request.DryRun || dryRun
+	x.dryRun = request.DryRun
 	seek, err := request.toSeek()
 	if err != nil {
 		return err

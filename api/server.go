@@ -10,17 +10,21 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"io"
 	"log/slog"
 	"net"
 	"net/http"
 	"runtime"
 	"time"
 
+	"github.com/rs/cors"
+
 	"github.com/eventweir/weir/alerts"
 	"github.com/eventweir/weir/alerts/enrich"
 	"github.com/eventweir/weir/broker"
 	"github.com/eventweir/weir/cdc"
 	"github.com/eventweir/weir/groups"
+	"github.com/eventweir/weir/internal/access"
 )
 
 // The defaults of Options.
@@ -50,6 +54,7 @@ type Options struct {
 	Sources   *cdc.Service
 	Enrichers *enrich.Service
 	Alerts    *alerts.Service
+	Access    *access.Authority
 
 	// DedupWindow reports how far back a topic's duplicates are really
 	// recognised and, if that is less than configured, why.
@@ -58,8 +63,17 @@ type Options struct {
 	// nothing would deliver, so every such setting is refused.
 	CheckPush func(context.Context, groups.Push) error
 
-	// Insecure admits any Host name and cross-origin browser requests.
+	// Backup writes an archive of the engine's data.
+	Backup func(context.Context, io.Writer) error
+	// Metrics observes requests, and Console serves the web console's files.
+	Metrics Metrics
+	Console http.Handler
+
+	// Insecure admits any Host name and cross-origin browser requests although
+	// authentication is off.
 	Insecure bool
+	// CORSOrigins lists the origins whose pages may call the server and read its replies.
+	CORSOrigins []string
 
 	// MaxRequestBytes bounds the body of a publish, after decompression.
 	MaxRequestBytes int64
@@ -110,8 +124,10 @@ func (o Options) withDefaults() Options {
 
 // Server is Weir's HTTP server.
 type Server struct {
-	opts Options
-	http *http.Server
+	opts  Options
+	http  *http.Server
+	cors  *cors.Cors // nil if no origin is listed
+	began time.Time
 
 	// stopping ends when Shutdown begins.
 	stopping context.Context
@@ -128,6 +144,8 @@ func New(opts Options) *Server {
 	opts = opts.withDefaults()
 	s := &Server{
 		opts:          opts,
+		cors:          newCORS(opts.CORSOrigins),
+		began:         time.Now(),
 		publishMemory: budget{maxBytes: opts.MaxInFlightBytes},
 		replyMemory:   budget{maxBytes: opts.MaxReplyBytes},
 		waitingReads:  make(chan struct{}, opts.MaxWaitingReads),

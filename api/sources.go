@@ -66,11 +66,11 @@ func (s *Server) listSources(x *exchange) error {
 // @Failure default {object} problem "The code says what went wrong"
 // @Router /v1/sources/{source} [put]
 func (s *Server) putSource(x *exchange) error {
-	dryRun := choice(&x.query, "dry_run", booleans)
+	x.dryRun = choice(&x.query, "dry_run", booleans)
 	switch {
 	case x.query.err != nil:
 		return x.query.err
-	case dryRun:
+	case x.dryRun:
 		return s.checkSource(x)
 	}
 	return s.sources().put(x)

@@ -2,8 +2,11 @@ package api
 
 import (
 	"context"
+	"fmt"
 	"net/http"
 	"time"
+
+	"github.com/go-json-experiment/json"
 )
 
 const (
@@ -73,6 +76,9 @@ func (s *eventStream) flush() error {
 	if len(s.pending) == 0 {
 		return s.ctx.Err()
 	}
+	if s.x.caller.Check() != nil {
+		s.cancel()
+	}
 	// In this order, a server that stops either is seen here or has the last word on the deadline.
 	_ = s.x.connection().SetWriteDeadline(time.Now().Add(s.x.server.opts.WriteTimeout))
 	if err := s.ctx.Err(); err != nil {
@@ -81,15 +87,23 @@ func (s *eventStream) flush() error {
 	if err := s.x.writeCharged(s.pending); err != nil || s.x.flush() != nil {
 		s.cancel()
 	}
+	s.x.caller.Meter.Charge(len(s.pending))
+	s.x.chargedBytes += len(s.pending)
 	if s.pending = s.pending[:0]; cap(s.pending) > 4*sseFlushBytes {
 		s.pending = nil
 	}
 	return s.ctx.Err()
 }
 
+// end says why, if the reader's token has lapsed. That notice has no id, since
+// the events that were pending are dropped.
 func (s *eventStream) end() {
 	s.unwatch()
 	s.cancel()
 	_ = s.x.connection().SetWriteDeadline(time.Now().Add(sseEndTimeout))
 	s.x.writer.WriteHeaderNow()
+	if err := s.x.caller.Check(); err != nil {
+		data, _ := json.Marshal(problemOf(err)) // a problem always encodes
+		_, _ = fmt.Fprintf(s.x.writer, "event: problem\ndata: %s\n\n", data)
+	}
 }

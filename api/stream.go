@@ -110,7 +110,9 @@ func (s *Server) stream(x *exchange, t *tail, sendRecord func(*eventStream, tail
 			wake = t.wake
 			t.wakeAgain()
 		case <-wake:
-			if err := t.read(stream.ctx, emit); errors.Is(err, errNoReplyMemory) {
+			if backlog := x.caller.Meter.Backlog(); backlog > 0 {
+				wake, resume = nil, time.After(backlog)
+			} else if err := t.read(stream.ctx, emit); errors.Is(err, errNoReplyMemory) {
 				wake, resume = nil, time.After(streamRetryDelay)
 			} else if err != nil && stream.ctx.Err() == nil {
 				_ = cmp.Or(sendNotice(stream, "problem", t.cursor, problemOf(err)), stream.flush())

@@ -3,6 +3,7 @@ package api
 import (
 	"math"
 	"net/http"
+	"slices"
 	"time"
 
 	"github.com/eventweir/weir/broker"
@@ -107,6 +108,7 @@ func (s *Server) listTopics(x *exchange) error {
 	if err != nil {
 		return err
 	}
+	topics = slices.DeleteFunc(topics, func(t broker.Topic) bool { return !x.caller.MaySee(t.Name) })
 	topics, next, err := page(&x.query, topics, func(t broker.Topic) string { return t.Name })
 	if err != nil {
 		return err

@@ -25,17 +25,20 @@ type endRequest struct {
 } // @name TransactionCommitRequest
 
 type transaction struct {
-	ID       string  `json:"id" example:"4f1c2b7e9a03d568"`
-	Producer string  `json:"producer,omitempty"`
-	Group    string  `json:"group,omitempty"`
-	State    string  `json:"state" enums:"open,committed,aborted,fenced,timed_out,interrupted"`
-	Began    instant `json:"began" swaggertype:"string" format:"date-time"`
-	Expires  instant `json:"expires" swaggertype:"string" format:"date-time"`
+	ID       string `json:"id" example:"4f1c2b7e9a03d568"`
+	Producer string `json:"producer,omitempty"`
+	Group    string `json:"group,omitempty"`
+	// The token that began it. Only that one, or an administrator's, can use it.
+	TokenID string  `json:"token_id,omitempty"`
+	State   string  `json:"state" enums:"open,committed,aborted,fenced,timed_out,interrupted"`
+	Began   instant `json:"began" swaggertype:"string" format:"date-time"`
+	Expires instant `json:"expires" swaggertype:"string" format:"date-time"`
 } // @name Transaction
 
 func describeTransaction(t broker.Transaction) transaction {
+	tokenID, producer := splitProducer(t.Producer)
 	return transaction{
-		ID: t.ID.String(), Producer: t.Producer, Group: t.Group, State: string(t.State),
+		ID: t.ID.String(), Producer: producer, TokenID: tokenID, Group: t.Group, State: string(t.State),
 		Began: instant(t.Began), Expires: instant(t.Deadline),
 	}
 }
@@ -62,7 +65,15 @@ func (s *Server) beginTransaction(x *exchange) error {
 	if request.Timeout != nil && *request.Timeout == 0 {
 		return invalidRequest(`field "timeout" is zero; give a longer one, or leave it out for the default`)
 	}
-	spec := broker.TxnSpec{Producer: request.Producer, Group: request.Group}
+	spec := broker.TxnSpec{Group: request.Group}
+	if spec.Producer, err = x.ownedProducer(request.Producer); err != nil {
+		return err
+	}
+	if spec.Group != "" {
+		if err := x.mayUseGroup(spec.Group); err != nil {
+			return err
+		}
+	}
 	assign(&spec.Timeout, (*time.Duration)(request.Timeout))
 	t, err := s.opts.Engine.Begin(x.ctx, spec)
 	if err != nil {
@@ -84,6 +95,7 @@ func (s *Server) listTransactions(x *exchange) error {
 	if err != nil {
 		return err
 	}
+	open = slices.DeleteFunc(open, func(t broker.Transaction) bool { return !x.owns(t) })
 	byAge := func(t broker.Transaction) string { return fmt.Sprintf("%012x%s", t.Began.UnixMilli(), t.ID) }
 	slices.SortFunc(open, func(a, b broker.Transaction) int { return strings.Compare(byAge(a), byAge(b)) })
 	open, next, err := page(&x.query, open, byAge)
@@ -122,7 +134,7 @@ func (s *Server) commitTransaction(x *exchange) error {
 	if err != nil {
 		return err
 	}
-	commit, err := s.committer(request.Ack)
+	commit, err := s.committer(x, request.Ack)
 	if err != nil {
 		return err
 	}
@@ -181,5 +193,5 @@ func (s *Server) transaction(x *exchange) (broker.Transaction, error) {
 	if err != nil {
 		return broker.Transaction{}, err
 	}
-	return s.opts.Engine.Transaction(x.ctx, id)
+	return x.ownTransaction(id)
 }

@@ -2,6 +2,7 @@ package main
 
 import (
 	"context"
+	"crypto/tls"
 	"errors"
 	"fmt"
 	"log/slog"
@@ -18,6 +19,7 @@ import (
 	"github.com/eventweir/weir/broker/local"
 	"github.com/eventweir/weir/groups"
 	"github.com/eventweir/weir/groups/push"
+	"github.com/eventweir/weir/internal/access"
 	"github.com/eventweir/weir/internal/config"
 )
 
@@ -26,7 +28,7 @@ func serveCommand() *cobra.Command {
 		Use:   "serve",
 		Short: "Run the gateway",
 		Long: `Run the gateway until SIGINT or SIGTERM. SIGHUP applies the jobs that
-weir.yaml declares again.
+weir.yaml declares again, and reloads the TLS certificate.
 
 Every flag is also a variable and a key in weir.yaml: --min-free-disk is
 WEIR_MIN_FREE_DISK and min_free_disk. A flag overrides a variable, and a
@@ -48,7 +50,7 @@ variable overrides the file. Durations read 30s or 7d, and sizes 32MiB or 1GB.`,
 			defer release()
 			reloads, stopReloading := reloadOnHangup(load, logger)
 			defer stopReloading()
-			greet := func(bound netip.AddrPort) { fmt.Fprint(cmd.OutOrStdout(), greeting(bound, cfg.AutoCreate)) }
+			greet := func(bound netip.AddrPort) { fmt.Fprint(cmd.OutOrStdout(), greeting(bound, cfg)) }
 			return withCPUProfile(cfg.CPUProfile, func() error {
 				return serve(ctx, cfg, logger, greet, reloads)
 			})
@@ -69,11 +71,26 @@ func serve(ctx context.Context, cfg *config.Config, logger *slog.Logger, ready f
 	}
 	defer listener.Close()
 
-	engine, err := openEngine(ctx, cfg, logger)
+	var certificate *access.Certificate
+	if cfg.TLSCert != "" {
+		if certificate, err = access.LoadCertificate(cfg.TLSCert, cfg.TLSKey, logger); err != nil {
+			return fmt.Errorf("--tls-cert and --tls-key: %w", err)
+		}
+		defer certificate.Close()
+		listener = tls.NewListener(listener, certificate.Config())
+	}
+
+	_, engine, err := openEngine(ctx, cfg, logger)
 	if err != nil {
 		return err
 	}
 	defer func() { err = errors.Join(err, engine.Close()) }()
+
+	authority, err := openAuthority(ctx, cfg, engine, logger)
+	if err != nil {
+		return err
+	}
+	defer authority.Close()
 
 	coordinator, err := groups.Open(ctx, engine, groups.Options{
 		MaxGroups:       cfg.MaxGroups,
@@ -101,16 +118,18 @@ func serve(ctx context.Context, cfg *config.Config, logger *slog.Logger, ready f
 		return err
 	}
 
-	server := api.New(api.Options{
+	options := api.Options{
 		Engine:           engine,
 		Router:           broker.NewRouter(engine, cfg.Topic, cfg.AutoCreate),
 		Groups:           coordinator,
 		Sources:          jobs.sources,
 		Enrichers:        jobs.enrichers,
 		Alerts:           jobs.rules,
+		Access:           authority,
 		DedupWindow:      engine.Window,
 		CheckPush:        pushes.Check,
 		Insecure:         cfg.Insecure,
+		CORSOrigins:      cfg.CORSOrigins,
 		MaxRequestBytes:  cfg.MaxRequestBytes,
 		MaxRequestEvents: cfg.MaxRequestEvents,
 		MaxInFlightBytes: cfg.MaxInFlightBytes,
@@ -121,14 +140,13 @@ func serve(ctx context.Context, cfg *config.Config, logger *slog.Logger, ready f
 		IdleTimeout:      cfg.IdleTimeout,
 		KeepAlive:        cfg.StreamKeepAlive,
 		Logger:           logger,
-	})
+	}
+	server := api.New(options)
 	failed := make(chan error, 1)
 	go func() { failed <- server.Serve(listener) }()
 
-	logger.Info("serving", "address", listener.Addr().String(), "data", cfg.Data, "config", cfg.File, "redis", cfg.Redis != "")
-	if cfg.Insecure {
-		logger.Warn("--insecure is set: anyone who can reach this address can read, publish and delete events")
-	}
+	logger.Info("serving", "address", listener.Addr().String(), "data", cfg.Data, "config", cfg.File, "redis", cfg.Redis != "",
+		"authentication", authority.Enabled(), "tls", certificate != nil)
 	ready(listener.Addr().(*net.TCPAddr).AddrPort())
 
 	for err == nil && ctx.Err() == nil {
@@ -136,6 +154,9 @@ func serve(ctx context.Context, cfg *config.Config, logger *slog.Logger, ready f
 		case <-ctx.Done():
 		case err = <-failed:
 		case changed := <-reloads:
+			if certificate != nil {
+				certificate.Reload()
+			}
 			jobs.reload(ctx, changed)
 		}
 	}
@@ -158,7 +179,7 @@ func listen(address string) (net.Listener, error) {
 	return listener, err
 }
 
-func openEngine(ctx context.Context, cfg *config.Config, logger *slog.Logger) (*dedup.Engine, error) {
+func openEngine(ctx context.Context, cfg *config.Config, logger *slog.Logger) (*local.Engine, *dedup.Engine, error) {
 	store, err := local.Open(local.Options{
 		Dir:             cfg.Data,
 		MinFreeBytes:    cfg.MinFreeBytes,
@@ -168,7 +189,7 @@ func openEngine(ctx context.Context, cfg *config.Config, logger *slog.Logger) (*
 		Logger:          logger,
 	})
 	if err != nil {
-		return nil, err
+		return nil, nil, err
 	}
 	engine, err := dedup.New(ctx, store, dedup.Options{
 		RedisURL:       cfg.Redis,
@@ -176,7 +197,7 @@ func openEngine(ctx context.Context, cfg *config.Config, logger *slog.Logger) (*
 		Logger:         logger,
 	})
 	if err != nil {
-		return nil, errors.Join(err, store.Close())
+		return nil, nil, errors.Join(err, store.Close())
 	}
-	return engine, nil
+	return store, engine, nil
 }

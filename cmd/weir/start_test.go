@@ -11,6 +11,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/eventweir/weir/internal/config"
 	"github.com/eventweir/weir/internal/testredis"
 	"github.com/eventweir/weir/internal/testweir"
 )
@@ -39,7 +40,7 @@ func TestTheGreetingNamesAnAddressThatCanBeDialled(t *testing.T) {
 		"[::]:80": "http://127.0.0.1:80", "0.0.0.0:80": "http://127.0.0.1:80",
 		"[::1]:80": "http://[::1]:80", "[::ffff:127.0.0.2]:80": "http://127.0.0.2:80",
 	} {
-		if got := greeting(netip.MustParseAddrPort(bound), true); !strings.Contains(got, "curl "+want+"/v1") {
+		if got := greeting(netip.MustParseAddrPort(bound), &config.Config{AutoCreate: true}); !strings.Contains(got, "curl "+want+"/v1") {
 			t.Errorf("bound to %s:\n%s", bound, got)
 		}
 	}

@@ -18,12 +18,19 @@ import (
 	"github.com/eventweir/weir/broker"
 	"github.com/eventweir/weir/cdc"
 	"github.com/eventweir/weir/groups/push"
+	"github.com/eventweir/weir/internal/access"
 )
 
 // Config is the outcome of Load. The table in settings.go describes each field.
 type Config struct {
-	Listen   string
-	Insecure bool
+	Listen      string
+	Insecure    bool
+	TLSCert     string
+	TLSKey      string
+	CORSOrigins []string
+
+	AdminToken string // a secret
+	OIDC       access.OIDC
 
 	Data             string
 	MinFreeBytes     int64
@@ -61,6 +68,7 @@ type Config struct {
 	StreamKeepAlive time.Duration
 	ShutdownTimeout time.Duration
 
+	Metrics    bool
 	LogLevel   slog.Level
 	LogFormat  LogFormat
 	CPUProfile string
@@ -83,6 +91,7 @@ const (
 func defaults() *Config {
 	return &Config{
 		Listen: "127.0.0.1:8080",
+		OIDC:   access.OIDC{Claim: access.DefaultClaim},
 
 		Data:             "./weir-data",
 		MinFreeBytes:     256 << 20,
@@ -111,6 +120,7 @@ func defaults() *Config {
 		StreamKeepAlive: api.DefaultKeepAlive,
 		ShutdownTimeout: 20 * time.Second,
 
+		Metrics:   true,
 		LogLevel:  slog.LevelInfo,
 		LogFormat: LogText,
 	}

@@ -21,17 +21,10 @@ func address(field *string) value {
 	})
 }
 
-// checkExposure refuses an address that other machines could reach, unless the
-// user has accepted that. It resolves no names: what a name means can change.
-func checkExposure(listen string, insecure bool) error {
-	host, port, err := net.SplitHostPort(listen)
-	if err != nil {
-		return err
-	}
+// Loopback reports whether only this machine can reach Listen. It resolves no
+// names: what a name means can change.
+func (c *Config) Loopback() bool {
+	host, _, _ := net.SplitHostPort(c.Listen)
 	ip, _ := netip.ParseAddr(host) // the zero Addr is not loopback
-	if insecure || ip.IsLoopback() || strings.EqualFold(host, "localhost") {
-		return nil
-	}
-	return fmt.Errorf("listen address %q is not loopback, and anyone who can reach Weir can read, publish and delete events; "+
-		"use --listen 127.0.0.1:%s, or add --insecure if a firewall or an authenticating proxy guards that address", listen, port)
+	return ip.IsLoopback() || strings.EqualFold(host, "localhost")
 }

@@ -72,7 +72,7 @@ func Load(flags *pflag.FlagSet, environ []string) (*Config, error) {
 			}
 		}
 	}
-	if err := checkExposure(c.Listen, c.Insecure); err != nil {
+	if err := c.checkAccess(); err != nil {
 		return nil, err
 	}
 	if err := c.declareFlagSource(); err != nil {
@@ -111,6 +111,9 @@ func (c *Config) applyFile(flags *pflag.FlagSet, env map[string]string) error {
 	return c.applyYAML(path, content, env)
 }
 
+// clientVariables are read by the commands that call a server.
+var clientVariables = []string{"WEIR_URL", "WEIR_TOKEN", "WEIR_CA_FILE"}
+
 // misspeltVariables only warns, and only of near misses, because others use the
 // prefix too: Kubernetes sets WEIR_PORT for a service named weir.
 func (c *Config) misspeltVariables(env map[string]string) []string {
@@ -118,7 +121,7 @@ func (c *Config) misspeltVariables(env map[string]string) []string {
 	var warnings []string
 	for _, name := range slices.Sorted(maps.Keys(env)) {
 		rest, ours := strings.CutPrefix(name, variablePrefix)
-		if key, ok := spelling.Nearest(rest, known); ours && ok && variableFor(key) != name {
+		if key, ok := spelling.Nearest(rest, known); ours && ok && !slices.Contains(clientVariables, name) && variableFor(key) != name {
 			warnings = append(warnings, fmt.Sprintf("%s is not a setting and is ignored; did you mean %s?", name, variableFor(key)))
 		}
 	}

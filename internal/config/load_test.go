@@ -221,10 +221,10 @@ func TestOnlyLoopbackIsServedWithoutInsecure(t *testing.T) {
 		":8080": false, "0.0.0.0:8080": false, "[::]:8080": false, "192.0.2.1:8080": false,
 		"localhost.example:80": false, "127.0.0.1.example:80": false,
 	} {
-		if err := checkExposure(address, false); (err == nil) != loopback {
+		if err := (&Config{Listen: address, Insecure: false}).checkAccess(); (err == nil) != loopback {
 			t.Errorf("%s: got %v", address, err)
 		}
-		if err := checkExposure(address, true); err != nil {
+		if err := (&Config{Listen: address, Insecure: true}).checkAccess(); err != nil {
 			t.Errorf("%s with --insecure: %v", address, err)
 		}
 	}

@@ -5,6 +5,7 @@ import (
 	"strings"
 
 	"github.com/eventweir/weir/broker"
+	"github.com/eventweir/weir/internal/access"
 )
 
 // setting binds a name to a field of a Config.
@@ -19,6 +20,14 @@ func (c *Config) settings() []setting {
 	return []setting{
 		{"listen", address(&c.Listen), "host and port to serve HTTP on; port 0 picks a free one"},
 		{"insecure", boolean(&c.Insecure), "serve other machines, any Host name and any web page, with no authentication"},
+		{"tls-cert", text(&c.TLSCert, "file"), "serve HTTPS with this PEM certificate chain, which is read again when it changes"},
+		{"tls-key", text(&c.TLSKey, "file"), "the PEM private key of --tls-cert"},
+		{"cors-origins", origins(&c.CORSOrigins), "origins whose web pages may call Weir, separated by commas"},
+
+		{"admin-token", checked(&c.AdminToken, "secret", access.CheckAdminToken), "turn authentication on, with this as the administrator's token"},
+		{"oidc-issuer", checked(&c.OIDC.Issuer, "url", access.CheckIssuer), "turn authentication on, and accept the JWTs of this OpenID Connect issuer"},
+		{"oidc-audience", text(&c.OIDC.Audience, "name"), "the audience that a JWT must name"},
+		{"oidc-claim", text(&c.OIDC.Claim, "name"), "the claim of a JWT that holds its scopes"},
 
 		{"data", text(&c.Data, "directory"), "where events, offsets and settings are stored; created if missing"},
 		{"min-free-disk", size(&c.MinFreeBytes, 0), "refuse publishes while less disk space than this is free; 0 sets no floor"},
@@ -60,6 +69,7 @@ func (c *Config) settings() []setting {
 		{"stream-keep-alive", timeout(&c.StreamKeepAlive), "how often a Server-Sent Events stream shows that it is alive"},
 		{"shutdown-timeout", timeout(&c.ShutdownTimeout), "how long a graceful stop waits for requests in flight"},
 
+		{"metrics", boolean(&c.Metrics), "measure requests, and serve Prometheus metrics at /metrics"},
 		{"log-level", choice(&c.LogLevel, "level", slog.LevelDebug, slog.LevelInfo, slog.LevelWarn, slog.LevelError),
 			"least severe messages to log: debug, info, warn or error"},
 		{"log-format", choice(&c.LogFormat, "format", LogText, LogJSON), "encoding of the log on standard error: text or json"},

@@ -26,11 +26,14 @@ const (
 	booleanKind  = "bool"
 	networksKind = "cidrs"
 	namesKind    = "names"
+	originsKind  = "origins"
 )
 
 // isList reports whether a kind's flag may be repeated, and its key may hold a
 // YAML sequence. Either is read as the items joined by commas.
-func isList(kind string) bool { return kind == networksKind || kind == namesKind }
+func isList(kind string) bool {
+	return kind == networksKind || kind == namesKind || kind == originsKind
+}
 
 func bind[T any](field *T, kind, initial string, parse func(string) (T, error)) value {
 	return value{kind: kind, initial: initial, set: func(text string) error {

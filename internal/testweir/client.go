@@ -71,6 +71,9 @@ func (s *Server) Call(method, path string, request, reply any) error {
 	if err != nil {
 		return err
 	}
+	if token := s.token.Load(); token != nil {
+		req.Header.Set("Authorization", "Bearer "+*token)
+	}
 	response, err := s.client.Do(req)
 	if err != nil {
 		return fmt.Errorf("%w: %w", ErrNoReply, err)

@@ -45,7 +45,11 @@ type Server struct {
 	flags   []string
 	client  *http.Client
 	process atomic.Pointer[Process] // nil from Kill to Restart
+	token   atomic.Pointer[string]
 }
+
+// SetToken makes every later request carry a bearer token.
+func (s *Server) SetToken(secret string) { s.token.Store(&secret) }
 
 // Start runs a server in a new directory. It is killed when the test ends,
 // which fails if any of its runs had a data race or a panic.
