@@ -14,6 +14,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/eventweir/weir/api"
+	"github.com/eventweir/weir/api/console"
 	"github.com/eventweir/weir/broker"
 	"github.com/eventweir/weir/broker/dedup"
 	"github.com/eventweir/weir/broker/local"
@@ -128,6 +129,7 @@ func serve(ctx context.Context, cfg *config.Config, logger *slog.Logger, ready f
 		Access:           authority,
 		DedupWindow:      engine.Window,
 		CheckPush:        pushes.Check,
+		Console:          console.Handler(),
 		Insecure:         cfg.Insecure,
 		CORSOrigins:      cfg.CORSOrigins,
 		MaxRequestBytes:  cfg.MaxRequestBytes,
