@@ -3,6 +3,7 @@ package log
 import (
 	"errors"
 	"fmt"
+	"io"
 
 	"github.com/eventweir/weir/internal/batch"
 	"github.com/eventweir/weir/internal/disk"
@@ -66,12 +67,8 @@ func (c *cursor) header() (batch.Frame, error) {
 		return nil, err
 	}
 	f := batch.Frame(c.buf)
-	if err := f.CheckHeader(); err != nil {
+	if err := c.state.admits(f, c.nextOffset); err != nil {
 		return nil, c.damage(err)
-	}
-	gap := f.BaseOffset() - c.nextOffset
-	if gap < 0 || gap > 0 && c.state.Revision == 0 || f.NextOffset() > c.state.Next {
-		return nil, c.damage(fmt.Errorf("found offset %d where %d belongs", f.BaseOffset(), c.nextOffset))
 	}
 	return f, nil
 }
@@ -99,13 +96,16 @@ func (c *cursor) fill(need int) error {
 	}
 	left := c.state.Bytes - c.position
 	if int64(need) > left {
-		return c.damage(errors.New("the frame runs past the end of the segment"))
+		return c.damage(errOverrun)
 	}
 	buf := make([]byte, min(int64(need+c.readAhead), left))
 	have := copy(buf, c.buf)
 	if err := c.segment.data.read(buf[have:], c.position+int64(have), c.mapped); err != nil {
 		if errors.Is(err, errGone) {
 			return err
+		}
+		if errors.Is(err, io.ErrUnexpectedEOF) {
+			return c.damage(errCutShort)
 		}
 		return fmt.Errorf("read %s at position %d: %w", c.segment.data.path, c.position, err)
 	}

@@ -191,6 +191,12 @@ func (c *fileCache) failure() error {
 	return c.syncErr
 }
 
+func (c *fileCache) isClosed() bool {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return c.closed
+}
+
 func (c *fileCache) closeIdle() {
 	c.evictWhere(func(f *file) bool {
 		wasTouched := f.touched
@@ -236,6 +242,15 @@ func (f *file) read(dst []byte, position int64, mapped bool) error {
 		}
 		return io.ErrUnexpectedEOF
 	})
+}
+
+// ReadAt implements io.ReaderAt.
+func (f *file) ReadAt(dst []byte, position int64) (n int, err error) {
+	err = f.use(false, func(handle disk.File) (err error) {
+		n, err = handle.ReadAt(dst, position)
+		return err
+	})
+	return n, err
 }
 
 // mapOnce returns nil if the file cannot be mapped; it can still be read.

@@ -39,6 +39,14 @@ func (e entry) appendTo(dst []byte) []byte {
 	return binary.BigEndian.AppendUint32(dst, crc32.Checksum(dst[len(dst)-(entryBytes-4):], castagnoli))
 }
 
+func encodeEntries(entries []entry) []byte {
+	data := make([]byte, 0, len(entries)*entryBytes)
+	for _, e := range entries {
+		data = e.appendTo(data)
+	}
+	return data
+}
+
 func parseEntry(b []byte) (e entry, ok bool) {
 	return entry{
 		offset:    int64(binary.BigEndian.Uint64(b)),
@@ -157,10 +165,7 @@ func (s *segment) saveIndex(state SegmentState, whole bool) error {
 // store writes entries over those from number at on. Stray entries after them
 // stay in the file, uncounted: shrinking it could fault a reader's map.
 func (x *index) store(entries []entry, at int64) error {
-	data := make([]byte, 0, len(entries)*entryBytes)
-	for _, e := range entries {
-		data = e.appendTo(data)
-	}
+	data := encodeEntries(entries)
 	x.stored.Store(at)
 	err := x.file.use(true, func(f disk.File) error {
 		_, err := f.WriteAt(data, at*entryBytes)

@@ -37,11 +37,15 @@ type Store struct {
 	opts    Options
 	files   *fileCache
 	garbage Garbage // the writer's
+	holds   holds
 }
 
 // NewStore returns a Store. It touches no file until a partition is opened.
 func NewStore(opts Options) *Store {
-	return &Store{opts: opts, files: newFileCache(opts.FS, opts.MaxOpenFiles)}
+	return &Store{
+		opts: opts, files: newFileCache(opts.FS, opts.MaxOpenFiles),
+		holds: holds{count: map[*segment]int{}, segments: map[*segment]struct{}{}},
+	}
 }
 
 // Recover brings the directory back to what a checkpoint saved: for each topic,
@@ -186,20 +190,6 @@ func (s *Store) MoveGarbage(g *Garbage) {
 	g.segments = append(g.segments, s.garbage.segments...)
 	g.dirs = append(g.dirs, s.garbage.dirs...)
 	s.garbage = Garbage{}
-}
-
-// Remove unlinks and empties g, once that checkpoint is durable. What fails to
-// go, or comes back after a power cut, is removed by the next Recover.
-func (s *Store) Remove(g *Garbage) error {
-	var err error
-	for _, segment := range g.segments {
-		err = errors.Join(err, segment.remove())
-	}
-	for _, dir := range g.dirs {
-		err = errors.Join(err, s.opts.FS.Remove(dir))
-	}
-	*g = Garbage{}
-	return err
 }
 
 // CloseIdle closes and unmaps the files that were not used since the last call.

@@ -53,8 +53,14 @@ type snapshot struct {
 	openTxns   []broker.Transaction
 }
 
-// snapshot runs on the committer, or while there is none. It does no I/O.
+// snapshot captures the state for a checkpoint, which also takes over the garbage.
 func (e *Engine) snapshot() *snapshot {
+	e.store.MoveGarbage(&e.checkpointer.garbage)
+	return e.capture()
+}
+
+// capture runs on the committer, or while there is none. It does no I/O.
+func (e *Engine) capture() *snapshot {
 	s := &snapshot{position: e.journal.End(), backlog: e.checkpointer.backlog.Load(), topics: e.catalog.topics()}
 	for _, t := range s.topics {
 		for _, partition := range t.partitions {
@@ -65,7 +71,6 @@ func (e *Engine) snapshot() *snapshot {
 	s.offsets, s.state = e.catalog.offsets.Copy(), e.catalog.state.Copy()
 	e.catalog.mu.Unlock()
 	s.endedTxns, s.openTxns = e.catalog.txns.ended, e.catalog.openTxns()
-	e.store.MoveGarbage(&e.checkpointer.garbage)
 	return s
 }
 

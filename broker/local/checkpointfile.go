@@ -74,12 +74,17 @@ func checksumLine(body []byte) []byte {
 	return fmt.Appendf(nil, "crc32c %08x", crc32.Checksum(body, crc32.MakeTable(crc32.Castagnoli)))
 }
 
+func (c *checkpointFile) encode() ([]byte, error) {
+	body, err := json.Marshal(c)
+	return append(append(checksumLine(body), '\n'), body...), err
+}
+
 func (e *Engine) writeCheckpoint(file *checkpointFile) error {
-	body, err := json.Marshal(file)
+	data, err := file.encode()
 	if err != nil {
 		return err
 	}
-	return disk.ReplaceFile(e.opts.FS, e.path(checkpointName), append(append(checksumLine(body), '\n'), body...))
+	return disk.ReplaceFile(e.opts.FS, e.path(checkpointName), data)
 }
 
 func (e *Engine) readCheckpoint() (*checkpointFile, error) {

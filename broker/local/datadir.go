@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	mathrand "math/rand/v2"
+	"os"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -22,6 +23,7 @@ const (
 	journalName    = "journal"
 	topicsName     = "topics"
 
+	format     = 1
 	formatLine = "weir 1\n"
 )
 
@@ -61,6 +63,18 @@ func (e *Engine) claimDirectory() error {
 		}
 	}
 	return disk.ReplaceFile(fs, e.path(formatName), []byte(formatLine))
+}
+
+// checkIsDataDirectory is for the commands that must not make a new one.
+func (e *Engine) checkIsDataDirectory() error {
+	entries, err := e.opts.FS.List(e.opts.Dir)
+	if err != nil && !errors.Is(err, os.ErrNotExist) {
+		return err
+	}
+	if !slices.ContainsFunc(entries, func(entry disk.Entry) bool { return entry.Name == formatName || entry.Name == checkpointName }) {
+		return fmt.Errorf("there is no Weir data directory at %s; name the one that `weir serve` uses with --data", e.opts.Dir)
+	}
+	return nil
 }
 
 // ownEntries lists the directory, and fails if it belongs to something else.

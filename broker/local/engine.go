@@ -55,6 +55,8 @@ type tuning struct {
 	maxQueuedBytes, maxRoundBytes    int
 	maxOpenFiles, syncWorkers        int
 	maxCompactionKeys                int
+	// backupPatience is how long a backup may make no progress; 0 is for ever.
+	backupPatience time.Duration
 }
 
 func defaultTuning() tuning {
@@ -69,6 +71,7 @@ func defaultTuning() tuning {
 		maxOpenFiles:      min(disk.MaxOpenFiles()*5/8, 24_000), // the rest are for sockets
 		syncWorkers:       4,
 		maxCompactionKeys: 800_000, // about 30 MB
+		backupPatience:    time.Minute,
 	}
 }
 
@@ -91,6 +94,7 @@ type Engine struct {
 	committer    committer
 	checkpointer checkpointer
 	failure      atomic.Pointer[error]
+	backups      atomic.Int32 // under way
 
 	txnBegan   chan struct{}
 	closing    context.Context
@@ -104,7 +108,8 @@ var _ broker.Engine = (*Engine)(nil)
 // Open locks a data directory and recovers it.
 func Open(opts Options) (*Engine, error) { return open(opts, defaultTuning()) }
 
-func open(opts Options, tuning tuning) (*Engine, error) {
+// newEngine returns an engine that has touched no file and runs no goroutine.
+func newEngine(opts Options, tuning tuning) *Engine {
 	opts.MaxTopics = cmp.Or(opts.MaxTopics, 10_000)
 	opts.MaxPartitions = cmp.Or(opts.MaxPartitions, 20_000)
 	opts.MaxTransactions = cmp.Or(opts.MaxTransactions, 1_000)
@@ -118,14 +123,29 @@ func open(opts Options, tuning tuning) (*Engine, error) {
 	e.committer.init()
 	e.checkpointer.init()
 	e.close = sync.OnceValue(e.shutDown)
+	return e
+}
+
+func open(opts Options, tuning tuning) (*Engine, error) {
+	e := newEngine(opts, tuning)
 	if err := e.recover(); err != nil {
-		return nil, errors.Join(fmt.Errorf("open data directory %s: %w", opts.Dir, err), e.release())
+		return nil, errors.Join(e.openError(err), e.release())
 	}
 	go e.runCommitter()
 	e.background.Go(e.maintain)
 	e.background.Go(e.runCompactor)
 	e.background.Go(e.expireTransactions)
 	return e, nil
+}
+
+// damageRemedy ends every error about damage.
+const damageRemedy = "with Weir stopped, `weir verify` shows what is affected and `weir repair` keeps the rest; or `weir restore` a backup"
+
+func (e *Engine) openError(err error) error {
+	if _, damaged := errors.AsType[*disk.DamageError](err); damaged {
+		err = fmt.Errorf("%w; %s", err, damageRemedy)
+	}
+	return fmt.Errorf("open data directory %s: %w", e.opts.Dir, err)
 }
 
 // Epoch implements broker.Engine.
@@ -157,11 +177,14 @@ func (e *Engine) shutDown() error {
 	<-e.committer.stopped
 	e.checkpointer.mu.Lock() // a deletion's checkpoint may be under way, and must not land after this one
 	defer e.checkpointer.mu.Unlock()
-	err := e.Health()
-	if err == nil {
-		err = e.save(e.snapshot(), true)
+	return errors.Join(e.seal(), e.release())
+}
+
+func (e *Engine) seal() error {
+	if err := e.Health(); err != nil {
+		return err
 	}
-	return errors.Join(err, e.release())
+	return e.save(e.snapshot(), true)
 }
 
 func (e *Engine) release() (err error) {

@@ -53,7 +53,7 @@ func fill(record *broker.Record, p broker.Partition, frame batch.Frame, r *batch
 func (e *Engine) readError(err error) error {
 	e.opts.Logger.Error("a read failed", "error", err)
 	if _, damaged := errors.AsType[*disk.DamageError](err); damaged {
-		return broker.Errorf(broker.CodeDataDamaged, "%w; restore the file from a backup, or read on from a later offset", err)
+		return broker.Errorf(broker.CodeDataDamaged, "%w; reads from a later offset still work; %s", err, damageRemedy)
 	}
 	return broker.Errorf(broker.CodeUnavailable, "%w", err)
 }

@@ -55,7 +55,7 @@ var (
 )
 
 // Frame is a frame's bytes, and perhaps more after them. All methods but
-// Records and KafkaBatch need only the header.
+// CheckBody, Records and KafkaBatch need only the header.
 type Frame []byte
 
 // CheckHeader reports whether the header is intact. Until it has passed, the
@@ -68,6 +68,14 @@ func (f Frame) CheckHeader() error {
 		return errors.New("frame header fails its checksum")
 	case f[atMagic] != magic || f.Size() < HeaderBytes:
 		return errors.New("frame does not hold a version 2 batch")
+	}
+	return nil
+}
+
+// CheckBody reports whether the records are intact. It needs the whole frame.
+func (f Frame) CheckBody() error {
+	if be.Uint32(f[atBatchCRC:]) != f.batchCRC() {
+		return errors.New("batch fails its checksum")
 	}
 	return nil
 }

@@ -2,7 +2,6 @@ package batch
 
 import (
 	"encoding/binary"
-	"errors"
 	"fmt"
 	"math/bits"
 )
@@ -93,8 +92,8 @@ func appendNullable(dst, b []byte) []byte {
 // the offset from, until it returns false. The Record is reused from call to
 // call; its slices are not, but may point into the frame.
 func (f Frame) Records(from int64, yield func(*Record) bool) error {
-	if be.Uint32(f[atBatchCRC:]) != f.batchCRC() {
-		return errors.New("batch fails its checksum")
+	if err := f.CheckBody(); err != nil {
+		return err
 	}
 	body, err := f.Kind().Codec.decompress(f[HeaderBytes:f.Size()])
 	if err != nil {

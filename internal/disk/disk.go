@@ -7,6 +7,7 @@
 package disk
 
 import (
+	"bufio"
 	"errors"
 	"fmt"
 	"io"
@@ -131,6 +132,22 @@ func WriteSynced(fs FS, path string, data []byte) error {
 		return err
 	}
 	if _, err = f.WriteAt(data, 0); err == nil {
+		err = f.SyncData()
+	}
+	return errors.Join(err, f.Close())
+}
+
+// WriteStream is WriteSynced for contents that fill supplies piece by piece.
+func WriteStream(fs FS, path string, fill func(io.Writer) error) error {
+	f, err := fs.Create(path)
+	if err != nil {
+		return err
+	}
+	w := bufio.NewWriterSize(io.NewOffsetWriter(f, 0), 256<<10)
+	if err = fill(w); err == nil {
+		err = w.Flush()
+	}
+	if err == nil {
 		err = f.SyncData()
 	}
 	return errors.Join(err, f.Close())
