@@ -8,7 +8,6 @@ import (
 	"strings"
 
 	"github.com/eventweir/weir/examples"
-	"github.com/eventweir/weir/internal/testweir"
 	"github.com/eventweir/weir/migrations"
 )
 
@@ -19,7 +18,7 @@ const highValuePayment = "INSERT INTO transactions (id, account_id, amount, curr
 
 // withBank calls use with a Weir that has just begun to run examples/mybank.yaml.
 // Customers are numbered from 1, and each has an account and a threshold.
-func (r *rig) withBank(ctx context.Context, label string, customers int64, use func(*testweir.Process, *database) error) error {
+func (r *rig) withBank(ctx context.Context, label string, customers int64, use func(server, *database) error) error {
 	return withPostgres(ctx, func(db *database) error {
 		if _, err := migrations.Apply(ctx, db.dsn); err != nil {
 			return err
@@ -38,6 +37,6 @@ func (r *rig) withBank(ctx context.Context, label string, customers int64, use f
 		if err := os.WriteFile(file, []byte(strings.ReplaceAll(examples.MyBank, "${MYBANK_POSTGRES}", db.dsn)), 0o600); err != nil {
 			return err
 		}
-		return r.withWeir(label, func(weir *testweir.Process) error { return use(weir, db) }, "--config", file)
+		return r.withWeir(label, func(weir server) error { return use(weir, db) }, "--config", file)
 	})
 }

@@ -4,11 +4,13 @@ import (
 	"bufio"
 	"bytes"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"io"
 	"net"
 	"net/http/httputil"
 	"strconv"
+	"strings"
 	"time"
 )
 
@@ -36,6 +38,24 @@ func newRequest(method, path string, body []byte) []byte {
 		method, path, len(body), body)
 }
 
+// authorized returns a copy of a request that carries the token, if there is one.
+func authorized(request []byte, token string) []byte {
+	if token == "" {
+		return request
+	}
+	return bytes.Replace(request, []byte("\r\n"), []byte("\r\nAuthorization: Bearer "+token+"\r\n"), 1)
+}
+
+// refusal is a reply whose status is not 2xx.
+type refusal struct{ status, body string }
+
+func (r refusal) Error() string { return fmt.Sprintf("the server answered %q: %s", r.status, r.body) }
+
+func refusedWith(err error, status int) bool {
+	r, ok := errors.AsType[refusal](err)
+	return ok && strings.HasPrefix(r.status, strconv.Itoa(status))
+}
+
 func (c *conn) roundTrip(request []byte) ([]byte, error) {
 	if err := c.send(request); err != nil {
 		return nil, err
@@ -57,9 +77,9 @@ func (c *conn) receive() ([]byte, error) {
 	if err != nil {
 		return nil, err
 	}
-	var refusal string
+	var refused string
 	if !bytes.HasPrefix(line, []byte("HTTP/1.1 2")) {
-		refusal = string(line)
+		refused = strings.TrimSpace(strings.TrimPrefix(string(line), "HTTP/1.1"))
 	}
 	length, chunked, err := c.readHeader()
 	if err != nil {
@@ -71,8 +91,8 @@ func (c *conn) receive() ([]byte, error) {
 	} else if _, err = c.body.ReadFrom(httputil.NewChunkedReader(c.replies)); err == nil {
 		_, _, err = c.readHeader() // the trailer
 	}
-	if err == nil && refusal != "" {
-		err = fmt.Errorf("the server answered %q: %s", refusal, c.body.Bytes())
+	if err == nil && refused != "" {
+		err = refusal{refused, c.body.String()}
 	}
 	return c.body.Bytes(), err
 }
@@ -94,13 +114,17 @@ func (c *conn) readHeader() (length int64, chunked bool, _ error) {
 }
 
 // call makes one request that is not being timed, and decodes its reply.
-func call[Reply any](addr, method, path, body string) (reply Reply, _ error) {
+func call[Reply any](addr, method, path, body string) (Reply, error) {
+	return callAs[Reply]("", addr, method, path, body)
+}
+
+func callAs[Reply any](token, addr, method, path, body string) (reply Reply, _ error) {
 	c, err := dial(addr)
 	if err != nil {
 		return reply, err
 	}
 	defer c.Close()
-	answer, err := c.roundTrip(newRequest(method, path, []byte(body)))
+	answer, err := c.roundTrip(authorized(newRequest(method, path, []byte(body)), token))
 	if err != nil {
 		return reply, err
 	}

@@ -15,12 +15,14 @@ type consumer struct {
 }
 
 func (c *consumer) step() (int, error) {
+	reply, err := c.next()
+	return countEvents(reply), err
+}
+
+func (c *consumer) next() ([]byte, error) {
 	reply, err := c.roundTrip(newRequest(http.MethodPost, c.poll+c.receipt, nil))
-	if err != nil {
-		return 0, err
-	}
 	c.receipt = receiptIn(reply)
-	return countEvents(reply), nil
+	return reply, err
 }
 
 // receiptIn searches from the end, where the receipt is.
@@ -41,11 +43,16 @@ func drain(ctx context.Context, addr, group, limits string) (tally, error) {
 	if err != nil {
 		return tally{}, err
 	}
+	return drainGroup(ctx, addr, group, "&topics=bench"+limits, backlog)
+}
+
+// drainGroup is drain for a group of any topics, which hold backlog events.
+func drainGroup(ctx context.Context, addr, group, query string, backlog int64) (tally, error) {
 	groupPath := "/v1/groups/" + group
 	var consumers []*consumer
 	t, err := drive(ctx, partitions, func() (client, error) {
 		c, err := dial(addr)
-		consumers = append(consumers, &consumer{conn: c, poll: groupPath + "/poll?topics=bench&wait=10ms" + limits + "&ack="})
+		consumers = append(consumers, &consumer{conn: c, poll: groupPath + "/poll?wait=10ms" + query + "&ack="})
 		return consumers[len(consumers)-1], err
 	}, moving(backlog))
 	if err != nil {

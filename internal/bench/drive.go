@@ -2,6 +2,7 @@ package main
 
 import (
 	"context"
+	"fmt"
 	"slices"
 	"sync/atomic"
 	"time"
@@ -27,21 +28,37 @@ func (t tally) rate() float64 { return float64(t.events) / t.elapsed.Seconds() }
 // goal says when a load is done.
 type goal func(tally) bool
 
-func lasting(d time.Duration) goal { return func(t tally) bool { return t.elapsed >= d } }
-func moving(events int64) goal     { return func(t tally) bool { return t.events >= events } }
+// lasting goes on past d if nothing has moved yet, so that there is always a rate.
+func lasting(d time.Duration) goal {
+	return func(t tally) bool { return t.elapsed >= d && t.events > 0 }
+}
 
-// drive connects n clients, and then has them all step until done.
-func drive(ctx context.Context, n int, connect func() (client, error), done goal) (tally, error) {
+func moving(events int64) goal { return func(t tally) bool { return t.events >= events } }
+
+// withClients calls use with n new clients.
+func withClients(n int, connect func() (client, error), use func([]client) error) error {
 	clients := make([]client, n)
 	for i := range clients {
 		c, err := connect()
 		if err != nil {
-			return tally{}, err
+			return err
 		}
 		defer c.Close()
 		clients[i] = c
 	}
+	return use(clients)
+}
 
+// drive connects n clients, and then has them all step until done.
+func drive(ctx context.Context, n int, connect func() (client, error), done goal) (t tally, _ error) {
+	err := withClients(n, connect, func(clients []client) (err error) {
+		t, err = stepUntil(ctx, clients, done)
+		return err
+	})
+	return t, err
+}
+
+func stepUntil(ctx context.Context, clients []client, done goal) (tally, error) {
 	var events atomic.Int64
 	start := time.Now()
 	sofar := func() tally { return tally{events.Load(), time.Since(start)} }
@@ -62,15 +79,46 @@ func drive(ctx context.Context, n int, connect func() (client, error), done goal
 	return sofar(), err
 }
 
-// load is a kind of work that can be run until a goal is reached.
-type load func(context.Context, goal) (tally, error)
+// sink is a server that can be published to.
+type sink struct {
+	connections int
+	connect     func() (client, error)
+	stored      func() (events int64, _ error) // nil if it keeps nothing
+}
 
-// turn warms a server up with l, and then returns l's rate over one round.
-func (r *rig) turn(ctx context.Context, l load) (float64, error) {
-	if _, err := l(ctx, lasting(r.round/8)); err != nil {
-		return 0, err
+// fill publishes until each goal in turn is reached, on the same connections,
+// and returns the last one's tally. It fails unless the server then holds
+// exactly the events that it acknowledged.
+func (s sink) fill(ctx context.Context, goals ...goal) (last tally, _ error) {
+	var before, acknowledged int64
+	err := withClients(s.connections, s.connect, func(clients []client) (err error) {
+		if s.stored != nil {
+			if before, err = s.stored(); err != nil {
+				return err
+			}
+		}
+		for _, done := range goals {
+			if last, err = stepUntil(ctx, clients, done); err != nil {
+				return err
+			}
+			acknowledged += last.events
+		}
+		return nil
+	})
+	if err != nil || s.stored == nil {
+		return last, err
 	}
-	t, err := l(ctx, lasting(r.round))
+	after, err := s.stored()
+	if err == nil && after-before != acknowledged {
+		err = fmt.Errorf("%d events were acknowledged, but %d stored", acknowledged, after-before)
+	}
+	return last, err
+}
+
+// turn warms a server up, and then returns its rate over a round, or over the
+// given number of events if those take longer.
+func (r *rig) turn(ctx context.Context, s sink, leastEvents int64) (float64, error) {
+	t, err := s.fill(ctx, lasting(r.round/8), func(t tally) bool { return lasting(r.round)(t) && t.events >= leastEvents })
 	return t.rate(), err
 }
 

@@ -4,8 +4,6 @@ import (
 	"context"
 	"fmt"
 	"net/http"
-
-	"github.com/eventweir/weir/internal/testweir"
 )
 
 const ledgerSource = "sources/ledger"
@@ -39,7 +37,7 @@ func fillLedger(ctx context.Context, db *database, transactions, rowsEach int64)
 }
 
 // captureLedger returns once Weir streams the ledger's changes.
-func captureLedger(ctx context.Context, weir *testweir.Process, db *database) error {
+func captureLedger(ctx context.Context, weir server, db *database) error {
 	definition := fmt.Sprintf(`{"postgres": %q, "publication": "ledger", "snapshot": false}`, db.dsn)
 	if _, err := call[struct{}](weir.Addr, http.MethodPut, "/v1/"+ledgerSource, definition); err != nil {
 		return err
@@ -48,7 +46,7 @@ func captureLedger(ctx context.Context, weir *testweir.Process, db *database) er
 }
 
 // awaitLedger waits for the finish, and checks that the entries came before it.
-func awaitLedger(ctx context.Context, weir *testweir.Process, entries int64) error {
+func awaitLedger(ctx context.Context, weir server, entries int64) error {
 	if err := awaitEvent(ctx, weir.Addr, "ledger.public.finish", ledgerSource); err != nil {
 		return err
 	}

@@ -2,8 +2,9 @@
 //
 // A target is a ratio to a peer measured in the same run, on the same cores as
 // the load generator, so that it means the same on any machine. Contenders take
-// turns, each turn on a fresh server in a process of its own, and a figure is
-// the median of its turns. Every reply is checked. All traffic is loopback.
+// turns, each turn on a fresh server in a process of its own (Kafka, which is
+// given, gets a fresh topic), and a figure is the median of its turns. Every reply
+// is checked, and so is what each server stored. All traffic is loopback.
 //
 // To add a measure, write measure_NAME.go and list it in measures.
 package main
@@ -27,27 +28,40 @@ import (
 type measure struct {
 	name string
 	run  func(context.Context, *rig) ([]row, error)
+	// entrants are those whose rates run needs. They race before any measure runs.
+	entrants []*entrant
 }
 
 var measures = []measure{
-	{"single", measureSingle},
-	{"batch", measureBatch},
-	{"ids", measureIDs},
-	{"latency", measureLatency},
-	{"drain", measureDrain},
-	{"order", measureOrder},
-	{"idle", measureIdle},
-	{"memory", measureMemory},
-	{"capture", measureCapture},
-	{"alert", measureAlert},
-	{"bulk", measureBulk},
+	{"single", measureSingle, []*entrant{ginSingle, weirSingle, syncedJetStreamSingle, syncedKafkaSingle, redisSingle, jetStreamSingle, kafkaSingle}},
+	{"batch", measureBatch, []*entrant{jetStreamBatch, redisBatch, syncedKafkaBatch, syncedJetStreamBatch, kafkaBatch, weirBatch}},
+	{"ids", measureIDs, []*entrant{weirBatch, weirIDs, weirIDsInRedis}},
+	{"partitions", measurePartitions, []*entrant{weirBatch, weirWide}},
+	{"drain", measureDrain, nil},
+	{"latency", measureLatency, nil},
+	{"loaded", measureLoaded, []*entrant{weirSingle, weirBatch}},
+	{"cold", measureCold, []*entrant{weirSingle}},
+	{"waiting", measureWaiting, nil},
+	{"order", measureOrder, nil},
+	{"idle", measureIdle, nil},
+	{"memory", measureMemory, nil},
+	{"scaling", measureScaling, nil},
+	{"capture", measureCapture, nil},
+	{"alert", measureAlert, nil},
+	{"bulk", measureBulk, nil},
+	{"restart", measureRestart, nil},
 }
 
 type options struct {
 	rounds       int
 	round        time.Duration
+	segmentBytes int64
 	backlogBytes int64
+	storedBytes  int64
 	tableRows    int64
+	waitingPolls int
+	usual        int // topics, partitions and groups, and thousands of events and ids
+	kafka        string
 	dir          string
 	profileDir   string
 }
@@ -61,24 +75,27 @@ func main() {
 }
 
 func run() error {
-	opts, chosen := options{backlogBytes: 2e9}, measures
+	opts, chosen := options{segmentBytes: 32 << 20, backlogBytes: 2e9, storedBytes: 20e9}, measures
 	flag.Func("only", "comma-separated `measures` to run, of: "+measureNames(), func(list string) (err error) {
 		chosen, err = choose(list)
 		return err
 	})
-	flag.IntVar(&opts.rounds, "rounds", 5, "turns that each contender gets")
-	flag.DurationVar(&opts.round, "round", 2*time.Second, "length of a turn")
-	flag.Func("backlog", "`size` of the values stored by the memory measure (default 2GB)", func(size string) (err error) {
-		opts.backlogBytes, err = units.ParseBytes(size)
-		return err
-	})
+	flag.StringVar(&opts.kafka, "kafka", "", "`host:port` of a Kafka broker on this machine, with its data on the disk of -dir")
+	flag.IntVar(&opts.rounds, "rounds", 3, "turns that each contender gets")
+	flag.DurationVar(&opts.round, "round", 3*time.Second, "least length of a turn")
+	sizeFlag(&opts.segmentBytes, "segment", "`size` of Weir's segments under batches, and four times that under single events;\n"+
+		"its turn goes on until it has filled one in each partition (default 32MiB)")
+	sizeFlag(&opts.backlogBytes, "backlog", "`size` of the values stored by the memory and cold measures (default 2GB)")
+	sizeFlag(&opts.storedBytes, "stored", "`size` of the log that the restart measure stores (default 20GB)")
+	flag.IntVar(&opts.waitingPolls, "polls", 10_000, "polls that the waiting measure keeps waiting")
+	flag.IntVar(&opts.usual, "usual", 100, "topics, partitions and groups that the scaling measure starts from; its other counts follow")
 	flag.Int64Var(&opts.tableRows, "rows", 2e6, "rows and customers of the bulk measure; capture's backlogs are a tenth and a quarter of it")
 	flag.StringVar(&opts.dir, "dir", "bin", "`directory` for temporary data, on the disk to be measured")
 	flag.StringVar(&opts.profileDir, "profile", "", "`directory` for a CPU profile of each of Weir's turns")
 	timeout := flag.Duration("timeout", 30*time.Minute, "give up after this long")
 	flag.Parse()
-	if flag.NArg() > 0 || opts.rounds < 1 || opts.round <= 0 || opts.tableRows < 1 {
-		return errors.New("expected only flags, with -rounds, -round and -rows above 0; see -h")
+	if flag.NArg() > 0 || opts.round <= 0 || opts.tableRows < 1 || min(opts.rounds, opts.waitingPolls, opts.usual) < 1 {
+		return errors.New("expected only flags, with -rounds, -round, -rows, -polls and -usual above 0; see -h")
 	}
 
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
@@ -87,9 +104,18 @@ func run() error {
 	defer cancel()
 
 	rows, err := runMeasures(ctx, opts, chosen)
-	fmt.Printf("\n%d-byte JSON values, keyed, %d partitions, synced before the reply; medians of %d turns of %s on %d cores\n\n",
+	fmt.Printf("\n%d-byte JSON values, keyed, %d partitions, synced before the reply; medians of %d turns of at least %s on %d cores\n\n",
 		valueBytes, partitions, opts.rounds, opts.round, runtime.NumCPU())
 	return errors.Join(err, report(os.Stdout, rows))
+}
+
+func sizeFlag(size *int64, name, usage string) {
+	flag.Func(name, usage, func(text string) (err error) {
+		if *size, err = units.ParseBytes(text); err == nil && *size < 1 {
+			err = errors.New("expected a size above 0")
+		}
+		return err
+	})
 }
 
 // runMeasures returns the rows that it has, even with an error.
@@ -99,6 +125,12 @@ func runMeasures(ctx context.Context, opts options, chosen []measure) (rows []ro
 		return nil, err
 	}
 	defer func() { err = errors.Join(err, r.close()) }()
+	if err := r.preflight(ctx, chosen); err != nil {
+		return nil, err
+	}
+	if err := r.race(ctx, chosen); err != nil {
+		return nil, err
+	}
 	for _, m := range chosen {
 		fmt.Fprintln(os.Stderr, "measuring", m.name)
 		more, err := m.run(ctx, r)

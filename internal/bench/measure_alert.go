@@ -12,8 +12,6 @@ import (
 
 	"github.com/jackc/pgx/v5"
 	"golang.org/x/sync/errgroup"
-
-	"github.com/eventweir/weir/internal/testweir"
 )
 
 const (
@@ -32,7 +30,7 @@ func measureAlert(ctx context.Context, r *rig) ([]row, error) {
 	count := func(d time.Duration) int { return max(2, int(d.Seconds()*paymentsPerSecond)) }
 	warmUp := count(r.round / 2)
 	payments := make([]payment, warmUp+count(time.Duration(r.rounds)*r.round))
-	err := r.withBank(ctx, "alert", bankCustomers, func(weir *testweir.Process, db *database) error {
+	err := r.withBank(ctx, "alert", bankCustomers, func(weir server, db *database) error {
 		if err := awaitStreaming(ctx, weir.Addr, bankJobs...); err != nil {
 			return err
 		}

@@ -4,8 +4,6 @@ import (
 	"context"
 	"fmt"
 	"slices"
-
-	"github.com/eventweir/weir/internal/testweir"
 )
 
 const bulkBudgetMegabytes = 300
@@ -29,7 +27,7 @@ func measureBulk(ctx context.Context, r *rig) ([]row, error) {
 
 func (r *rig) captureOneTransaction(ctx context.Context) (samples []float64, _ error) {
 	err := withLedger(ctx, func(db *database) error {
-		return r.withWeir("bulk-transaction", func(weir *testweir.Process) (err error) {
+		return r.withWeir("bulk-transaction", func(weir server) (err error) {
 			if err := captureLedger(ctx, weir, db); err != nil {
 				return err
 			}
@@ -48,7 +46,7 @@ func (r *rig) captureOneTransaction(ctx context.Context) (samples []float64, _ e
 // enrichEveryCustomer watches from the snapshot's start until the last customer
 // has had an alert, which the enricher reaches only through all the rows before it.
 func (r *rig) enrichEveryCustomer(ctx context.Context) (samples []float64, _ error) {
-	err := r.withBank(ctx, "bulk-enricher", r.tableRows, func(weir *testweir.Process, db *database) (err error) {
+	err := r.withBank(ctx, "bulk-enricher", r.tableRows, func(weir server, db *database) (err error) {
 		samples, err = watchMemory(weir, func() (tally, error) {
 			if err := awaitStreaming(ctx, weir.Addr, bankJobs...); err != nil {
 				return tally{}, err

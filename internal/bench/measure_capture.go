@@ -8,8 +8,6 @@ import (
 	"os/exec"
 	"path/filepath"
 	"time"
-
-	"github.com/eventweir/weir/internal/testweir"
 )
 
 // measureCapture sets the rate at which Weir drains a slot's backlog against
@@ -47,7 +45,7 @@ func (b slotBacklog) drainedBy(drain drainer) contender {
 }
 
 func (r *rig) weirDrains(ctx context.Context, db *database, b slotBacklog) (elapsed time.Duration, _ error) {
-	err := r.withWeir(fmt.Sprint("capture-", b.rowsEach), func(weir *testweir.Process) error {
+	err := r.withWeir(fmt.Sprint("capture-", b.rowsEach), func(weir server) error {
 		if err := captureLedger(ctx, weir, db); err != nil {
 			return err
 		}

@@ -1,35 +1,46 @@
 package main
 
-import (
-	"context"
+import "context"
 
-	"github.com/eventweir/weir/internal/testweir"
-)
+// kafkaSizedPolls is what Kafka's consumer fetches from each partition by default.
+const kafkaSizedPolls = "&max=10000&max_bytes=1MiB"
 
 // measureDrain sets the rate at which a group polls and acknowledges a backlog
 // against the rate at which that backlog was published.
 func measureDrain(ctx context.Context, r *rig) ([]row, error) {
-	var published, byDefault, byThousands []float64
-	round := func(weir *testweir.Process) error {
-		rate, err := r.turn(ctx, publishTo(weir.Addr, batch))
-		if err != nil {
+	var published, byDefault []float64
+	fromWeir := func(ctx context.Context) (float64, error) {
+		var large tally
+		err := r.withWeir("drain", func(weir server) error {
+			rate, err := r.rollingTurn(ctx, weir, publishTo(weir.Addr, batch), batch)
+			if err != nil {
+				return err
+			}
+			if large, err = drain(ctx, weir.Addr, "large", kafkaSizedPolls); err != nil {
+				return err
+			}
+			small, err := drain(ctx, weir.Addr, "default", "")
+			published, byDefault = append(published, rate), append(byDefault, small.rate())
 			return err
-		}
-		small, err := drain(ctx, weir.Addr, "default", "")
-		if err != nil {
-			return err
-		}
-		large, err := drain(ctx, weir.Addr, "thousands", "&max=1000")
-		published, byDefault, byThousands = append(published, rate), append(byDefault, small.rate()), append(byThousands, large.rate())
-		return err
+		}, r.segmentFlag(batch))
+		return large.rate(), err
 	}
-	for range r.rounds {
-		if err := r.withWeir("drain", round); err != nil {
-			return nil, err
-		}
+	fromKafka := func(ctx context.Context) (float64, error) {
+		return r.onKafka(ctx, unsynced, func(topic kafkaTopic) (float64, error) {
+			if _, err := topic.sink(ctx, batch).fill(ctx, moving(r.eventsToRoll(batch))); err != nil {
+				return 0, err
+			}
+			return topic.drain(ctx)
+		})
 	}
+	rates, err := r.compare(ctx, fromWeir, fromKafka)
+	if err != nil {
+		return nil, err
+	}
+	const what = "poll and ack a backlog, "
 	return []row{
-		{"poll and ack a backlog, default limits", median(byDefault), median(published), eventsPerSecond, "publishing it", atLeast(1)},
-		{"poll and ack a backlog, max=1000", median(byThousands), median(published), eventsPerSecond, "publishing it", atLeast(1)},
+		{what + "1 MiB a poll", rates[0], median(published), eventsPerSecond, "publishing it", atLeast(2)},
+		{what + "1 MiB a poll", rates[0], rates[1], eventsPerSecond, "Kafka's consumer, no commits", target{}},
+		{what + "default limits", median(byDefault), median(published), eventsPerSecond, "publishing it", target{}},
 	}, nil
 }

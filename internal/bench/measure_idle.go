@@ -3,15 +3,13 @@ package main
 import (
 	"context"
 	"time"
-
-	"github.com/eventweir/weir/internal/testweir"
 )
 
 // measureIdle takes the resident size of a server that has been used a little.
 func measureIdle(ctx context.Context, r *rig) ([]row, error) {
 	var resident float64
-	err := r.withWeir("idle", func(weir *testweir.Process) error {
-		if _, err := publishTo(weir.Addr, shape{connections: 1, events: 1})(ctx, moving(100)); err != nil {
+	err := r.withWeir("idle", func(weir server) error {
+		if _, err := publishTo(weir.Addr, shape{connections: 1, events: 1, keys: keys}).fill(ctx, moving(100)); err != nil {
 			return err
 		}
 		if _, err := drain(ctx, weir.Addr, "idle", ""); err != nil {

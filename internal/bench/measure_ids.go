@@ -2,23 +2,21 @@ package main
 
 import "context"
 
-// measureIDs shows what deduplication costs a batch publish.
-func measureIDs(ctx context.Context, r *rig) ([]row, error) {
-	withIDs := batch
-	withIDs.ids = true
-	inRedis := func(ctx context.Context) (rate float64, err error) {
-		err = r.withRedis(func(url string) (err error) {
-			rate, err = r.publishing("ids-redis", withIDs, "--redis", url)(ctx)
+var (
+	weirIDs        = weirEntrant("Weir, ids in process", "ids-process", batch.withIDs())
+	weirIDsInRedis = &entrant{"Weir, ids in Redis", func(ctx context.Context, r *rig) (rate float64, err error) {
+		err = r.withRedis(func(addr string) (err error) {
+			rate, err = r.publishing(ctx, "ids-redis", batch.withIDs(), "--redis", "redis://"+addr)
 			return err
 		})
 		return rate, err
-	}
-	rates, err := r.compare(ctx, r.publishing("ids-none", batch), r.publishing("ids-process", withIDs), inRedis)
-	if err != nil {
-		return nil, err
-	}
+	}}
+)
+
+// measureIDs shows what deduplication costs a batch publish.
+func measureIDs(_ context.Context, r *rig) ([]row, error) {
 	return []row{
-		{"publish with ids, cached in process", rates[1], rates[0], eventsPerSecond, "batches without ids", target{}},
-		{"publish with ids, cached in Redis", rates[2], rates[0], eventsPerSecond, "batches without ids", target{}},
+		r.versus("publish with ids, cached in process", weirIDs, weirBatch, atLeast(0.8)),
+		r.versus("publish with ids, cached in Redis", weirIDsInRedis, weirBatch, atLeast(0.4)),
 	}, nil
 }

@@ -10,8 +10,6 @@ import (
 	"slices"
 	"sync"
 	"time"
-
-	"github.com/eventweir/weir/internal/testweir"
 )
 
 const (
@@ -38,7 +36,7 @@ func measureOrder(ctx context.Context, r *rig) ([]row, error) {
 // order works through a backlog of events.
 func (r *rig) draining(order string, events int) contender {
 	return func(ctx context.Context) (rate float64, err error) {
-		err = r.withWeir("order-"+order, func(weir *testweir.Process) error {
+		err = r.withWeir("order-"+order, func(weir server) error {
 			b, err := publishBacklog(weir.Addr, events)
 			if err != nil {
 				return err

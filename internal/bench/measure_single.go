@@ -1,23 +1,26 @@
 package main
 
-import (
-	"context"
+import "context"
 
-	"github.com/eventweir/weir/internal/testweir"
+var (
+	weirSingle            = weirEntrant("Weir, single events", "single", single)
+	ginSingle             = ginEntrant(single)
+	redisSingle           = redisEntrant(single)
+	jetStreamSingle       = jetStreamEntrant(single, unsynced)
+	syncedJetStreamSingle = jetStreamEntrant(single, synced)
+	kafkaSingle           = kafkaEntrant(single, unsynced)
+	syncedKafkaSingle     = kafkaEntrant(single, synced)
 )
 
-// measureSingle sets one durable event a request against HTTP alone.
-func measureSingle(ctx context.Context, r *rig) ([]row, error) {
-	doingNothing := func(ctx context.Context) (rate float64, err error) {
-		err = r.withPeer("gin", func(gin *testweir.Process) (err error) {
-			rate, err = r.turn(ctx, publishers(gin.Addr, single, 0))
-			return err
-		})
-		return rate, err
-	}
-	rates, err := r.compare(ctx, r.publishing("single", single), doingNothing)
-	if err != nil {
-		return nil, err
-	}
-	return []row{{"publish, " + single.String(), rates[0], rates[1], eventsPerSecond, "gin doing nothing", atLeast(0.55)}}, nil
+// measureSingle sets one durable event a request against HTTP alone, and against the peers.
+func measureSingle(_ context.Context, r *rig) ([]row, error) {
+	what := "publish, " + single.String()
+	return []row{
+		r.versus(what, weirSingle, ginSingle, atLeast(0.7)),
+		r.versus(what, weirSingle, syncedKafkaSingle, atLeast(5)),
+		r.versus(what, weirSingle, syncedJetStreamSingle, atLeast(5)),
+		r.versus(what, weirSingle, redisSingle, target{}),
+		r.versus(what, weirSingle, kafkaSingle, target{}),
+		r.versus(what, weirSingle, jetStreamSingle, target{}),
+	}, nil
 }

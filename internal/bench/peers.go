@@ -1,19 +1,16 @@
 package main
 
 import (
-	"errors"
+	"context"
 	"fmt"
 	"net"
 	"net/http"
 	"os"
 	"os/exec"
 	"os/signal"
-	"regexp"
-	"strconv"
 	"syscall"
 
 	"github.com/gin-gonic/gin"
-	natsserver "github.com/nats-io/nats-server/v2/server"
 
 	"github.com/eventweir/weir/internal/testweir"
 )
@@ -23,13 +20,26 @@ import (
 // the load generator.
 const peerVariable = "BENCH_PEER"
 
-// peers start a server in the background and return its URL.
-var peers = map[string]func() (url string, err error){
-	"gin":       startGin,
-	"jetstream": startJetStream,
+// durability is whether a peer syncs an event before it acknowledges it.
+type durability bool
+
+const synced, unsynced durability = true, false
+
+func (d durability) String() string {
+	if d == synced {
+		return "synced"
+	}
+	return "unsynced"
 }
 
-func (r *rig) withPeer(name string, use func(*testweir.Process) error) error {
+// peers start a server in the background and return its URL.
+var peers = map[string]func() (url string, err error){
+	"gin":              startGin,
+	"jetstream":        func() (string, error) { return startJetStream(unsynced) },
+	"jetstream-synced": func() (string, error) { return startJetStream(synced) },
+}
+
+func (r *rig) withPeer(name string, use func(server) error) error {
 	return r.with(func(dir string) (*testweir.Process, error) {
 		self, err := os.Executable()
 		if err != nil {
@@ -72,33 +82,14 @@ func startGin() (string, error) {
 	return "http://" + listener.Addr().String(), nil
 }
 
-// startJetStream leaves syncing at its default, which is not before the reply.
-func startJetStream() (string, error) {
-	server, err := natsserver.NewServer(&natsserver.Options{
-		Host: "127.0.0.1", Port: natsserver.RANDOM_PORT, JetStream: true, StoreDir: "store", NoSigs: true,
-	})
-	if err != nil {
-		return "", err
-	}
-	server.Start()
-	if !server.ReadyForConnections(replyTimeout) {
-		return "", errors.New("NATS did not become ready")
-	}
-	return server.ClientURL(), nil
-}
-
-// withRedis calls use with the URL of a new Redis that saves nothing.
-func (r *rig) withRedis(use func(url string) error) error {
-	listener, err := net.Listen("tcp", "127.0.0.1:0") // Redis cannot pick a port itself
-	if err != nil {
-		return err
-	}
-	free := listener.Addr().(*net.TCPAddr)
-	if err := listener.Close(); err != nil {
-		return err
-	}
-	return r.with(func(dir string) (*testweir.Process, error) {
-		cmd := exec.Command("redis-server", "--bind", "127.0.0.1", "--port", strconv.Itoa(free.Port), "--dir", dir, "--save", "")
-		return testweir.LaunchUntil(cmd, regexp.MustCompile("Ready to accept connections"))
-	}, func(*testweir.Process) error { return use("redis://" + free.String()) })
+// ginEntrant is HTTP alone.
+func ginEntrant(s shape) *entrant {
+	return &entrant{"gin doing nothing", func(ctx context.Context, r *rig) (rate float64, err error) {
+		err = r.withPeer("gin", func(gin server) (err error) {
+			connect := func() (client, error) { return dialPublisher(gin.Addr, s, 0) }
+			rate, err = r.turn(ctx, sink{connections: s.connections, connect: connect}, 0)
+			return err
+		})
+		return rate, err
+	}}
 }

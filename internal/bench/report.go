@@ -1,6 +1,7 @@
 package main
 
 import (
+	"errors"
 	"fmt"
 	"io"
 	"text/tabwriter"
@@ -15,6 +16,9 @@ type row struct {
 	target         target
 }
 
+// withoutKafka stands for a figure of Kafka's when no broker was given.
+const withoutKafka = -1
+
 type unit struct {
 	name     string
 	decimals int
@@ -23,6 +27,7 @@ type unit struct {
 var (
 	eventsPerSecond = unit{"events/s", 0}
 	milliseconds    = unit{"ms", 2}
+	microseconds    = unit{"µs", 0}
 	megabytes       = unit{"MB", 1}
 )
 
@@ -38,16 +43,27 @@ func atLeast(bound float64) target {
 	return target{fmt.Sprintf(">= %.2f", bound), func(ratio float64) bool { return ratio >= bound }}
 }
 
+func atMost(bound float64) target {
+	return target{fmt.Sprintf("<= %.2f", bound), func(ratio float64) bool { return ratio <= bound }}
+}
+
 func under(bound float64) target {
 	return target{fmt.Sprintf("< %.2f", bound), func(ratio float64) bool { return ratio < bound }}
 }
 
-// report prints the rows as a table, and fails if any misses its target.
+// report prints the rows as a table, and fails unless each meets its target.
 func report(w io.Writer, rows []row) error {
 	table := tabwriter.NewWriter(w, 0, 0, 2, ' ', 0)
 	fmt.Fprintln(table, "MEASURE\tWEIR\tAGAINST\t\tRATIO\tTARGET\t")
-	missed := 0
+	missed, unjudged := 0, 0
 	for _, r := range rows {
+		if r.baseline == withoutKafka {
+			fmt.Fprintf(table, "%s\t%s\t%s\t-\t-\t%s\tNOT MEASURED: needs -kafka\n", r.what, r.unit.format(r.weir), r.against, r.target.text)
+			if r.target.met != nil {
+				unjudged++
+			}
+			continue
+		}
 		ratio, verdict := r.weir/r.baseline, ""
 		switch {
 		case r.target.met == nil:
@@ -63,8 +79,12 @@ func report(w io.Writer, rows []row) error {
 	if err := table.Flush(); err != nil {
 		return err
 	}
+	var failures []error
 	if missed > 0 {
-		return fmt.Errorf("missed %d of the targets", missed)
+		failures = append(failures, fmt.Errorf("missed %d of the targets", missed))
 	}
-	return nil
+	if unjudged > 0 {
+		failures = append(failures, fmt.Errorf("could not judge %d of the targets without a Kafka broker; give one with -kafka host:port", unjudged))
+	}
+	return errors.Join(failures...)
 }

@@ -1,10 +1,12 @@
 package main
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
+	"slices"
 
 	"github.com/eventweir/weir/internal/testweir"
 )
@@ -16,6 +18,7 @@ type rig struct {
 	root     string
 	weir     string // the binary
 	profiles int    // written so far
+	rates    map[*entrant]float64
 }
 
 func newRig(opts options) (*rig, error) {
@@ -48,33 +51,65 @@ func makeDir(path string) (string, error) {
 
 func (r *rig) close() error { return os.RemoveAll(r.root) }
 
+// preflight refuses at once what would otherwise fail many minutes into a run.
+func (r *rig) preflight(ctx context.Context, chosen []measure) error {
+	if slices.ContainsFunc(chosen, func(m measure) bool { return m.name == "restart" }) {
+		free, err := freeBytes(r.root)
+		if err != nil {
+			return err
+		}
+		// The rest is for what is published between restarts, the journal and Weir's floor.
+		if need := r.storedBytes + r.storedBytes/4 + 1e9; free < need {
+			return fmt.Errorf("the restart measure needs %d MB in %s, which has %d MB free; lower -stored or choose another -dir", need/1e6, r.dir, free/1e6)
+		}
+	}
+	if r.kafka == "" {
+		return nil
+	}
+	return r.warmKafkaUp(ctx)
+}
+
+// server is a process and the directory that it runs in.
+type server struct {
+	*testweir.Process
+	dir string
+}
+
+// segments lists the segment files of a Weir.
+func (s server) segments() ([]string, error) {
+	return filepath.Glob(filepath.Join(s.dir, "weir-data", "topics", "*", "*.log"))
+}
+
 // with launches a server in a new directory, calls use, and cleans up.
-func (r *rig) with(launch func(dir string) (*testweir.Process, error), use func(*testweir.Process) error) error {
+func (r *rig) with(launch func(dir string) (*testweir.Process, error), use func(server) error) error {
 	dir, err := os.MkdirTemp(r.root, "server-")
 	if err != nil {
 		return err
 	}
-	server, err := launch(dir)
+	process, err := launch(dir)
 	if err == nil {
-		err = errors.Join(use(server), server.Stop())
+		err = errors.Join(use(server{process, dir}), process.Stop())
 	}
 	return errors.Join(err, os.RemoveAll(dir))
 }
 
-// withWeir calls use with a new Weir that has the workload's topic and is
-// otherwise as it ships. The label names its profile.
-func (r *rig) withWeir(label string, use func(*testweir.Process) error, flags ...string) error {
+// withEmptyWeir calls use with a new Weir. The label names its profile.
+func (r *rig) withEmptyWeir(label string, use func(server) error, flags ...string) error {
 	if r.profileDir != "" {
 		r.profiles++
 		flags = append(flags, "--cpu-profile", filepath.Join(r.profileDir, fmt.Sprintf("%s-%d.pprof", label, r.profiles)))
 	}
-	launch := func(dir string) (*testweir.Process, error) {
+	return r.with(func(dir string) (*testweir.Process, error) {
 		return testweir.Launch(testweir.Command(r.weir, dir, flags...))
-	}
-	return r.with(launch, func(weir *testweir.Process) error {
+	}, use)
+}
+
+// withWeir is withEmptyWeir with the workload's topic.
+func (r *rig) withWeir(label string, use func(server) error, flags ...string) error {
+	return r.withEmptyWeir(label, func(weir server) error {
 		if err := createTopic(weir.Addr); err != nil {
 			return err
 		}
 		return use(weir)
-	})
+	}, flags...)
 }
