@@ -26,6 +26,13 @@ func (f *fixture) setPaused(paused bool) {
 	})
 }
 
+func (f *fixture) expectRetainedWALToGrow() {
+	f.t.Helper()
+	f.exec("CREATE TABLE noise AS SELECT repeat('x', 100) FROM generate_series(1, 2000)")
+	retained := testpg.Value[int64](f.t, f.dsn, "SELECT (pg_current_wal_lsn() - restart_lsn)::bigint FROM pg_replication_slots WHERE slot_name = '"+f.slot+"'")
+	f.await("the retained WAL to show", func() bool { return f.status().Progress.RetainedWALBytes >= retained })
+}
+
 func TestAHiddenColumnThatIsGoneStaysHiddenInTheBacklog(t *testing.T) {
 	t.Parallel()
 	for name, removal := range map[string]string{
@@ -87,6 +94,7 @@ func TestARenamedTableIsReadAgainUnderItsNewName(t *testing.T) {
 	f.capture(ordered("items"))
 	f.exec("ALTER TABLE items RENAME TO goods")
 	f.awaitError("public.items does not exist")
+	f.expectRetainedWALToGrow()
 	f.capture(ordered("goods"))
 	f.expect("all",
 		`read public.items:1 null {"id":1,"v":"a"}`,
@@ -135,6 +143,7 @@ func TestASlotThatMovesWhileASnapshotLeavesItIdleIsReported(t *testing.T) {
 		return f.count("pg_replication_slots WHERE temporary") == 1 && f.count("pg_replication_slots WHERE active") == 1
 	})
 	f.exec("INSERT INTO items VALUES (1, 'taken by another reader')")
+	f.expectRetainedWALToGrow()
 	f.exec(fmt.Sprintf("SELECT pg_replication_slot_advance('%s', pg_current_wal_lsn())", f.slot))
 	hangUp(writer)
 	f.awaitState(supervise.Failed)

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"slices"
+	"sync"
 	"time"
 
 	"github.com/jackc/pglogrepl"
@@ -14,8 +15,8 @@ import (
 // errTablesChanged makes a source set itself up again.
 var errTablesChanged = errors.New("the publication's tables have changed")
 
-// monitor measures lag and watches the publication. Its own failures do not
-// stop a stream that works.
+// monitor measures lag and returns when the publication changes. Its own failures
+// do not stop a stream that works.
 func (s *source) monitor(ctx context.Context) error {
 	for {
 		select {
@@ -29,6 +30,18 @@ func (s *source) monitor(ctx context.Context) error {
 			s.job.Logger.Debug("could not measure the lag", "error", err)
 		}
 	}
+}
+
+// measureLag is monitor for a snapshot, which a change to the publication need not end.
+func (s *source) measureLag(ctx context.Context) (stop func()) {
+	ctx, cancel := context.WithCancel(ctx)
+	var measuring sync.WaitGroup
+	measuring.Go(func() {
+		for ctx.Err() == nil {
+			_ = s.monitor(ctx)
+		}
+	})
+	return func() { cancel(); measuring.Wait() }
 }
 
 // look connects anew each time: a session left open would hold up a smart shutdown.

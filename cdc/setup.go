@@ -111,7 +111,6 @@ func (s *source) verifySlot(ctx context.Context, conn *pgx.Conn) (position, erro
 	if l.MayReplaceSlot = false; flaw == "" {
 		return at, nil
 	} else if !mayReplace {
-		s.report(func(*Progress) { s.state = supervise.Starting })
 		return at, s.errSlotIsUseless(flaw)
 	}
 	s.job.Logger.Warn("replacing the slot, as asked; the changes that it held are missed", "reason", flaw)

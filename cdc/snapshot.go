@@ -34,6 +34,7 @@ func (s *source) snapshot(ctx context.Context, tables []catalog.Table) error {
 			return err
 		}
 	}
+	defer s.measureLag(ctx)()
 	conn, err := catalog.Connect(ctx, s.job.Definition.Postgres)
 	if err != nil {
 		return err

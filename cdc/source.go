@@ -51,7 +51,7 @@ func (k *kind) Run(ctx context.Context, job *supervise.Job[Definition, Progress]
 		return supervise.Permanent(err)
 	}
 	for {
-		s := &source{kind: k, job: job, spec: spec}
+		s := &source{kind: k, job: job, spec: spec, state: supervise.Starting}
 		if err := s.run(ctx); !errors.Is(err, errTablesChanged) {
 			return err
 		}
@@ -68,6 +68,9 @@ func (s *source) run(ctx context.Context) (err error) {
 	}
 	owed, err := s.setUp(ctx)
 	if err != nil {
+		if s.walEnd != 0 && ctx.Err() == nil { // a source that is stuck shows the WAL that it holds
+			s.report(func(*Progress) { s.state = supervise.Retrying })
+		}
 		return err
 	}
 	if !s.ledger.Streaming || len(owed) > 0 {
