@@ -136,7 +136,12 @@ func ExplainFlagError(flags *pflag.FlagSet, err error) error {
 	}
 	var known []string
 	flags.VisitAll(func(f *pflag.Flag) { known = append(known, f.Name) })
-	if name, ok := spelling.Nearest(unknown.GetSpecifiedName(), known); ok {
+	name := unknown.GetSpecifiedName()
+	if short := unknown.GetSpecifiedShortnames(); short != "" { // pflag would quote the value, which may be a secret
+		name, _, _ = strings.Cut(short, "=")
+		err = fmt.Errorf("unknown flag: -%s", name)
+	}
+	if name, ok := spelling.Nearest(name, known); ok {
 		return fmt.Errorf("%w; did you mean --%s?", err, name)
 	}
 	return err

@@ -65,12 +65,12 @@ func TestEverySettingIsAFlagAVariableAndAKeyForAFieldOfItsOwn(t *testing.T) {
 	samples := map[string]string{
 		"address": "127.0.0.1:1", "directory": "elsewhere", "file": "cpu.pprof", "url": "redis://127.0.0.1:1",
 		"count": "7", "size": "7MiB", "duration": "7s", "codec": "lz4", "level": "warn", "format": "json",
-		networksKind: "10.0.0.0/8",
+		networksKind: "10.0.0.0/8", originsKind: "https://app.example.com", "secret": "0123456789abcdef", "name": "other",
 	}
 	seen := []*Config{defaults()}
 	for _, s := range defaults().settings() {
-		if s.flag == "postgres" || s.flag == "tables" {
-			continue // neither loads without the other
+		if slices.Contains([]string{"postgres", "tables", "tls-cert", "tls-key", "oidc-issuer", "oidc-audience"}, s.flag) {
+			continue // each loads only with the other of its pair
 		}
 		text := samples[s.value.kind]
 		if s.value.kind == booleanKind {
