@@ -16,7 +16,9 @@ import (
 
 const (
 	pollInterval = 20 * time.Millisecond
-	startTimeout = time.Minute
+	startTimeout = 2 * time.Minute
+	// retryTimeout is short because a server that is unfit stays so.
+	retryTimeout = 2 * time.Second
 )
 
 // gateway is a client of the demo's Weir.
@@ -48,13 +50,15 @@ func (g gateway) awaitStreaming(ctx context.Context, job string) error {
 		}
 		var status struct {
 			State     supervise.State `json:"state"`
+			Since     time.Time       `json:"since"`
 			LastError string          `json:"last_error"`
 		}
 		err = errors.Join(json.NewDecoder(body).Decode(&status), body.Close())
 		if err != nil || status.State == supervise.Streaming {
 			return err
 		}
-		if status.State == supervise.Failed || time.Now().After(deadline) {
+		isStuck := status.State == supervise.Retrying && time.Since(status.Since) > retryTimeout
+		if isStuck || status.State == supervise.Failed || time.Now().After(deadline) {
 			return fmt.Errorf("%s did not start (%s): %s", job, status.State, status.LastError)
 		}
 	}
