@@ -3,6 +3,7 @@ package alerts
 import (
 	"cmp"
 	"net/url"
+	"strings"
 	"time"
 
 	"github.com/eventweir/weir/internal/units"
@@ -94,7 +95,8 @@ func (d Definition) Redacted() Definition {
 // origin keeps a URL's scheme and host, since any other part may be a secret.
 func origin(text string) string {
 	u, err := url.Parse(text)
-	if err != nil || u.Host == "" {
+	// After a bare '/', '?' or '#' in a password, its first part reads as the host's port.
+	if err != nil || u.Host == "" || u.User == nil && strings.Contains(text, "@") {
 		return redacted
 	}
 	return u.Scheme + "://" + u.Host
@@ -112,4 +114,6 @@ type Progress struct {
 	// Duplicates counts the events that would have alerted, had their id not already.
 	Duplicates  int64 `json:"duplicates"`
 	DeadLetters int64 `json:"dead_letters"`
+	// WithoutThreshold counts the transactions to which no threshold applied.
+	WithoutThreshold int64 `json:"without_threshold"`
 }

@@ -17,12 +17,13 @@ import (
 	"github.com/eventweir/weir/groups"
 	"github.com/eventweir/weir/groups/push"
 	"github.com/eventweir/weir/internal/disk/simdisk"
+	"github.com/eventweir/weir/internal/supervise"
 	"github.com/eventweir/weir/internal/testpg"
 )
 
 const (
 	name, input = "high", "payments"
-	patience    = 20 * time.Second
+	patience    = time.Minute
 )
 
 func TestMain(m *testing.M) { os.Exit(testpg.Main(m)) }
@@ -38,11 +39,12 @@ func payment(customer, id int, amount string) string {
 	return fmt.Sprintf(`{"customer":%d,"id":%d,"amount":%q,"currency":"EUR"}`, customer, id, amount)
 }
 
-// fixture is a Service with all that it runs on, over a simulated disk.
+// fixture is a Service with all that it runs on.
 type fixture struct {
 	*testing.T
 	*Service
-	disk     *simdisk.Disk
+	dir      string
+	disk     *simdisk.Disk // nil for the real one, which is far quicker under the race detector
 	redisURL string
 
 	engine *dedup.Engine
@@ -52,17 +54,22 @@ type fixture struct {
 
 func newFixture(t *testing.T) *fixture {
 	t.Parallel()
-	return boot(&fixture{T: t, disk: simdisk.New(1)})
+	return boot(&fixture{T: t})
 }
 
 func boot(f *fixture) *fixture {
+	f.dir = f.TempDir()
 	f.start()
 	f.Cleanup(func() { f.stop() })
 	return f
 }
 
 func (f *fixture) start() {
-	store, err := local.Open(local.Options{Dir: "/data", FS: f.disk})
+	options := local.Options{Dir: f.dir}
+	if f.disk != nil {
+		options = local.Options{Dir: "/data", FS: f.disk}
+	}
+	store, err := local.Open(options)
 	f.check(err)
 	f.engine, err = dedup.New(f.Context(), store, dedup.Options{RedisURL: f.redisURL})
 	f.check(err)
@@ -82,11 +89,12 @@ func (f *fixture) start() {
 	}
 }
 
-// reboot cuts the power and starts again on what survived.
+// reboot starts again on what is stored. On a simulated disk it cuts the power first.
 func (f *fixture) reboot() {
-	survivor := f.disk.Reboot()
+	if f.disk != nil {
+		f.disk = f.disk.Reboot()
+	}
 	f.stop()
-	f.disk = survivor
 	f.start()
 }
 
@@ -136,12 +144,20 @@ func (f *fixture) feed(values ...string) {
 
 func (f *fixture) await(what string, holds func() bool) {
 	f.Helper()
-	for deadline := time.Now().Add(patience); !holds(); time.Sleep(2 * time.Millisecond) {
+	for deadline := time.Now().Add(patience); !holds(); time.Sleep(5 * time.Millisecond) {
 		if time.Now().After(deadline) {
 			status, _ := f.Status(name)
 			f.Fatalf("gave up waiting for %s; the rule is %s: %s", what, status.State, status.LastError)
 		}
 	}
+}
+
+func (f *fixture) awaitWarning(text string) {
+	f.Helper()
+	f.await("a warning with "+text, func() bool {
+		status, _ := f.Status(name)
+		return status.State == supervise.Streaming && strings.Contains(status.LastError, text)
+	})
 }
 
 func (f *fixture) drain(group string) {

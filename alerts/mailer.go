@@ -5,10 +5,8 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
-	"log/slog"
 	"net/mail"
 	"strings"
-	"sync/atomic"
 	"time"
 
 	"github.com/eventweir/weir/alerts/internal/email"
@@ -22,8 +20,6 @@ const (
 	mailWorkers = 8
 	// mailGrace is how long a message on its way may take once the rule is stopping.
 	mailGrace = 2 * time.Second
-	// warningInterval spaces a rule's log lines about its mail.
-	warningInterval = 10 * time.Second
 )
 
 // mailer sends a rule's alerts. Each lease holds one, so order, backoff and dead
@@ -33,14 +29,12 @@ type mailer struct {
 	group  string
 	server email.Server
 	from   *mail.Address
-	logger *slog.Logger
-
-	warnedAtMs atomic.Int64
+	warn   func(error)
 }
 
 func newMailer(coordinator *groups.Coordinator, job *supervise.Job[Definition, Progress]) (*mailer, error) {
 	server, from, err := job.Definition.Email.parse()
-	return &mailer{groups: coordinator, group: emailGroup(job.Name), server: server, from: from, logger: job.Logger}, err
+	return &mailer{groups: coordinator, group: emailGroup(job.Name), server: server, from: from, warn: job.Warn}, err
 }
 
 // run is one worker. It returns when ctx ends or the group fails.
@@ -73,7 +67,7 @@ func (m *mailer) deliver(ctx context.Context, delivery groups.Delivery) error {
 		ack.Retry, ack.Reason = []groups.Position{positionOf(e)}, failure.Reason
 	}
 	if ack.Reason != "" {
-		m.warn(e, ack.Reason)
+		m.warn(fmt.Errorf("attempt %d to mail alert %s failed: %s", e.Attempt, e.ID, ack.Reason))
 	}
 	err := m.groups.Ack(context.WithoutCancel(ctx), m.group, ack)
 	if err != nil {
@@ -96,11 +90,4 @@ func (m *mailer) send(ctx context.Context, alert *broker.Event) *email.Failure {
 		Body: fmt.Sprintf("Dear %s,\n\nA transaction of %s %s has reached your alert threshold of %s %s.\n\nTransaction: %s\n",
 			cmp.Or(string(name), "customer"), b.Amount, currency, b.Threshold, currency, strings.Trim(string(b.Transaction), `"`)),
 	})
-}
-
-func (m *mailer) warn(e *groups.Event, reason string) {
-	last, now := m.warnedAtMs.Load(), time.Now().UnixMilli()
-	if now-last >= warningInterval.Milliseconds() && m.warnedAtMs.CompareAndSwap(last, now) {
-		m.logger.Warn("an alert could not be mailed", "alert", e.ID, "attempt", e.Attempt, "reason", reason)
-	}
 }

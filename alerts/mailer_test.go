@@ -118,6 +118,7 @@ func TestMailWaitsOutAWrongPassword(t *testing.T) {
 		d, err := f.groups.Describe(t.Context(), emailGroup(name))
 		return err == nil && len(d.Blocked) > 0 && strings.Contains(d.Blocked[0].Detail, "wrong:  bank REDACTED")
 	})
+	f.awaitWarning("bank REDACTED")
 	f.reboot()
 	f.put(name, mailedThrough(server, "hunter2"))
 	f.await("the message", func() bool { return len(server.messages) == 1 })

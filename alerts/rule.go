@@ -74,6 +74,9 @@ func compile(name string, d Definition) (*rule, error) {
 	return r, first
 }
 
+// errNoThreshold is no fault of the event: its customer has asked for no alerts.
+var errNoThreshold = errors.New("no threshold applies")
+
 // judge returns the alert that an event raises, if any, or why it cannot tell.
 // Stored finds a threshold for a rule that has no expression for one.
 func (r *rule) judge(e *groups.Event, stored func(thresholds.Key) string, now time.Time) (*broker.Event, error) {
@@ -97,7 +100,7 @@ func (r *rule) judge(e *groups.Event, stored func(thresholds.Key) string, now ti
 	}
 	if own.json == nil {
 		if own.text = cmp.Or(own.text, r.defaultThreshold); own.text == "" {
-			return nil, nil
+			return nil, errNoThreshold
 		}
 	}
 	threshold, err := decimal.Parse(own.text)

@@ -21,7 +21,7 @@ func verdict(t *testing.T, d Definition, value []byte) string {
 		t.Fatal(err)
 	}
 	switch alert, err := r.judge(&groups.Event{Record: broker.Record{Event: broker.Event{Value: value}}}, nil, time.Now()); {
-	case err != nil:
+	case err != nil && !errors.Is(err, errNoThreshold):
 		return "dead: " + err.Error()
 	case alert == nil:
 		return ""
@@ -118,7 +118,7 @@ func TestMistakesNameTheirFieldAndNoSecret(t *testing.T) {
 }
 
 func TestRedactedHidesSecretsInACopy(t *testing.T) {
-	for _, dsn := range []string{"postgres://u:hunter2@db/bank", "postgres://db/bank?password=hunter2", "host=db password=hunter2"} {
+	for _, dsn := range []string{"postgres://u:hunter2@db/bank", "postgres://db/bank?password=hunter2", "host=db password=hunter2", "postgres://hunter2:12/x@db/bank"} {
 		d := Definition{
 			Thresholds: &Table{Postgres: dsn}, Email: &Email{SMTP: "smtp://u:hunter2@mail:587"},
 			Webhook: &Webhook{URL: "https://u:hunter2@hooks.test/hunter2?hunter2", Secret: "hunter2"},

@@ -2,6 +2,8 @@ package alerts
 
 import (
 	"context"
+	"errors"
+	"fmt"
 	"sync"
 	"time"
 
@@ -36,20 +38,26 @@ func (k *kind) Run(ctx context.Context, job *supervise.Job[Definition, Progress]
 	if d.Threshold == "" {
 		r.stored = k.stores.topic(job.Name)
 	}
-	if d.Email == nil {
-		return r.run(ctx)
-	}
 
-	m, err := newMailer(k.Groups, job)
-	if err != nil {
-		return supervise.Permanent(err)
-	}
-	var mailing sync.WaitGroup
-	defer mailing.Wait()
+	var workers sync.WaitGroup
+	defer workers.Wait()
 	ctx, stop := context.WithCancelCause(ctx)
 	defer stop(nil)
-	for range mailWorkers {
-		mailing.Go(func() { stop(m.run(ctx)) })
+	if d.Email != nil {
+		m, err := newMailer(k.Groups, job)
+		if err != nil {
+			return supervise.Permanent(err)
+		}
+		for range mailWorkers {
+			workers.Go(func() { stop(m.run(ctx)) })
+		}
+	}
+	if d.Thresholds != nil { // a declared rule is accepted with an unfit table, and alerts all the same
+		workers.Go(func() {
+			if err := checkTable(ctx, d.Thresholds); err != nil && ctx.Err() == nil {
+				job.Warn(fmt.Errorf("the threshold routes will fail: %w", err))
+			}
+		})
 	}
 	stop(r.run(ctx))
 	return context.Cause(ctx)
@@ -89,7 +97,7 @@ func (r *runner) run(ctx context.Context) error {
 		if err != nil {
 			return err
 		}
-		r.progress.Lag = group.Lag
+		r.progress.Lag = group.Lag + group.Redriving
 		r.job.Report(supervise.Streaming, r.progress)
 
 		batch, err := poll(ctx, r.Groups, r.group, groups.Poll{Max: batchEvents, Wait: pollWait})
@@ -133,12 +141,16 @@ func (r *runner) handle(ctx context.Context, batch groups.Delivery) error {
 
 	ack := groups.Ack{Receipt: batch.Receipt, Reasons: map[groups.Position]string{}}
 	var raised []broker.Event
+	var withoutThreshold int64
 	now := time.Now()
 	for i := range batch.Events {
 		e := &batch.Events[i]
-		if alert, err := r.rule.judge(e, r.stored.Lookup, now); err != nil {
+		switch alert, err := r.rule.judge(e, r.stored.Lookup, now); {
+		case errors.Is(err, errNoThreshold):
+			withoutThreshold++
+		case err != nil:
 			ack.Reject, ack.Reasons[positionOf(e)] = append(ack.Reject, positionOf(e)), err.Error()
-		} else if alert != nil {
+		case alert != nil:
 			raised = append(raised, *alert)
 		}
 	}
@@ -156,6 +168,10 @@ func (r *runner) handle(ctx context.Context, batch groups.Delivery) error {
 	r.progress.Alerts += int64(len(fresh))
 	r.progress.Duplicates += int64(len(raised) - len(fresh))
 	r.progress.DeadLetters += int64(len(ack.Reject))
+	r.progress.WithoutThreshold += withoutThreshold
+	if len(ack.Reject) > 0 {
+		r.job.Warn(fmt.Errorf("an event was dead-lettered: %s", ack.Reasons[ack.Reject[0]]))
+	}
 	return nil
 }
 

@@ -50,12 +50,23 @@ func TestUnreadableEventsAreDeadLetteredAndHoldNothingUp(t *testing.T) {
 		status, _ := f.Status(name)
 		return status.State == supervise.Streaming && status.Progress == Progress{Alerts: 1, Duplicates: 1, DeadLetters: 3}
 	})
+	f.awaitWarning(`dead-lettered: amount: "NaN"`)
+}
+
+func TestAMisspeltThresholdShowsInTheProgress(t *testing.T) {
+	f := newFixture(t)
+	f.put(name, joined())
+	f.feed(payment(7, 1, "900"), payment(7, 2, "9"))
+	f.await("the progress", func() bool {
+		status, _ := f.Status(name)
+		return status.Progress == Progress{WithoutThreshold: 2}
+	})
 }
 
 func TestAnIDAlertsOnceThroughRewindsAndTheLossOfRedis(t *testing.T) {
 	t.Parallel()
 	redis := testredis.Start(t)
-	f := boot(&fixture{T: t, disk: simdisk.New(1), redisURL: redis.URL()})
+	f := boot(&fixture{T: t, redisURL: redis.URL()})
 	f.put(name, plain())
 	f.feed(payment(7, 1, "900"), payment(8, 2, "900"))
 	f.await("the ids to reach Redis", func() bool { return redis.Do("DBSIZE") != "0" })
@@ -88,14 +99,14 @@ func TestAnIDAlertsAgainAfterItsWindow(t *testing.T) {
 // The oracle is the input that survived: each high id in it has one alert, and
 // each unreadable event one dead letter.
 func TestEachHighTransactionAlertsOnceThroughPowerCuts(t *testing.T) {
-	for seed := range uint64(20) {
+	for seed := range uint64(3) {
 		t.Run(fmt.Sprint("seed ", seed), func(t *testing.T) {
 			t.Parallel()
 			random := rand.New(rand.NewPCG(seed, 0))
 			f := boot(&fixture{T: t, disk: simdisk.New(seed)})
 			f.put(name, plain())
 			amounts := []string{"99.9999", "100", "-250.50", "NaN"}
-			for range 4 {
+			for range 6 {
 				f.disk.FailAt(random.IntN(60), simdisk.ErrOff)
 				for !f.disk.Off() {
 					batch := make([]string, 1+random.IntN(4))

@@ -1,10 +1,12 @@
 package alerts
 
 import (
+	"fmt"
 	"net"
 	"strings"
 	"testing"
 
+	"github.com/eventweir/weir/alerts/internal/thresholds"
 	"github.com/eventweir/weir/broker"
 	"github.com/eventweir/weir/internal/supervise"
 	"github.com/eventweir/weir/internal/testpg"
@@ -149,4 +151,24 @@ func TestADeclaredRuleAlertsWhileItsDatabaseIsDown(t *testing.T) {
 	if f.refused(err, broker.CodeUnavailable, "unavailable"); strings.Contains(err.Error(), "hunter2") {
 		t.Errorf("the error shows the password: %v", err)
 	}
+}
+
+func TestADeclaredRuleReportsAnUnfitTable(t *testing.T) {
+	f := newFixture(t)
+	f.check(f.Declare(t.Context(), name, inTable(newDatabase(t), "keyless")))
+	f.awaitWarning("add one on (Who, currency)")
+}
+
+func TestOneCustomerCannotFillTheMemoryWithThresholds(t *testing.T) {
+	f := newFixture(t)
+	f.put(name, plain())
+	for i := range thresholds.MaxCurrencies {
+		f.setThreshold("7", fmt.Sprint(i), "1")
+	}
+	_, err := f.PutThreshold(t.Context(), "", "7", "EUR", "1")
+	f.refused(err, broker.CodeLimitReached, "delete one")
+	f.setThreshold("7", "0", "2")
+	f.setThreshold("8", "EUR", "1")
+	f.check(f.DeleteThreshold(t.Context(), "", "7", "1"))
+	f.setThreshold("7", "EUR", "1")
 }

@@ -16,6 +16,7 @@ enrichers:
   payments:
     input: bank
     output: payments
+    start: latest # or adding it to a source that has run would replay old transactions to the rule
     filter: value.source.table == "transactions" && value.op == "c"
     joins:
       - {name: account, table: public.accounts, key: value.after.account_id}

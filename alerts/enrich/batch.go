@@ -49,7 +49,7 @@ type answer struct {
 var errDropped = errors.New("a join drops the event")
 
 func (b *batch) full() bool {
-	return b.bytes >= maxBatchBytes || time.Since(b.began) >= maxBatchTime
+	return b.bytes >= maxBatchBytes || len(b.answers) > 0 && time.Since(b.began) >= maxBatchTime
 }
 
 // add decides an event's fate. An error is no fault of the event, and ends the batch.

@@ -91,7 +91,7 @@ func (d Definition) Redacted() Definition {
 // withoutSecrets hides a URL's user and query, and all of any other text.
 func withoutSecrets(address string) string {
 	u, err := url.Parse(address)
-	if err != nil || u.Host == "" || strings.Contains(u.Path, "@") {
+	if err != nil || u.Host == "" || u.User == nil && strings.Contains(address, "@") || strings.Contains(u.Path, "@") {
 		return hidden
 	}
 	shown := u.Scheme + "://"

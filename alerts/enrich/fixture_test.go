@@ -36,7 +36,8 @@ type fixture struct {
 
 const group, deadLetters = "enricher.e", "enricher.e.dead"
 
-func setUp(t *testing.T) *fixture { return setUpOn(t, simdisk.New(1), "data") }
+// setUp uses the real disk, which is far quicker under the race detector.
+func setUp(t *testing.T) *fixture { return setUpOn(t, nil, t.TempDir()) }
 
 func setUpOn(t *testing.T, d *simdisk.Disk, data string) *fixture {
 	f := &fixture{T: t, disk: d, data: data, dir: t.TempDir(), allow: []netip.Prefix{netip.MustParsePrefix("127.0.0.1/32")}}
@@ -72,9 +73,11 @@ func (f *fixture) close() {
 	_ = f.engine.Close() // its disk may be dead
 }
 
-// powerCut calls meanwhile when all has stopped.
-func (f *fixture) powerCut(meanwhile func()) {
-	f.disk = f.disk.Reboot()
+// reboot calls meanwhile when all has stopped. On a simulated disk it cuts the power first.
+func (f *fixture) reboot(meanwhile func()) {
+	if f.disk != nil {
+		f.disk = f.disk.Reboot()
+	}
 	f.close()
 	meanwhile()
 	f.open()
@@ -142,7 +145,7 @@ func (f *fixture) status() supervise.Status[Definition, Progress] {
 
 func (f *fixture) await(what string, done func() bool) {
 	f.Helper()
-	for deadline := time.Now().Add(5 * time.Minute); !done(); time.Sleep(2 * time.Millisecond) {
+	for deadline := time.Now().Add(2 * time.Minute); !done(); time.Sleep(5 * time.Millisecond) {
 		if time.Now().After(deadline) {
 			f.Fatalf("%s did not happen: %+v", what, f.status())
 		}
@@ -162,12 +165,10 @@ func (f *fixture) drain() {
 
 func (f *fixture) wantState(state supervise.State, words ...string) {
 	f.Helper()
-	f.await(string(state), func() bool { s := f.status(); return s.State == state && s.LastError != "" })
-	for _, word := range words {
-		if text := f.status().LastError; !strings.Contains(text, word) {
-			f.Fatalf("the error lacks %q: %s", word, text)
-		}
-	}
+	f.await(fmt.Sprintf("%s with %q", state, words), func() bool {
+		s := f.status()
+		return s.State == state && s.LastError != "" && !slices.ContainsFunc(words, func(word string) bool { return !strings.Contains(s.LastError, word) })
+	})
 }
 
 func (f *fixture) read(topic string) (records []broker.Record) {

@@ -37,10 +37,25 @@ func TestTopicJoinSeesTheLatestValue(t *testing.T) {
 	f.publishTo("rates", broker.Event{Key: []byte("USD")}, event("7", `{"a":1}`))
 	f.ask(`"USD"`)
 	f.drain()
-	f.powerCut(func() {})
+	f.reboot(func() {})
 	f.ask(`7`, `"USD"`)
 	f.wantJoins(`{"row":1.10}`, `{"row":2}`, `{"row":null}`, `{"row":{"a":1}}`, `{"row":null}`)
 	f.wantDead("is not JSON")
+}
+
+func TestADeclaredEnricherMissesNothingWhileItCannotJoin(t *testing.T) {
+	f := setUp(t)
+	d := joining(Join{Topic: "rates"})
+	d.Start = startLatest
+	f.ask(`"old"`)
+	f.must(f.service.Declare(t.Context(), "e", paused(d)))
+	f.ask(`"EUR"`, `"bad"`)
+	_, err := f.engine.UpdateTopic(t.Context(), f.topic("rates").ID, func(c *broker.TopicConfig) { c.Compact = true })
+	f.must(err)
+	f.publishTo("rates", event("EUR", `1`), event("bad", `{`))
+	f.must(f.service.Declare(t.Context(), "e", d))
+	f.wantJoins(`{"row":1}`)
+	f.wantState(supervise.Streaming, "dead-lettered", "is not JSON")
 }
 
 func TestTableJoinNeedsOneOrderedPartition(t *testing.T) {
@@ -140,7 +155,7 @@ func TestHTTPJoinObeysTheAddressRule(t *testing.T) {
 	server := httptest.NewServer(http.HandlerFunc(func(http.ResponseWriter, *http.Request) { requests.Add(1) }))
 	defer server.Close()
 	f := setUp(t)
-	f.powerCut(func() { f.allow = nil })
+	f.reboot(func() { f.allow = nil })
 	d := joining(Join{HTTP: &HTTPJoin{URL: server.URL + "/{key}"}, Retries: new(0)})
 	f.wantUnusable(d, "--push-allow")
 	f.must(f.service.Declare(t.Context(), "e", d))

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"regexp"
 	"slices"
 	"strings"
 	"time"
@@ -52,13 +53,35 @@ func compile(name string, d Definition, rule netguard.Rule) (*plan, error) {
 			return nil, supervise.Invalid("filter", "%w", err)
 		}
 	}
+	if early := firstUsed(d.Filter, d.Joins); early != "" {
+		return nil, supervise.Invalid("filter", "it runs before the joins, so it cannot see value.joins.%s; filter the output, or use missing: drop", early)
+	}
 	for i, j := range d.Joins {
-		if err := p.add(fmt.Sprintf("joins[%d]", i), j, rule); err != nil {
+		path := fmt.Sprintf("joins[%d]", i)
+		if err := p.add(path, j, rule); err != nil {
 			p.close()
 			return nil, err
 		}
+		if early := firstUsed(j.Key, d.Joins[i:]); early != "" {
+			p.close()
+			return nil, supervise.Invalid(path+".key", "it sees only the joins before this one, and %q is not among them", early)
+		}
 	}
 	return p, nil
+}
+
+var joinReference = regexp.MustCompile(`\bvalue\.joins\.(\w+)`)
+
+// firstUsed returns the name of one of the joins that an expression reads, or "".
+// Reading a join before it is made gives no error, only nothing. Other names
+// pass, since an earlier enricher may have attached them.
+func firstUsed(expression string, joins []Join) string {
+	for _, match := range joinReference.FindAllStringSubmatch(expression, -1) {
+		if slices.ContainsFunc(joins, func(j Join) bool { return j.Name == match[1] }) {
+			return match[1]
+		}
+	}
+	return ""
 }
 
 // Validate reports the first mistake in a definition. It does no I/O.

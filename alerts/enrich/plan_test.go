@@ -27,6 +27,8 @@ func TestMistakesNameTheirField(t *testing.T) {
 		{"joins[1].name", payments(Join{Name: "account", Key: "1", Topic: "t"})},
 		{"joins[1].name", payments(Join{Name: "a-b", Key: "1", Topic: "t"})},
 		{"joins[1].key", payments(Join{Name: "b", Key: "nothing", Topic: "t"})},
+		{"joins[1].key", payments(Join{Name: "b", Key: "value.joins.c.id", Topic: "t"}, Join{Name: "c", Key: "1", Topic: "t"})},
+		{"filter", Definition{Input: "in", Output: "out", Filter: "value.joins.account.open", Joins: payments().Joins}},
 		{"joins[0].sql.postgres", sqlJoin("postgres://u:secret@host:port/db", "select $1")},
 		{"joins[0].sql.query", sqlJoin("postgres://u:secret@host/db", "select 1")},
 		{"joins[0].http.url", get("https://example.com/")},
@@ -43,7 +45,7 @@ func TestMistakesNameTheirField(t *testing.T) {
 }
 
 func TestRedactedHidesPasswords(t *testing.T) {
-	for _, dsn := range []string{"postgres://u:secret@host/db", "postgres://host/db?password=secret", "host=h password=secret", "postgres://u:12/secret@host/db"} {
+	for _, dsn := range []string{"postgres://u:secret@host/db", "postgres://host/db?password=secret", "host=h password=secret", "postgres://u:12/secret@host/db", "postgres://secret:12?x@host/db"} {
 		d := sqlJoin(dsn, "select $1")
 		if shown := d.Redacted().Joins[0].SQL.Postgres; strings.Contains(shown, "secret") || d.Joins[0].SQL.Postgres != dsn {
 			t.Errorf("%s is shown as %s", dsn, shown)

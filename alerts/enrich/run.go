@@ -189,6 +189,9 @@ func (r *runner) settle(ctx context.Context, polled broker.TopicID, d groups.Del
 	r.progress.Enriched += int64(len(b.appends))
 	r.progress.Dropped += b.dropped
 	r.progress.DeadLettered += int64(len(b.ack.Reject))
+	if len(b.ack.Reject) > 0 {
+		r.job.Warn(fmt.Errorf("an event was dead-lettered: %s", b.ack.Reasons[b.ack.Reject[0]]))
+	}
 	if b.edit == nil {
 		return true, nil
 	}
@@ -197,7 +200,7 @@ func (r *runner) settle(ctx context.Context, polled broker.TopicID, d groups.Del
 
 // fill takes at least the first event into a batch.
 func (r *runner) fill(ctx context.Context, input broker.Topic, events []groups.Event) (*batch, error) {
-	output, err := broker.EnsureTopic(ctx, r.Engine, r.job.Definition.Output, r.TopicDefaults)
+	output, err := r.ensureOutput(ctx, r.job.Definition)
 	if err != nil {
 		return nil, err
 	}

@@ -18,6 +18,7 @@ import (
 	"net/netip"
 	"os"
 	"path/filepath"
+	"slices"
 
 	"github.com/eventweir/weir/broker"
 	"github.com/eventweir/weir/groups"
@@ -42,6 +43,7 @@ type Options struct {
 // Service runs the enrichers of one engine. Close it before its groups.
 type Service struct {
 	*supervise.Supervisor[Definition, Progress]
+	kind kind
 }
 
 // Open starts the stored enrichers.
@@ -55,7 +57,19 @@ func Open(ctx context.Context, opts Options) (*Service, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &Service{supervisor}, nil
+	return &Service{supervisor, kind{opts}}, nil
+}
+
+// Declare is the Supervisor's, which accepts an enricher whose lookups are down.
+// Such an enricher, too, misses no event that is published after Declare returns.
+func (s *Service) Declare(ctx context.Context, name string, d Definition) error {
+	if err := s.Supervisor.Declare(ctx, name, d); err != nil {
+		return err
+	}
+	if err := s.kind.prepare(ctx, name, d); err != nil {
+		s.kind.Logger.Warn("cannot set up the enricher's group yet", "enricher", name, "error", err)
+	}
+	return nil
 }
 
 // kind implements supervise.Kind.
@@ -97,13 +111,22 @@ func (k kind) Admit(ctx context.Context, name string, d Definition, previous *De
 
 // prepare creates the output topic, and makes the group read the input in order.
 func (k kind) prepare(ctx context.Context, name string, d Definition) error {
-	if _, err := broker.EnsureTopic(ctx, k.Engine, d.Output, k.TopicDefaults); err != nil {
+	if _, err := k.ensureOutput(ctx, d); err != nil {
 		return err
 	}
 	_, _, err := k.Groups.Put(ctx, groupOf(name), func(s *groups.Settings) {
 		s.Topics, s.Order, s.Start = []string{d.Input}, groups.OrderPartition, groups.Point{Latest: d.Start == startLatest}
 	})
 	return err
+}
+
+// ensureOutput keeps the commit order in which the input of a table join comes.
+func (k kind) ensureOutput(ctx context.Context, d Definition) (broker.Topic, error) {
+	config := k.TopicDefaults
+	if slices.ContainsFunc(d.Joins, func(j Join) bool { return j.Table != "" }) {
+		config.Partitions = 1
+	}
+	return broker.EnsureTopic(ctx, k.Engine, d.Output, config)
 }
 
 func (k kind) Remove(ctx context.Context, name string, _ Definition) error {

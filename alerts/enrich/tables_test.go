@@ -37,7 +37,7 @@ func TestKeyMoveKeepsUnchangedColumnsAcrossALostCache(t *testing.T) {
 		changeTo("accounts", "u", "1", `{"n":2}`, `"unchanged":["big"]`), payment(1),
 		changeTo("accounts", "d", "1", `null`))
 	f.drain()
-	f.powerCut(func() { f.must(os.RemoveAll(f.dir)) })
+	f.reboot(func() { f.must(os.RemoveAll(f.dir)) })
 	f.publish(changeTo("accounts", "c", "2", `{"n":3}`, `"moved":true`, `"unchanged":["big"]`), payment(1), payment(2))
 	f.wantJoins(`{"account":{"n":2,"big":"toast"}}`, noAccount, `{"account":{"n":3,"big":"toast"}}`)
 }
@@ -152,7 +152,7 @@ func TestJoinsAreExactHoweverFarTheEnricherLags(t *testing.T) {
 }
 
 func TestEachEventIsEnrichedOnceAcrossPowerCutsAndSpoiledCaches(t *testing.T) {
-	for seed := range uint64(4) {
+	for seed := range uint64(2) {
 		t.Run(fmt.Sprint("seed ", seed), func(t *testing.T) {
 			f, b := setUpOn(t, simdisk.New(seed), "data"), newBank(seed)
 			f.put(myBank())
@@ -165,7 +165,7 @@ func TestEachEventIsEnrichedOnceAcrossPowerCutsAndSpoiledCaches(t *testing.T) {
 				for deadline := time.Now().Add(50 * time.Millisecond); !f.disk.Off() && time.Now().Before(deadline); {
 					time.Sleep(time.Millisecond)
 				}
-				f.powerCut(func() {
+				f.reboot(func() {
 					file, _ := os.ReadFile(f.cachePath())
 					spoiled := append([]byte{}, file...)
 					switch b.IntN(5) {

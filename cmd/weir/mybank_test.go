@@ -5,10 +5,12 @@ import (
 	"fmt"
 	"maps"
 	"net/http"
+	"os"
 	"os/exec"
 	"path/filepath"
 	"slices"
 	"strings"
+	"syscall"
 	"testing"
 
 	"github.com/eventweir/weir/internal/testpg"
@@ -91,6 +93,52 @@ func TestMyBankAlertsExactlyOnceThroughEveryFailure(t *testing.T) {
 	due := testpg.Value[[]string](t, dsn, `SELECT array_agg(alert) FROM due WHERE transaction_id NOT IN (SELECT jsonb_array_elements(`+jsonLiteral(t, replica.snapshotted)+`)::bigint)`)
 	checkAlerts(t, weir, due...)
 	t.Logf("%d alerts from %d writes by SQL and %d by HTTP", len(due), traffic.bySQL.Load(), traffic.byHTTP.Load())
+}
+
+func TestAlertsAddedToARunningSourceAreNewOnesInCommitOrder(t *testing.T) {
+	dsn := testpg.Shared(t).NewDatabase(t)
+	check(t, exec.Command(testweir.Binary(t), "migrate", "--postgres", dsn).Run())
+	t.Setenv("MYBANK_POSTGRES", dsn)
+	example, err := os.ReadFile("../../examples/mybank.yaml")
+	check(t, err)
+	source, _, _ := strings.Cut(string(example), "\nenrichers:")
+	weir, err := testweir.StartIn(t, writeConfig(t, t.TempDir(), "%s", source))
+	check(t, err)
+	awaitJob(t, weir, "sources/bank", "streaming")
+	testpg.Exec(t, dsn, documentedSQL(t))
+	waitFor(t, "the old transaction", func() bool { return countEvents(weir, "bank") >= 4 })
+
+	writeConfig(t, weir.Dir, "%s", example)
+	weir.Process().Signal(syscall.SIGHUP)
+	check(t, weir.Process().AwaitLog("applied the declared jobs"))
+	testpg.Exec(t, dsn, `INSERT INTO transactions (account_id, amount, currency) SELECT 1, 900, 'EUR' FROM generate_series(2, 9)`)
+	waitFor(t, "the alerts", func() bool { return countEvents(weir, "alerts") >= 8 })
+	awaitDrained(t, weir, "enricher.payments", "alerts.high-value")
+	var history struct {
+		Alerts []struct {
+			Value struct {
+				ID int `json:"transaction_id"`
+			}
+		}
+	}
+	check(t, weir.Call(http.MethodGet, "/v1/customers/1/alerts", nil, &history))
+	if got, want := fmt.Sprint(history.Alerts), "[{{9}} {{8}} {{7}} {{6}} {{5}} {{4}} {{3}} {{2}}]"; got != want {
+		t.Errorf("alerts for %s, want %s", got, want)
+	}
+}
+
+func TestAlertsNeedNoDatabase(t *testing.T) {
+	page, err := os.ReadFile("../../docs/alerts.md")
+	check(t, err)
+	_, section, _ := strings.Cut(string(page), "## With no database")
+	_, script, _ := strings.Cut(section, "```sh\n")
+	script, _, _ = strings.Cut(script, "```")
+	weir := testweir.Start(t)
+	if output, err := exec.Command("sh", "-ec", strings.ReplaceAll(script, "localhost:8080", weir.Process().Addr)).CombinedOutput(); err != nil {
+		t.Fatalf("%v\n%s", err, output)
+	}
+	awaitDrained(t, weir, "alerts.large")
+	checkAlerts(t, weir, "t1 ann -900.00 EUR 500.00")
 }
 
 func TestReadOnlyRoleGetsAlertsFromItsOwnTablesByConfigurationAlone(t *testing.T) {

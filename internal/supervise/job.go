@@ -30,6 +30,9 @@ const (
 // over after a run that lasted longer than the greater.
 const minPause, maxPause = 100 * time.Millisecond, 10 * time.Second
 
+// warningInterval spaces the log lines of a job's warnings.
+const warningInterval = 10 * time.Second
+
 // Status describes a job.
 type Status[D, P any] struct {
 	Name string
@@ -56,8 +59,9 @@ type Job[D Definition, P any] struct {
 	cancel context.CancelFunc
 	done   chan struct{}
 
-	mu      sync.Mutex
-	current Status[D, P]
+	mu       sync.Mutex
+	current  Status[D, P]
+	warnedAt time.Time
 }
 
 // Report says what the job is doing and how far it has come. It is cheap. The
@@ -67,6 +71,19 @@ func (j *Job[D, P]) Report(state State, progress P) {
 	defer j.mu.Unlock()
 	j.enter(state)
 	j.current.Progress = progress
+}
+
+// Warn makes a problem that does not stop the job its last error, and logs it
+// unless it has logged another just before.
+func (j *Job[D, P]) Warn(problem error) {
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	now := time.Now()
+	j.current.LastError, j.current.LastErrorAt = problem.Error(), now
+	if now.Sub(j.warnedAt) >= warningInterval {
+		j.warnedAt = now
+		j.Logger.Warn("met a problem, and goes on", "error", problem)
+	}
 }
 
 func (j *Job[D, P]) enter(state State) {

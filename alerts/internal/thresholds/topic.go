@@ -3,6 +3,7 @@ package thresholds
 import (
 	"context"
 	"encoding/json"
+	"slices"
 	"sync"
 	"time"
 
@@ -15,6 +16,9 @@ import (
 
 const fetchRecords, fetchBytes = 4096, 1 << 20
 
+// MaxCurrencies bounds what one customer can make a Topic hold in memory.
+const MaxCurrencies = 256
+
 // Topic keeps thresholds in a compacted topic, and a copy of them in memory. A
 // record's key is ["customer","currency"] and its value {"amount":"500.00"}.
 // The topic has one partition, so the latest record for a key is beyond doubt.
@@ -26,8 +30,10 @@ type Topic struct {
 	mu      sync.Mutex
 	id      broker.TopicID
 	next    int64
-	amounts map[Key]string
+	amounts map[string][]inCurrency // by customer
 }
+
+type inCurrency struct{ currency, amount string }
 
 type storedThreshold struct {
 	Amount json.Number `json:"amount"`
@@ -42,7 +48,20 @@ func NewTopic(engine broker.Engine, name string, defaults broker.TopicConfig) *T
 
 // Put implements Store.
 func (t *Topic) Put(ctx context.Context, key Key, amount decimal.Decimal) (string, error) {
+	old, err := t.Get(ctx, key)
+	if err != nil {
+		return "", err
+	}
+	if old == "" && t.currencies(key.Customer) >= MaxCurrencies {
+		return "", broker.Errorf(broker.CodeLimitReached, "customer %q has thresholds in %d currencies, the limit; delete one", key.Customer, MaxCurrencies)
+	}
 	return amount.String(), t.append(ctx, key, []byte(`{"amount":"`+amount.String()+`"}`))
+}
+
+func (t *Topic) currencies(customer string) int {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	return len(t.amounts[customer])
 }
 
 // Delete implements Store.
@@ -85,7 +104,12 @@ func (t *Topic) Get(ctx context.Context, key Key) (string, error) {
 func (t *Topic) Lookup(key Key) string {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	return t.amounts[key]
+	for _, own := range t.amounts[key.Customer] {
+		if own.currency == key.Currency {
+			return own.amount
+		}
+	}
+	return ""
 }
 
 // CatchUp reads every change that was committed before the call.
@@ -103,7 +127,7 @@ func (t *Topic) CatchUp(ctx context.Context) error {
 		return err
 	}
 	if topic.ID != t.id {
-		t.id, t.next, t.amounts = topic.ID, 0, map[Key]string{}
+		t.id, t.next, t.amounts = topic.ID, 0, map[string][]inCurrency{}
 	}
 	for {
 		fetched, err := t.engine.Fetch(ctx, broker.Fetch{
@@ -128,15 +152,17 @@ func (t *Topic) apply(e *broker.Event) {
 	if json.Unmarshal(e.Key, &parts) != nil {
 		return
 	}
-	key := Key{Customer: parts[0], Currency: parts[1]}
-	var stored storedThreshold
-	switch {
-	case e.Value == nil:
-		delete(t.amounts, key)
-	case json.Unmarshal(e.Value, &stored) == nil && stored.Amount != "":
-		t.amounts[key] = stored.Amount.String()
-	default:
-		t.amounts[key] = "unreadable"
+	customer, currency := parts[0], parts[1]
+	own := slices.DeleteFunc(t.amounts[customer], func(old inCurrency) bool { return old.currency == currency })
+	if e.Value != nil {
+		var stored storedThreshold
+		if json.Unmarshal(e.Value, &stored) != nil || stored.Amount == "" {
+			stored.Amount = "unreadable"
+		}
+		own = append(own, inCurrency{currency, stored.Amount.String()})
+	}
+	if t.amounts[customer] = own; len(own) == 0 {
+		delete(t.amounts, customer)
 	}
 }
 
