@@ -61,7 +61,7 @@ type cut struct {
 
 // cut runs on the committer, or while there is none. It does no I/O.
 func (e *Engine) cut() cut {
-	s := e.capture()
+	s := e.capture(e.journal.End())
 	return cut{taken: time.Now().UTC().Truncate(time.Millisecond), snapshot: s, hold: e.store.Hold(s.partitions)}
 }
 

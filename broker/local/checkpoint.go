@@ -56,12 +56,12 @@ type snapshot struct {
 // snapshot captures the state for a checkpoint, which also takes over the garbage.
 func (e *Engine) snapshot() *snapshot {
 	e.store.MoveGarbage(&e.checkpointer.garbage)
-	return e.capture()
+	return e.capture(e.journal.End())
 }
 
 // capture runs on the committer, or while there is none. It does no I/O.
-func (e *Engine) capture() *snapshot {
-	s := &snapshot{position: e.journal.End(), backlog: e.checkpointer.backlog.Load(), topics: e.catalog.topics()}
+func (e *Engine) capture(position journal.Position) *snapshot {
+	s := &snapshot{position: position, backlog: e.checkpointer.backlog.Load(), topics: e.catalog.topics()}
 	for _, t := range s.topics {
 		for _, partition := range t.partitions {
 			s.partitions = append(s.partitions, partition.Snapshot())

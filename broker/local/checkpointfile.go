@@ -7,6 +7,8 @@ import (
 	"fmt"
 	"hash/crc32"
 	"io/fs"
+	"math"
+	"syscall"
 
 	"github.com/eventweir/weir/broker"
 	"github.com/eventweir/weir/internal/disk"
@@ -17,13 +19,15 @@ import (
 // checkpointFile is the contents of the checkpoint: a line with a checksum, then
 // this as JSON. A later version may add fields.
 type checkpointFile struct {
-	Epoch   string           `json:"epoch"`
-	Salt    uint32           `json:"journal_salt"`
-	Journal journal.Position `json:"journal"`
-	Topics  []savedTopic     `json:"topics"`
-	Offsets []savedOffset    `json:"offsets"`
-	State   []savedState     `json:"state"`
-	Txns    []storedTxn      `json:"transactions"`
+	Format           int              `json:"format"`
+	Epoch            string           `json:"epoch"`
+	Salt             uint32           `json:"journal_salt"`
+	JournalFileBytes int64            `json:"journal_file_bytes"`
+	Journal          journal.Position `json:"journal"`
+	Topics           []savedTopic     `json:"topics"`
+	Offsets          []savedOffset    `json:"offsets"`
+	State            []savedState     `json:"state"`
+	Txns             []storedTxn      `json:"transactions"`
 }
 
 type savedTopic struct {
@@ -43,8 +47,12 @@ type savedState struct {
 	Value []byte `json:"value"`
 }
 
+func (e *Engine) emptyCheckpoint(position journal.Position) *checkpointFile {
+	return &checkpointFile{Format: format, Epoch: e.epoch, Salt: e.salt, JournalFileBytes: e.tuning.journalFileBytes, Journal: position}
+}
+
 func (e *Engine) describe(s *snapshot) *checkpointFile {
-	file := &checkpointFile{Epoch: e.epoch, Salt: e.salt, Journal: s.position}
+	file := e.emptyCheckpoint(s.position)
 	partitions := s.partitions
 	for _, t := range s.topics {
 		saved := savedTopic{storedTopic: storeTopic(t.Topic)}
@@ -79,29 +87,94 @@ func (c *checkpointFile) encode() ([]byte, error) {
 	return append(append(checksumLine(body), '\n'), body...), err
 }
 
+// checkpointNames are the two copies, in the order in which they are written
+// and tried. Nothing that the older needs is removed until both are replaced.
+var checkpointNames = []string{checkpointName, checkpointCopyName}
+
 func (e *Engine) writeCheckpoint(file *checkpointFile) error {
 	data, err := file.encode()
-	if err != nil {
-		return err
+	for _, name := range checkpointNames {
+		if err == nil {
+			err = disk.ReplaceFile(e.opts.FS, e.path(name), data)
+		}
 	}
-	return disk.ReplaceFile(e.opts.FS, e.path(checkpointName), data)
+	return err
 }
 
-func (e *Engine) readCheckpoint() (*checkpointFile, error) {
-	path := e.path(checkpointName)
-	data, err := disk.ReadFile(e.opts.FS, path)
-	if errors.Is(err, fs.ErrNotExist) {
-		return nil, &disk.DamageError{Path: path, Err: errors.New("the file is missing")}
+// openCheckpoint reads the first copy that is intact, and makes the other the
+// same before recovery removes anything that only an older one would need.
+func (e *Engine) openCheckpoint() (*checkpointFile, error) {
+	saved, data, err := e.readCheckpoint(checkpointName)
+	other := checkpointCopyName
+	if damage, damaged := errors.AsType[*disk.DamageError](err); damaged {
+		other = checkpointName
+		if saved, data, err = e.readCheckpoint(checkpointCopyName); err != nil {
+			return nil, fmt.Errorf("%w, and %w", damage, err)
+		}
 	} else if err != nil {
 		return nil, err
 	}
+	if found, err := disk.ReadFile(e.opts.FS, e.path(other)); err == nil && bytes.Equal(found, data) {
+		return saved, nil
+	}
+	if _, _, err := e.readCheckpoint(other); err != nil {
+		e.opts.Logger.Warn("mended a checkpoint from its other copy; nothing was lost", "error", err)
+	}
+	return saved, disk.ReplaceFile(e.opts.FS, e.path(other), data)
+}
+
+func (e *Engine) readCheckpoint(name string) (*checkpointFile, []byte, error) {
+	path := e.path(name)
+	data, err := disk.ReadFile(e.opts.FS, path)
+	switch {
+	case errors.Is(err, fs.ErrNotExist):
+		return nil, nil, &disk.DamageError{Path: path, Err: errors.New("the file is missing")}
+	case errors.Is(err, syscall.EIO):
+		return nil, nil, &disk.DamageError{Path: path, Err: err}
+	case err != nil:
+		return nil, nil, err
+	}
+	saved, err := decodeCheckpoint(path, data)
+	return saved, data, err
+}
+
+func decodeCheckpoint(path string, data []byte) (*checkpointFile, error) {
 	line, body, _ := bytes.Cut(data, []byte("\n"))
 	if !bytes.Equal(line, checksumLine(body)) {
 		return nil, &disk.DamageError{Path: path, Err: errors.New("the file fails its checksum")}
 	}
 	var file checkpointFile
-	if err := json.Unmarshal(body, &file); err != nil {
+	err := json.Unmarshal(body, &file)
+	if file.Format > format {
+		return nil, fmt.Errorf("%s has format %d, but this Weir knows only %d; run the version that wrote it", path, file.Format, format)
+	}
+	if err == nil {
+		err = file.check()
+	}
+	if err != nil {
 		return nil, &disk.DamageError{Path: path, Position: int64(len(line)) + 1, Err: err}
 	}
 	return &file, nil
+}
+
+// check makes sure of what the code that uses a checkpoint takes for granted.
+func (c *checkpointFile) check() error {
+	if c.JournalFileBytes < disk.BlockBytes {
+		return errors.New("it gives no size for journal files")
+	}
+	for _, t := range c.Topics {
+		if len(t.Logs) != int(t.Partitions) {
+			return fmt.Errorf("topic %q has %d partitions and %d logs", t.Name, t.Partitions, len(t.Logs))
+		}
+		for i, state := range t.Logs {
+			var end int64
+			for _, s := range state.Segments {
+				if s.Base < end || s.Next <= s.Base || s.Next > state.End || s.Bytes <= 0 || s.Bytes > math.MaxUint32 {
+					return fmt.Errorf("topic %q, partition %d, has an impossible segment at offset %d", t.Name, i, s.Base)
+				}
+				end = s.Next
+			}
+		}
+	}
+	return nil
 }

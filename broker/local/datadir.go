@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	mathrand "math/rand/v2"
-	"os"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -17,11 +16,14 @@ import (
 
 // The names in a data directory. See docs/disk-format.md.
 const (
-	formatName     = "format"
-	lockName       = "lock"
-	checkpointName = "checkpoint"
-	journalName    = "journal"
-	topicsName     = "topics"
+	formatName         = "format"
+	lockName           = "lock"
+	checkpointName     = "checkpoint"
+	checkpointCopyName = "checkpoint.copy"
+	restoringName      = "restoring"
+	damagedName        = "damaged"
+	journalName        = "journal"
+	topicsName         = "topics"
 
 	format     = 1
 	formatLine = "weir 1\n"
@@ -39,10 +41,10 @@ func (e *Engine) claimDirectory() error {
 	if _, err := e.ownEntries(); err != nil { // before the lock leaves a file in a stranger's directory
 		return err
 	}
-	var err error
-	if e.lock, err = fs.Lock(e.path(lockName)); errors.Is(err, disk.ErrLocked) {
-		return fmt.Errorf("%w: another Weir is using this directory; stop it, or choose another with --data", err)
-	} else if err != nil {
+	if err := e.lockDirectory("another Weir is using this directory; stop it, or choose another with --data"); err != nil {
+		return err
+	}
+	if err := e.checkIsRestored(); err != nil {
 		return err
 	}
 	// A process that was killed may have replaced the checkpoint and not synced
@@ -62,16 +64,40 @@ func (e *Engine) claimDirectory() error {
 			return err
 		}
 	}
-	return disk.ReplaceFile(fs, e.path(formatName), []byte(formatLine))
+	return e.writeFormat()
+}
+
+func (e *Engine) lockDirectory(ifTaken string) (err error) {
+	if e.lock, err = e.opts.FS.Lock(e.path(lockName)); errors.Is(err, disk.ErrLocked) {
+		return fmt.Errorf("%w: %s", err, ifTaken)
+	}
+	return err
+}
+
+func (e *Engine) checkIsRestored() error {
+	entries, err := e.list(e.opts.Dir)
+	if slices.ContainsFunc(entries, func(entry disk.Entry) bool { return entry.Name == restoringName }) {
+		return fmt.Errorf("a restore into %s was interrupted; run `weir restore` again", e.opts.Dir)
+	}
+	return err
+}
+
+func (e *Engine) writeFormat() error {
+	return disk.ReplaceFile(e.opts.FS, e.path(formatName), []byte(formatLine))
+}
+
+// isTelling reports whether a name marks a directory as Weir's.
+func isTelling(name string) bool {
+	return name == formatName || name == checkpointName || name == restoringName
 }
 
 // checkIsDataDirectory is for the commands that must not make a new one.
 func (e *Engine) checkIsDataDirectory() error {
-	entries, err := e.opts.FS.List(e.opts.Dir)
-	if err != nil && !errors.Is(err, os.ErrNotExist) {
+	entries, err := e.list(e.opts.Dir)
+	if err != nil {
 		return err
 	}
-	if !slices.ContainsFunc(entries, func(entry disk.Entry) bool { return entry.Name == formatName || entry.Name == checkpointName }) {
+	if !slices.ContainsFunc(entries, func(entry disk.Entry) bool { return isTelling(entry.Name) }) {
 		return fmt.Errorf("there is no Weir data directory at %s; name the one that `weir serve` uses with --data", e.opts.Dir)
 	}
 	return nil
@@ -91,7 +117,7 @@ func (e *Engine) ownEntries() ([]string, error) {
 			foreign = name
 		}
 	}
-	if foreign != "" && !slices.Contains(names, formatName) && !slices.Contains(names, checkpointName) {
+	if foreign != "" && !slices.ContainsFunc(names, isTelling) {
 		return nil, fmt.Errorf("it holds %q and is not a Weir data directory; name an empty or new directory with --data", foreign)
 	}
 	return names, err
@@ -100,7 +126,7 @@ func (e *Engine) ownEntries() ([]string, error) {
 func (e *Engine) checkFormat() error {
 	found, err := disk.ReadFile(e.opts.FS, e.path(formatName))
 	if err == nil && string(found) != formatLine {
-		return fmt.Errorf("%s reads %.40q, but this Weir knows only %q; if a newer Weir wrote it, run that version",
+		return fmt.Errorf("%s reads %.40q, but this Weir knows only %q; if a newer Weir wrote it, run that version, and otherwise `weir repair`",
 			e.path(formatName), strings.TrimSpace(string(found)), strings.TrimSpace(formatLine))
 	}
 	return err
@@ -109,19 +135,26 @@ func (e *Engine) checkFormat() error {
 // initialize writes an empty journal and then the first checkpoint. A crash
 // before that leaves a directory that still counts as new.
 func (e *Engine) initialize() error {
-	for dir := filepath.Clean(e.opts.Dir); dir != filepath.Dir(dir); dir = filepath.Dir(dir) {
-		// Mkdir may have made any of the ancestors. One that cannot be opened or
-		// synced at all is not one of those.
-		if err := e.opts.FS.SyncDir(filepath.Dir(dir)); errors.Is(err, syscall.EIO) {
-			return err
-		}
+	if err := e.syncAncestors(); err != nil {
+		return err
 	}
 	e.epoch, e.salt = rand.Text(), mathrand.Uint32()
 	start, err := journal.Create(e.journalOptions())
 	if err != nil {
 		return err
 	}
-	return e.writeCheckpoint(&checkpointFile{Epoch: e.epoch, Salt: e.salt, Journal: start})
+	return e.writeCheckpoint(e.emptyCheckpoint(start))
+}
+
+// syncAncestors makes the directory's own name durable. Mkdir may have made any
+// of its ancestors; one that cannot be opened or synced at all is not of those.
+func (e *Engine) syncAncestors() error {
+	for dir := filepath.Clean(e.opts.Dir); dir != filepath.Dir(dir); dir = filepath.Dir(dir) {
+		if err := e.opts.FS.SyncDir(filepath.Dir(dir)); errors.Is(err, syscall.EIO) {
+			return err
+		}
+	}
+	return nil
 }
 
 func (e *Engine) journalOptions() journal.Options {

@@ -80,7 +80,7 @@ type Engine struct {
 	opts   Options
 	tuning tuning
 	lock   io.Closer
-	// epoch and salt are drawn when the directory is created.
+	// epoch and salt are drawn when the directory is created, restored or repaired.
 	epoch string
 	salt  uint32
 
@@ -184,7 +184,13 @@ func (e *Engine) seal() error {
 	if err := e.Health(); err != nil {
 		return err
 	}
-	return e.save(e.snapshot(), true)
+	if err := e.save(e.snapshot(), true); err != nil {
+		return err
+	}
+	if err := journal.Seal(e.journalOptions()); !disk.IsFull(err) { // only damage would make it matter
+		return err
+	}
+	return nil
 }
 
 func (e *Engine) release() (err error) {

@@ -177,9 +177,14 @@ func TestDamageIsReportedWithFileAndPosition(t *testing.T) {
 			firstJournal + " is damaged at position 28672"},
 		"missing journal": {false, func(_ *testing.T, d *simdisk.Disk, _ broker.Partition) { _ = d.Remove(firstJournal) },
 			firstJournal + " is damaged at position 0: the file is missing"},
-		"checkpoint": {true, func(t *testing.T, d *simdisk.Disk, _ broker.Partition) { flipBit(t, d, "/var/weir/checkpoint", 40) },
+		"both checkpoints": {true, func(t *testing.T, d *simdisk.Disk, _ broker.Partition) {
+			flipBit(t, d, "/var/weir/checkpoint", 40)
+			flipBit(t, d, "/var/weir/checkpoint.copy", 50)
+		},
 			"/var/weir/checkpoint is damaged"},
-		"missing checkpoint": {true, func(_ *testing.T, d *simdisk.Disk, _ broker.Partition) { _ = d.Remove("/var/weir/checkpoint") },
+		"missing checkpoints": {true, func(_ *testing.T, d *simdisk.Disk, _ broker.Partition) {
+			_, _ = d.Remove("/var/weir/checkpoint"), d.Remove("/var/weir/checkpoint.copy")
+		},
 			"/var/weir/checkpoint is damaged at position 0: the file is missing"},
 		"missing segment": {true, func(_ *testing.T, d *simdisk.Disk, p broker.Partition) { _ = d.Remove(segmentPath(p, ".log")) },
 			"-0.log is damaged at position 0: the file is missing or cut short"},

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/eventweir/weir/broker"
+	"github.com/eventweir/weir/internal/batch"
 )
 
 // A journal entry is a run of operations, each a kind, a 32-bit length and a
@@ -84,6 +85,36 @@ func (o ops) each(apply func(opKind, []byte) error) error {
 		o = o[end:]
 	}
 	return nil
+}
+
+// plausible checks a journal entry's payload without the journal's checksum.
+func plausible(payload []byte) bool {
+	return ops(payload).each(func(kind opKind, body []byte) error {
+		if !wellFormed(kind, body) {
+			return errors.New("malformed")
+		}
+		return nil
+	}) == nil
+}
+
+func wellFormed(kind opKind, body []byte) bool {
+	switch kind {
+	case opAppend:
+		return len(body) > partitionBytes && batch.AreIntact(body[partitionBytes:])
+	case opSetOffset:
+		return len(body) >= partitionBytes+8
+	case opSetState:
+		return len(body) >= 4 && int64(be.Uint32(body)) <= int64(len(body)-4)
+	case opDeleteState:
+		return true
+	case opPutTopic, opPutTxn:
+		return json.Valid(body)
+	case opDeleteTopic:
+		return len(body) == len(broker.TopicID{})
+	case opTrim:
+		return len(body) == partitionBytes+8
+	}
+	return false
 }
 
 func cutPartition(body []byte) (broker.Partition, []byte) {

@@ -17,18 +17,19 @@ func (e *Engine) recover() error {
 	if err := e.claimDirectory(); err != nil {
 		return err
 	}
-	saved, err := e.readCheckpoint()
+	saved, err := e.openCheckpoint()
 	if err != nil {
 		return err
 	}
-	if err := e.restore(saved); err != nil {
+	e.load(saved)
+	if err := e.store.Recover(saved.logs()); err != nil {
 		return err
 	}
 	entries := 0
 	e.journal, err = journal.Open(e.journalOptions(), saved.Journal, func(payload []byte) error {
 		entries++
 		return ops(payload).each(e.apply)
-	})
+	}, plausible)
 	if err != nil {
 		return err
 	}
@@ -42,19 +43,12 @@ func (e *Engine) recover() error {
 	return e.abortInterrupted()
 }
 
-func (e *Engine) restore(saved *checkpointFile) error {
-	e.epoch, e.salt = saved.Epoch, saved.Salt
+// load fills the catalog from a checkpoint. It touches no file.
+func (e *Engine) load(saved *checkpointFile) {
+	e.epoch, e.salt, e.tuning.journalFileBytes = saved.Epoch, saved.Salt, saved.JournalFileBytes
 	e.store = log.NewStore(log.Options{
 		FS: e.opts.FS, Dir: e.path(topicsName), MaxOpenFiles: e.tuning.maxOpenFiles, Logger: e.opts.Logger,
 	})
-	logs := make(map[string][]log.State, len(saved.Topics))
-	for _, t := range saved.Topics {
-		logs[t.ID.String()] = t.Logs
-	}
-	if err := e.store.Recover(logs); err != nil {
-		return err
-	}
-
 	e.catalog.init()
 	for _, t := range saved.Topics {
 		e.putTopic(t.topic(), t.Logs)
@@ -68,5 +62,4 @@ func (e *Engine) restore(saved *checkpointFile) error {
 	for _, t := range saved.Txns {
 		e.putTxn(t)
 	}
-	return nil
 }

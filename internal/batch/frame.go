@@ -72,6 +72,9 @@ func (f Frame) CheckHeader() error {
 	return nil
 }
 
+// LooksLikeHeader is a quick test that spares most wrong positions a CheckHeader.
+func (f Frame) LooksLikeHeader() bool { return len(f) >= HeaderBytes && f[atMagic] == magic }
+
 // CheckBody reports whether the records are intact. It needs the whole frame.
 func (f Frame) CheckBody() error {
 	if be.Uint32(f[atBatchCRC:]) != f.batchCRC() {
@@ -154,4 +157,14 @@ func Frames(data []byte) func(yield func(Frame) bool) {
 			data = data[size:]
 		}
 	}
+}
+
+// AreIntact reports whether data is whole frames that pass their checksums.
+func AreIntact(data []byte) bool {
+	for f := Frame(data); len(f) > 0; f = f[f.Size():] {
+		if f.CheckHeader() != nil || f.Size() > len(f) || f.CheckBody() != nil {
+			return false
+		}
+	}
+	return true
 }

@@ -11,6 +11,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"math"
 	"path/filepath"
 	"syscall"
 )
@@ -101,6 +102,15 @@ func (e *DamageError) Error() string {
 }
 
 func (e *DamageError) Unwrap() error { return e.Err }
+
+// Extent is the bytes [From, To) of a file, or as many of them as it has.
+type Extent struct {
+	Path     string
+	From, To int64
+}
+
+// WholeFile returns the Extent of all of a file.
+func WholeFile(path string) Extent { return Extent{Path: path, To: math.MaxInt64} }
 
 // ReadFile returns a file's contents.
 func ReadFile(fs FS, path string) ([]byte, error) {

@@ -75,11 +75,15 @@ func (OS) Lock(path string) (io.Closer, error) {
 	if err != nil {
 		return nil, err
 	}
+	return lock(f)
+}
+
+func lock(f *os.File) (io.Closer, error) {
 	if err := unix.Flock(int(f.Fd()), unix.LOCK_EX|unix.LOCK_NB); err != nil {
 		if errors.Is(err, unix.EWOULDBLOCK) {
 			err = ErrLocked
 		}
-		return nil, errors.Join(fmt.Errorf("lock %s: %w", path, err), f.Close())
+		return nil, errors.Join(fmt.Errorf("lock %s: %w", f.Name(), err), f.Close())
 	}
 	return f, nil
 }
@@ -91,6 +95,30 @@ func (OS) Free(dir string) (int64, error) {
 		return 0, fmt.Errorf("measure free space in %s: %w", dir, err)
 	}
 	return int64(stat.Bavail * uint64(stat.Bsize)), nil
+}
+
+// ReadOnly is OS for those who only read: Open and Lock need no right to write,
+// and so work on a snapshot or a disk that has been mounted read-only.
+type ReadOnly struct{ OS }
+
+// Open implements FS.
+func (ReadOnly) Open(path string) (File, error) {
+	f, err := os.Open(path)
+	if err != nil {
+		return nil, err
+	}
+	return osFile{f}, nil
+}
+
+// Lock implements FS. If the file is missing, nobody holds it and it is not made.
+func (ReadOnly) Lock(path string) (io.Closer, error) {
+	f, err := os.Open(path)
+	if errors.Is(err, fs.ErrNotExist) {
+		return io.NopCloser(nil), nil
+	} else if err != nil {
+		return nil, err
+	}
+	return lock(f)
 }
 
 // MaxOpenFiles returns how many descriptors this process may hold.

@@ -45,6 +45,41 @@ func (h header) belongsTo(generation uint64, salt uint32) bool {
 	return be.Uint64(h[atGeneration:]) == generation && be.Uint32(h[atHeaderCRC:]) == h.crc(salt)
 }
 
+func (h header) isAt(at Position, salt uint32) bool {
+	return h.belongsTo(at.Generation, salt) && h.sequence() == at.Sequence
+}
+
+// mend makes h the header expected at a position, if one flipped bit does that,
+// and returns the bit's byte, or else -1. No crash and no event can come so close.
+func (h header) mend(at Position, salt uint32) int64 {
+	for bit := range int64(8 * HeaderBytes) {
+		if h[bit/8] ^= 1 << (bit % 8); h.isAt(at, salt) {
+			return bit / 8
+		}
+		h[bit/8] ^= 1 << (bit % 8)
+	}
+	return -1
+}
+
+// mendPayload is mend for a payload. A CRC is linear, so the difference between
+// the two checksums is the CRC of the error alone, and that of a single bit
+// depends only on its distance from the end. Other damage can hit on such a
+// value by chance, which is why the result must also be plausible.
+func (h header) mendPayload(payload []byte, plausible func([]byte) bool) int64 {
+	difference := be.Uint32(h[atPayloadCRC:]) ^ crc32.Checksum(payload, castagnoli)
+	crc := uint32(1)
+	for bit := 8*int64(len(payload)) - 1; bit >= 0; bit-- {
+		if crc = crc>>1 ^ crc32.Castagnoli*(crc&1); crc == difference {
+			if payload[bit/8] ^= 1 << (bit % 8); plausible(payload) {
+				return bit / 8
+			}
+			payload[bit/8] ^= 1 << (bit % 8)
+			break
+		}
+	}
+	return -1
+}
+
 func (h header) sequence() uint64 { return be.Uint64(h[atSequence:]) }
 
 func (h header) payloadBytes() int64 { return int64(be.Uint64(h[atLength:])) }

@@ -3,7 +3,9 @@ package journal
 import (
 	"errors"
 	"fmt"
+	"io/fs"
 	"path/filepath"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -19,20 +21,61 @@ func (o Options) path(generation uint64) string {
 	return filepath.Join(o.Dir, fmt.Sprintf("%020d%s", generation, suffix))
 }
 
-// generations lists the journal's files, oldest first.
-func (o Options) generations() ([]uint64, error) {
+func (o Options) sealPath() string { return filepath.Join(o.Dir, "sealed") }
+
+// list returns the journal's files, oldest first, and whether it is sealed.
+func (o Options) list() (generations []uint64, sizes map[uint64]int64, sealed bool, err error) {
 	entries, err := o.FS.List(o.Dir)
-	if err != nil {
-		return nil, err
+	if err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return nil, nil, false, err
 	}
-	var found []uint64
+	sizes = map[uint64]int64{}
 	for _, entry := range entries {
 		digits, ok := strings.CutSuffix(entry.Name, suffix)
 		if generation, err := strconv.ParseUint(digits, 10, 64); ok && err == nil {
-			found = append(found, generation)
+			generations, sizes[generation] = append(generations, generation), entry.Size
+		}
+		sealed = sealed || entry.Name == filepath.Base(o.sealPath())
+	}
+	return generations, sizes, sealed, nil
+}
+
+// Seal notes, until the next Open, that no entry follows the last checkpoint,
+// so that no damage to the journal can have cost one.
+func Seal(opts Options) error {
+	if err := disk.WriteSynced(opts.FS, opts.sealPath(), nil); err != nil {
+		return err
+	}
+	return opts.FS.SyncDir(opts.Dir)
+}
+
+// Succeed begins an empty journal after the files of a damaged one, which began
+// at a position. To that one the new file is only a spare, until DropBefore.
+func Succeed(opts Options, old Position) (Position, error) {
+	generations, _, _, err := opts.list()
+	if err != nil {
+		return Position{}, err
+	}
+	start := Position{Generation: slices.Max(append(generations, old.Generation)) + 1, Sequence: 1}
+	if err := opts.FS.Mkdir(opts.Dir); err != nil {
+		return Position{}, err
+	}
+	blank := filepath.Join(opts.Dir, "blank"+disk.TempSuffix)
+	if err := opts.writeBlank(blank); err != nil {
+		return Position{}, err
+	}
+	return start, errors.Join(opts.FS.Rename(blank, opts.path(start.Generation)), opts.FS.SyncDir(opts.Dir))
+}
+
+// DropBefore ends what Succeed began, once a checkpoint at start is durable.
+func DropBefore(opts Options, start Position) error {
+	generations, _, _, err := opts.list()
+	for _, generation := range generations {
+		if generation < start.Generation {
+			err = errors.Join(err, opts.FS.Remove(opts.path(generation)))
 		}
 	}
-	return found, nil
+	return errors.Join(err, Seal(opts))
 }
 
 // writeBlank writes real zeros: space that is only allocated would still need

@@ -7,6 +7,7 @@
 // Files are written in advance and recycled, because syncing an overwrite is
 // about twice as quick as syncing a file that grows. A file's name is its
 // generation. Recycling gives it a new one, which voids the entries left in it.
+// A file has its full size before it has such a name, so a short one is damage.
 package journal
 
 import (
@@ -32,7 +33,8 @@ type Options struct {
 	Dir string
 	// Salt is random, and the same for the life of the journal.
 	Salt uint32
-	// FileBytes is the size at which the journal moves on to another file.
+	// FileBytes is the size at which the journal moves on to another file. It
+	// too is the same for the life of the journal.
 	FileBytes int64
 	Logger    *slog.Logger
 }
@@ -99,8 +101,9 @@ func (j *Journal) Append(entry []byte) error {
 
 // retract follows a failed write, which may have stored the whole entry. If the
 // disk was merely full, it cuts the entry off so that the journal can go on.
+// A crash between the two truncations loses nothing, but passes for damage.
 func (j *Journal) retract(cause error) error {
-	if !disk.IsFull(cause) || j.file.Truncate(j.end.Byte) != nil || j.file.SyncData() != nil {
+	if !disk.IsFull(cause) || j.file.Truncate(j.end.Byte) != nil || j.file.Truncate(j.opts.FileBytes) != nil || j.file.SyncData() != nil {
 		j.failure = cause
 	}
 	return cause
@@ -123,7 +126,13 @@ func (j *Journal) roll() error {
 	j.mu.Lock()
 	defer j.mu.Unlock()
 	if len(j.spares) == 0 {
-		create := func(path string) error { return disk.WriteSynced(j.opts.FS, path, nil) }
+		create := func(path string) error {
+			sparse := filepath.Join(j.opts.Dir, "sparse"+disk.TempSuffix)
+			if err := j.opts.lengthen(sparse); err != nil {
+				return err
+			}
+			return j.opts.FS.Rename(sparse, path)
+		}
 		if err := j.addSpare(create); err != nil {
 			if _, final := errors.AsType[*disk.SyncError](err); final {
 				j.failure = err
