@@ -1,5 +1,5 @@
-# MyBank with Weir, Postgres and Redis: docker compose up --build
-# docs/deployment.md has what to try. Weir has no authentication, so ports are published on loopback only.
+# MyBank with Weir, Postgres and Redis. docs/deployment.md says how to start it and what to try.
+# Nothing here uses TLS, so ports are published on loopback only.
 name: weir
 
 services:
@@ -45,7 +45,7 @@ services:
       WEIR_REDIS: redis://redis:6379
       # A published port reaches a container from outside its loopback.
       WEIR_LISTEN: 0.0.0.0:8080
-      WEIR_INSECURE: "true"
+      WEIR_ADMIN_TOKEN: ${WEIR_ADMIN_TOKEN:?put a secret of 16 or more characters in .env, as docs/deployment.md shows}
     ports: ["127.0.0.1:${WEIR_PORT:-8080}:8080"]
     volumes: ["weir:/var/lib/weir"]
     depends_on:

@@ -34,7 +34,7 @@ type Definition struct {
 	// DefaultThreshold is a decimal that applies where a customer has set none.
 	DefaultThreshold string `json:"default_threshold,omitempty"`
 	// Window is how long a business id does not alert again. It defaults to 24h.
-	Window units.Duration `json:"window,omitempty"`
+	Window units.Duration `json:"window,omitempty,omitzero"`
 
 	Thresholds *Table   `json:"thresholds,omitempty"`
 	Webhook    *Webhook `json:"webhook,omitempty"`

@@ -35,7 +35,7 @@ type Join struct {
 	HTTP    *HTTPJoin `json:"http,omitempty"`
 	Missing Missing   `json:"missing,omitempty"`
 	// Timeout bounds one attempt at an SQL or HTTP lookup. The default is 5s.
-	Timeout units.Duration `json:"timeout,omitempty"`
+	Timeout units.Duration `json:"timeout,omitempty,omitzero"`
 	// Retries is how often a failed lookup is repeated. The default is 3.
 	Retries *int `json:"retries,omitempty"`
 }

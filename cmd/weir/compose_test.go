@@ -1,9 +1,7 @@
 package main
 
 import (
-	"io"
 	"net"
-	"net/http"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -27,11 +25,14 @@ type composeService struct {
 	Healthcheck struct{ Test []string }
 }
 
-// readCompose returns the services of docker-compose.yml, with every variable at its default.
+const composeToken = "0123456789abcdef0123456789abcdef"
+
+// readCompose returns the services of docker-compose.yml, with composeToken and every other variable at its default.
 func readCompose(t *testing.T) map[string]composeService {
 	t.Helper()
 	content, err := os.ReadFile("../../docker-compose.yml")
 	check(t, err)
+	content = regexp.MustCompile(`\$\{WEIR_ADMIN_TOKEN:\?.*?\}`).ReplaceAll(content, []byte(composeToken))
 	var file struct{ Services map[string]composeService }
 	check(t, yaml.Unmarshal(regexp.MustCompile(`\$\{\w+:-(.*?)\}`).ReplaceAll(content, []byte("$1")), &file))
 	return file.Services
@@ -116,20 +117,18 @@ func TestComposesCommandsAndSettingsRaiseAnAlert(t *testing.T) {
 	t.Cleanup(weir.Kill)
 	services["weir"].requireHealthy(t, "127.0.0.1:8080", weir.Addr)
 
-	awaitReply := func(path, text string) {
+	awaitReply := func(token, path, text string) {
 		t.Helper()
 		waitFor(t, text+" from "+path, func() bool {
-			response, err := http.Get("http://" + weir.Addr + path)
-			check(t, err)
-			defer response.Body.Close()
-			body, err := io.ReadAll(response.Body)
+			body, err := exec.Command("curl", "--silent", "--oauth2-bearer", token, weir.Addr+path).Output()
 			check(t, err)
 			return strings.Contains(string(body), text)
 		})
 	}
-	awaitReply("/v1/sources/bank", `"streaming"`)
+	awaitReply("guess", "/v1/sources/bank", `"unauthorized"`)
+	awaitReply(composeToken, "/v1/sources/bank", `"streaming"`)
 	testpg.Exec(t, dsn, documentedSQL(t))
-	awaitReply("/v1/customers/1/alerts", `"-900.0000"`)
+	awaitReply(composeToken, "/v1/customers/1/alerts", `"-900.0000"`)
 	check(t, weir.Stop())
 }
 

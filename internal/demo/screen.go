@@ -66,7 +66,7 @@ func hints(url string, db *database, rate int) string {
 	say("  curl %s/v1/customers/%d/alerts", url, you.id)
 	say("See how far capture lags:")
 	say("  curl %s/v1/sources/bank", url)
-	say("Explore the API at %s/docs\n", url)
+	say("Open the console at %[1]s, or explore the API at %[1]s/docs\n", url)
 	if db.private == nil {
 		say("If the demo is killed, run `DROP DATABASE %s`: its replication slot holds WAL.", db.name)
 	}
