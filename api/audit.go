@@ -62,7 +62,7 @@ func (x *exchange) audit(r *route) {
 	}
 	path := x.request.URL.EscapedPath()
 	if status == http.StatusForbidden && r.path == tokenPath {
-		path = r.path // what stands for the id may be a secret
+		path = r.pattern() // what stands for the id may be a secret
 	}
 	x.server.opts.Access.Audit.Record(x.ctx, x.caller, access.Entry{
 		Remote: x.request.RemoteAddr, Method: r.method, Path: fmt.Sprintf("%.400s", x.redact(path)), Status: status, Created: x.issued,

@@ -9,6 +9,8 @@ import (
 	"testing"
 	"time"
 
+	"github.com/gin-gonic/gin"
+
 	"github.com/eventweir/weir/broker"
 )
 
@@ -40,5 +42,19 @@ func BenchmarkPublishHandler(b *testing.B) {
 			}
 			equal(b, recorder.Code, 200)
 		})
+	}
+}
+
+// BenchmarkAdmission is what a scoped token with a quota adds to a request.
+func BenchmarkAdmission(b *testing.B) {
+	w := startGuarded(b)
+	holder := w.issue(`"publish": ["orders*"], "expires": "1h", "quota": {"bytes_per_second": "1GB"}`)
+	x := &exchange{server: w.server, ctx: b.Context(), request: httptest.NewRequest("POST", "/", nil), path: gin.Params{{Key: "topic", Value: "orders"}}}
+	x.request.Header.Set("Authorization", "Bearer "+holder.token)
+	b.ReportAllocs()
+	for b.Loop() {
+		if err := x.admit(&route{rule: publisher}); err != nil {
+			b.Fatal(err)
+		}
 	}
 }

@@ -1,0 +1,171 @@
+package api
+
+import (
+	"fmt"
+	"strings"
+	"testing"
+
+	"github.com/eventweir/weir/broker"
+	"github.com/eventweir/weir/internal/access"
+	"github.com/eventweir/weir/internal/webhook"
+)
+
+const billingScopes = `"publish": ["invoices"], "consume": ["orders*"], "groups": ["billing*"]`
+
+// hides checks that a reply does not name something that is out of scope.
+func (r reply) hides(name string) {
+	r.t.Helper()
+	if strings.Contains(r.body, name) {
+		r.t.Errorf("%s reveals %q: %s", r.request, name, r.body)
+	}
+}
+
+func TestACommitIsHeldToItsTopicsAndItsGroup(t *testing.T) {
+	w := startGuarded(t)
+	holder := w.issue(billingScopes)
+	holder.do("POST /v1/commit", `{"events": [{"topic": "invoices", "value": 1}, {"topic": "salaries", "value": 1}]}`).fails(403, codeForbidden, "event 1", "salaries")
+	holder.do("POST /v1/topics/salaries/events", goodEvent).fails(403, codeForbidden)
+	holder.do("POST /v1/topics/invoices/events", `{"topic": "salaries", "value": 1}`).is(400)
+	w.storedNothing()
+
+	w.publish("orders", goodEvent)
+	commit := func(group, receipt string) reply {
+		return holder.do("POST /v1/commit", fmt.Sprintf(`{"events": [{"topic": "invoices", "value": 1}], "ack": {"group": %q, "receipt": %q}}`, group, receipt))
+	}
+	commit("shipping", w.poll("shipping", "topics=orders").Receipt).fails(403, codeForbidden, "shipping")
+	commit("billing", holder.poll("billing", "topics=orders").Receipt).is(200)
+	equal(t, w.stored("invoices"), 1)
+	equal(t, w.group("shipping").Lag, 1)
+}
+
+func TestATransactionBelongsToItsToken(t *testing.T) {
+	w := startGuarded(t)
+	owner, other := w.issue(billingScopes), w.issue(billingScopes)
+	begin := func(w *weir, body string) transaction {
+		return as[transaction](w.do("POST /v1/transactions", body).is(201))
+	}
+	named, unnamed := begin(owner, `{"producer": "ledger"}`), begin(owner, "")
+	begin(owner, "")
+	equal(t, named.Producer+"|"+unnamed.Producer, "ledger|")
+	equal(t, named.TokenID, owner.id())
+	begin(other, `{"producer": "ledger"}`)
+	begin(other, `{"producer": "token:`+owner.id()+`/ledger"}`)
+	other.do("POST /v1/transactions", `{"group": "shipping"}`).fails(403, codeForbidden)
+	for caller, want := range map[*weir]int{owner: 3, other: 2, w: 5} {
+		equal(t, len(as[transactionList](caller.do("GET /v1/transactions", "").is(200)).Transactions), want)
+	}
+
+	for _, id := range []string{named.ID, unnamed.ID, "0000000000000001"} {
+		for _, line := range []string{"GET /v1/transactions/%s", "POST /v1/transactions/%s/commit", "POST /v1/transactions/%s/abort"} {
+			other.do(fmt.Sprintf(line, id), "").fails(404, broker.CodeTransactionNotFound, "this token has no")
+		}
+		for _, route := range []string{"events", "raw"} {
+			other.do("POST /v1/topics/invoices/"+route+"?transaction="+id, goodEvent).fails(404, broker.CodeTransactionNotFound)
+		}
+	}
+	owner.do("POST /v1/topics/invoices/events?transaction="+unnamed.ID, goodEvent).is(200)
+	owner.do("POST /v1/transactions/"+unnamed.ID+"/commit", "").is(204)
+	begin(owner, `{"producer": "ledger"}`)
+	owner.do("POST /v1/transactions/"+named.ID+"/commit", "").fails(409, broker.CodeFenced)
+}
+
+func TestAGroupIsOutOfReachWhileItReadsATopicThatIs(t *testing.T) {
+	w := startGuarded(t)
+	holder := w.issue(billingScopes)
+	holder.do("POST /v1/groups/billing/poll?topics=orders,salaries", "").fails(403, codeForbidden, "salaries")
+	holder.do("PUT /v1/groups/billing", `{"topics": ["salaries"]}`).fails(403, codeForbidden, "salaries")
+	w.storedNothing()
+
+	w.publish("salaries", goodEvent)
+	receipt := fmt.Sprintf(`{"receipt": %q}`, w.poll("billing", "topics=orders,salaries").Receipt)
+	for line, body := range map[string]string{
+		"GET /v1/groups/billing": "", "DELETE /v1/groups/billing": "", "PUT /v1/groups/billing": `{"topics": ["orders"]}`,
+		"POST /v1/groups/billing/poll": "", "POST /v1/groups/billing/poll?topics=orders": "",
+		"POST /v1/groups/billing/ack": receipt, "POST /v1/groups/billing/nack": receipt, "POST /v1/groups/billing/extend": receipt,
+		"POST /v1/groups/billing/seek": `{"to": "latest"}`, "POST /v1/groups/billing/redrive": "",
+		"POST /v1/transactions": `{"group": "billing"}`, "POST /v1/commit": `{"ack": {"group": "billing", ` + receipt[1:] + `}`,
+	} {
+		holder.do(line, body).fails(403, codeForbidden).hides("salaries")
+	}
+	equal(t, w.group("billing").Lag, 1)
+}
+
+func TestAWaitingPollGetsNothingFromATopicThatIsAddedMeanwhile(t *testing.T) {
+	w := startGuarded(t)
+	w.publish("salaries", goodEvent)
+	waiting := w.issue(billingScopes).later("POST /v1/groups/billing/poll?topics=orders&wait=5m")
+	w.awaitGroup("billing")
+	w.do("PUT /v1/groups/billing", `{"topics": ["orders", "salaries"]}`).is(200)
+	(<-waiting).fails(403, codeForbidden).hides("salaries")
+	equal(t, w.poll("billing", "").Events[0].Attempt, 1)
+}
+
+func TestDeadLettersAndPushesStayInScope(t *testing.T) {
+	const put = "PUT /v1/groups/billing"
+	w := startGuarded(t)
+	holder := w.issue(billingScopes)
+	holder.do(put, `{"topics": ["orders"], "dead_letter": "salaries"}`).fails(403, codeForbidden, `"publish"`)
+	holder.do(put, `{"topics": ["orders"], "push": {"url": "http://127.0.0.1:1/"}}`).fails(403, codeForbidden, "administrator")
+	w.storedNothing()
+
+	holder.do(put, `{"topics": ["orders"], "dead_letter": "billing.dead"}`).is(201)
+	holder.do("POST /v1/groups/billing/redrive", "").fails(403, codeForbidden, "billing.dead")
+	holder.do("GET /v1/topics/billing.dead/stream", "").fails(403, codeForbidden)
+	w.issue(`"consume": ["orders", "billing.dead"], "groups": ["billing"]`).do("POST /v1/groups/billing/redrive", "").is(200)
+	holder.do(put, `{"dead_letter": "invoices"}`).is(200)
+
+	w.do(put, `{"dead_letter": "graveyard"}`).is(200)
+	holder.do(put, `{"paused": true}`).is(200)
+	holder.do(put, `{"topics": ["orders.eu"]}`).fails(403, codeForbidden, "graveyard")
+
+	w.do(put, `{"dead_letter": null, "push": {"url": "http://127.0.0.1:1/"}}`).is(200)
+	holder.do(put, `{"topics": ["orders.eu"]}`).fails(403, codeForbidden, "administrator")
+	equal(t, fmt.Sprint(*w.group("billing").Topics), "[orders]")
+}
+
+func TestListingsShowOnlyWhatIsInScopeOnFullPages(t *testing.T) {
+	w := startGuarded(t)
+	for _, name := range []string{"a", "b1", "b2", "c", "d1", "e"} {
+		w.createTopic(name)
+		w.do("PUT /v1/groups/"+name, `{"topics": ["b1"]}`).is(201)
+	}
+	holder := w.issue(`"publish": ["d*"], "consume": ["b*"], "groups": ["b*", "d*"]`)
+	for query, want := range map[string]string{"max=2": "[b1 b2] b2", "max=2&after=b2": "[d1] ", "max=3": "[b1 b2 d1] "} {
+		topics := as[topicList](holder.do("GET /v1/topics?"+query, "").is(200))
+		equal(t, fmt.Sprintf("%s %s", convert(topics.Topics, func(t topicSummary) string { return t.Name }), topics.Next), want)
+		groups := as[groupList](holder.do("GET /v1/groups?"+query, "").is(200))
+		equal(t, fmt.Sprintf("%s %s", convert(groups.Groups, func(g groupSummary) string { return g.Name }), groups.Next), want)
+	}
+	equal(t, holder.do("GET /v1/topics/a", "").is(403).body, holder.do("GET /v1/topics/absent", "").is(403).body)
+}
+
+func TestASignatureStandsForATokenOnItsOwnRouteAlone(t *testing.T) {
+	w := startGuarded(t)
+	w.do(putHooks, fromGitHub).is(201)
+	sender, signature := w.with(""), "X-Hub-Signature-256: sha256="+hexHMAC("{}")
+	sender.deliverFromGitHub("d1", "{}").is(200)
+	sender.do(toHooks, "{}").fails(401, webhook.CodeInvalidSignature)
+	sender.do("POST /v1/topics/hooks/events", "{}", signature).fails(401, access.CodeUnauthorized)
+	open := as[transaction](w.do("POST /v1/transactions", "").is(201))
+	sender.do(toHooks+"?transaction="+open.ID, "{}", signature, "X-GitHub-Delivery: d2").fails(404, broker.CodeTransactionNotFound)
+
+	w.do(putHooks, `{"webhook": null}`).is(200)
+	sender.deliverFromGitHub("d3", "{}").fails(401, access.CodeUnauthorized)
+	equal(t, w.stored("hooks"), 1)
+}
+
+func TestACustomersTokenReachesTheirOwnAlertsAndNoDiagnosis(t *testing.T) {
+	w := startGuarded(t)
+	w.do("PUT /v1/alerts/large", paymentsRule).is(201)
+	ann := w.issue(`"customer": "ann/b"`)
+	ann.do("PUT /v1/customers/ann%2Fb/thresholds/EUR", `{"amount": "5"}`).is(200)
+	ann.do("GET /v1/customers/ann%2Fb/alerts", "").is(200)
+	for _, other := range []string{"ann", "Ann%2Fb", "ann%252Fb"} {
+		ann.do("GET /v1/customers/"+other+"/alerts", "").fails(403, codeForbidden)
+	}
+
+	w.do("PUT /v1/alerts/inline", strings.Replace(paymentsRule, "{", `{"threshold": "value.limit", `, 1)).is(201)
+	const unusable = "GET /v1/customers/ann%2Fb/thresholds/EUR?rule=inline"
+	equal(t, strings.Contains(w.do(unusable, "").is(422).body, "table"), true)
+	ann.do(unusable, "").is(422).hides("table")
+}
