@@ -81,7 +81,7 @@ func serve(ctx context.Context, cfg *config.Config, logger *slog.Logger, ready f
 		listener = tls.NewListener(listener, certificate.Config())
 	}
 
-	_, engine, err := openEngine(ctx, cfg, logger)
+	store, engine, err := openEngine(ctx, cfg, logger)
 	if err != nil {
 		return err
 	}
@@ -129,6 +129,7 @@ func serve(ctx context.Context, cfg *config.Config, logger *slog.Logger, ready f
 		Access:           authority,
 		DedupWindow:      engine.Window,
 		CheckPush:        pushes.Check,
+		Backup:           store.Backup,
 		Console:          console.Handler(),
 		Insecure:         cfg.Insecure,
 		CORSOrigins:      cfg.CORSOrigins,
