@@ -1,6 +1,7 @@
 package main
 
 import (
+	"bytes"
 	"context"
 	"errors"
 	"fmt"
@@ -224,4 +225,17 @@ func countValues(t *testing.T, s *testweir.Server, topic string) map[string]int 
 		counts[r.Value]++
 	}
 	return counts
+}
+
+// wantExit runs weir in a directory, and returns its standard output.
+func wantExit(t *testing.T, dir string, code int, saying string, args ...string) string {
+	t.Helper()
+	cmd := testweir.Command(testweir.Binary(t), dir)
+	var stdout, stderr bytes.Buffer
+	cmd.Args, cmd.Stdout, cmd.Stderr = append(cmd.Args[:1], args...), &stdout, &stderr
+	err := cmd.Run()
+	if said := stdout.String() + stderr.String(); cmd.ProcessState.ExitCode() != code || !strings.Contains(said, saying) {
+		t.Fatalf("weir %s: %v, want exit code %d and %q in:\n%s", strings.Join(args, " "), err, code, saying, said)
+	}
+	return stdout.String()
 }

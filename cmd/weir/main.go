@@ -21,6 +21,7 @@ func main() {
 		return config.ExplainFlagError(cmd.Flags(), err)
 	})
 	root.AddCommand(serveCommand(), migrateCommand(), demoCommand())
+	root.AddCommand(dataCommands()...)
 	if err := root.Execute(); err != nil {
 		fmt.Fprintln(os.Stderr, "weir:", err)
 		os.Exit(1)
