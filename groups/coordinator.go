@@ -53,6 +53,8 @@ type Coordinator struct {
 
 	mu     sync.Mutex
 	groups map[string]*group
+	// tallies holds those of the groups that exist and have been loaded.
+	tallies map[string]*tally
 }
 
 var errClosed = broker.Errorf(broker.CodeUnavailable, "Weir is shutting down; retry once it is back")
@@ -63,7 +65,10 @@ func Open(ctx context.Context, engine broker.Engine, opts Options) (*Coordinator
 	opts.MaxMembers = cmp.Or(opts.MaxMembers, 1_000)
 	opts.MaxWaitingPolls = cmp.Or(opts.MaxWaitingPolls, 15_000)
 	opts.Logger = cmp.Or(opts.Logger, slog.New(slog.DiscardHandler))
-	c := &Coordinator{engine: engine, opts: opts, groups: map[string]*group{}, draining: make(chan struct{}), changed: make(chan struct{}, 1)}
+	c := &Coordinator{
+		engine: engine, opts: opts, groups: map[string]*group{}, tallies: map[string]*tally{},
+		draining: make(chan struct{}), changed: make(chan struct{}, 1),
+	}
 	names, err := c.Names(ctx)
 	if err != nil {
 		return nil, err

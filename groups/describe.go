@@ -17,6 +17,15 @@ func (c *Coordinator) Describe(ctx context.Context, name string) (d Description,
 	return d, err
 }
 
+// Settings returns a group's settings, at less cost than Describe.
+func (c *Coordinator) Settings(ctx context.Context, name string) (s Settings, err error) {
+	err = c.withExisting(ctx, name, func(g *group) error {
+		s = g.settings.resolved(g.name)
+		return nil
+	})
+	return s, err
+}
+
 func (g *group) describe() (Description, error) {
 	if err := g.refresh(); err != nil {
 		return Description{}, err

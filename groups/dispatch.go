@@ -30,6 +30,7 @@ func (g *group) dispatch(now time.Time) {
 		}
 	}
 	for _, l := range g.machine.Expired(now) {
+		g.tally.expired.Add(1)
 		g.revoke(g.receipts.byLease[l], machine.Verdict{All: machine.Fail, Reason: "the lease expired"})
 	}
 	g.machine.Advance(time.Now())
@@ -107,6 +108,7 @@ func (g *group) deliver(w *waiter, selection *machine.Selection, events []Event)
 	if w.Memory != nil {
 		w.Memory.Hold(events)
 	}
+	g.tally.deliver(events)
 	d := Delivery{Events: events, Gaps: g.openGaps()}
 	if !w.AutoCommit {
 		d.Receipt, d.LeaseExpires = h.receipt.String(), h.lease.Expires

@@ -44,6 +44,7 @@ type group struct {
 	revoking  int       // lost leases whose dead letters are being stored
 
 	writer writer
+	tally  *tally // set once it exists
 }
 
 func newGroup(c *Coordinator, name string) *group {
@@ -77,6 +78,7 @@ func (g *group) run() {
 		g.startWrites() // first, so that the disk works while events are fetched
 		g.dispatch(time.Now())
 		g.startWrites()
+		g.tally.gauge(len(g.receipts.byLease), g.waiters.Len())
 		g.sleep(timer)
 	}
 	g.stop()
@@ -117,6 +119,7 @@ func (g *group) stop() {
 		g.answer(g.waiters.Front().Value.(*waiter), Delivery{}, g.fault)
 	}
 	g.unsubscribe()
+	g.closeTally()
 	if g.owner != nil {
 		g.owner.Release()
 	}
@@ -151,6 +154,7 @@ func (g *group) load() error {
 // be under way.
 func (g *group) reset() {
 	g.unsubscribe()
+	g.openTally()
 	g.machine = machine.New(g.settings.machineConfig(), rand.New(rand.NewPCG(rand.Uint64(), rand.Uint64())))
 	g.receipts.voidAll()
 	g.processed = broker.TopicID{}

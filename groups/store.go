@@ -1,6 +1,7 @@
 package groups
 
 import (
+	"context"
 	"encoding/json"
 	"fmt"
 	"time"
@@ -18,7 +19,9 @@ const (
 
 func (g *group) settingsKey() string { return settingsPrefix + g.name + "/" }
 
-func (g *group) progressKeys() string { return progressPrefix + g.name + "/" }
+func (g *group) progressKeys() string { return progressKeysOf(g.name) }
+
+func progressKeysOf(name string) string { return progressPrefix + name + "/" }
 
 func progressSuffix(p broker.Partition) string { return fmt.Sprintf("%s/%d", p.Topic, p.Index) }
 
@@ -94,15 +97,18 @@ type storedProgress struct {
 	details map[string][]byte // by progressSuffix
 }
 
-func (g *group) readProgress() (*storedProgress, error) {
-	offsets, err := g.engine.Offsets(g.ctx, g.name)
+func (g *group) readProgress() (*storedProgress, error) { return g.progressOf(g.ctx, g.name) }
+
+func (c *Coordinator) progressOf(ctx context.Context, name string) (*storedProgress, error) {
+	offsets, err := c.engine.Offsets(ctx, name)
 	if err != nil {
 		return nil, err
 	}
-	states, err := g.engine.State(g.ctx, g.progressKeys())
+	prefix := progressKeysOf(name)
+	states, err := c.engine.State(ctx, prefix)
 	stored := &storedProgress{offsets: offsets, details: make(map[string][]byte, len(states))}
 	for _, s := range states {
-		stored.details[s.Key[len(g.progressKeys()):]] = s.Value
+		stored.details[s.Key[len(prefix):]] = s.Value
 	}
 	return stored, err
 }
@@ -110,6 +116,9 @@ func (g *group) readProgress() (*storedProgress, error) {
 // of returns the progress in a partition. With none stored that is offset 0, so
 // that whatever retention has taken since the partition appeared is a gap.
 func (s *storedProgress) of(p broker.Partition) (machine.Progress, error) {
+	if len(s.details) == 0 { // as is usual
+		return machine.Progress{Committed: s.offsets[p]}, nil
+	}
 	return machine.DecodeProgress(s.offsets[p], s.details[progressSuffix(p)])
 }
 

@@ -1,6 +1,7 @@
 package groups
 
 import (
+	"context"
 	"fmt"
 	"slices"
 	"strings"
@@ -113,12 +114,16 @@ func (g *group) partitions(yield func(*machine.Cursor) bool) {
 	}
 }
 
-// lookUp returns a topic and its bounds, or zero values if there is none.
 func (g *group) lookUp(name string) (broker.Topic, []broker.Bounds, error) {
-	topic, err := g.engine.Topic(g.ctx, name)
+	return g.boundsOf(g.ctx, name)
+}
+
+// boundsOf returns a topic and its bounds, or zero values if there is none.
+func (c *Coordinator) boundsOf(ctx context.Context, name string) (broker.Topic, []broker.Bounds, error) {
+	topic, err := c.engine.Topic(ctx, name)
 	var bounds []broker.Bounds
 	if err == nil {
-		bounds, err = g.engine.Bounds(g.ctx, topic.ID)
+		bounds, err = c.engine.Bounds(ctx, topic.ID)
 	}
 	if broker.CodeOf(err) == broker.CodeTopicNotFound {
 		return broker.Topic{}, nil, nil

@@ -84,6 +84,7 @@ func (g *group) startWrites() {
 	if g.fault == nil && time.Now().After(wr.pauseUntil) {
 		for _, c := range g.machine.Cursors() {
 			if lost, isNew := c.TakeNewGap(); isNew {
+				g.tally.gaps.Add(1)
 				g.logger.Warn("retention removed events that the group had not acknowledged",
 					"topic", c.Topic, "partition", c.ID.Index, "from", lost.From, "to", lost.To)
 			}
@@ -180,6 +181,7 @@ func (g *group) finish(p *pending, placements []broker.Placement, err error) {
 	if err != nil {
 		p.settlement.Unpin()
 	} else {
+		g.tally.dead.Add(int64(len(p.settlement.Dead)))
 		g.machine.Apply(p.settlement, true)
 		g.receipts.remove(h)
 		g.settled.add(h.receipt, p.ending)

@@ -15,6 +15,7 @@ var errStale = errors.New("the id cache is out of date")
 type store interface {
 	// open returns a cache for the topic's window, and how complete it is.
 	open(ctx context.Context, topic broker.Topic) (cache, marks, error)
+	stats(ctx context.Context) CacheStats
 	close() error
 }
 

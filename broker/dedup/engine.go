@@ -116,7 +116,11 @@ func (e *Engine) Commit(ctx context.Context, c broker.Commit) ([]broker.Placemen
 			return nil, cmp.Or(e.ended(ctx, c.Txn), err)
 		}
 	}
-	return e.commit(ctx, c, p)
+	placements, err := e.commit(ctx, c, p)
+	if err == nil {
+		p.countDuplicates()
+	}
+	return placements, err
 }
 
 // ended returns why a transaction is over, if it is known to be. A fenced

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/eventweir/weir/broker"
@@ -18,6 +19,8 @@ type index struct {
 	log   broker.Engine
 	store store
 	tasks *tasks
+
+	duplicates atomic.Int64
 
 	mu       sync.Mutex
 	cache    cache         // nil if there is none

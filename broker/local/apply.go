@@ -85,9 +85,9 @@ func (e *Engine) setState(s broker.State) {
 // state, if there is one.
 func (e *Engine) putTopic(desired broker.Topic, saved []log.State) {
 	c := &e.catalog
-	t := &topic{Topic: desired}
+	t := &topic{Topic: desired, appended: new(appended)}
 	if old := c.byID[t.ID]; old != nil {
-		t.partitions = slices.Clip(old.partitions)
+		t.partitions, t.appended = slices.Clip(old.partitions), old.appended
 	}
 	had := len(t.partitions)
 	for i := had; i < int(t.Config.Partitions); i++ {

@@ -32,6 +32,7 @@ type catalog struct {
 type topic struct {
 	broker.Topic
 	partitions []*log.Partition
+	appended   *appended
 }
 
 func (c *catalog) init() {

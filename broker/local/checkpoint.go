@@ -89,6 +89,7 @@ func (e *Engine) checkpoint() error {
 // replaced, the last checkpoint and the journal after it still hold everything;
 // so only then may journal files be recycled and garbage unlinked.
 func (e *Engine) save(s *snapshot, final bool) error {
+	began := time.Now()
 	err := e.store.Sync(s.partitions, e.tuning.syncWorkers, final)
 	if err == nil {
 		contents := e.describe(s)
@@ -102,6 +103,7 @@ func (e *Engine) save(s *snapshot, final bool) error {
 	}
 	c := &e.checkpointer
 	c.backlog.Add(-s.backlog)
+	e.noteCheckpoint(began)
 	close(*c.advanced.Swap(new(make(chan struct{}))))
 	if err := errors.Join(e.store.Remove(&c.garbage), e.journal.Release(s.position)); err != nil {
 		return e.failIfFinal(fmt.Errorf("clean up after a checkpoint: %w", err))

@@ -34,6 +34,7 @@ type target struct {
 	partition  *log.Partition
 	nextOffset int64
 	chunks     [][]byte
+	events     int64 // its records, less the markers of transactions
 	bytes      int
 	from       int // in the entry
 }
@@ -100,7 +101,7 @@ func (e *Engine) persist(accepted []*request) (again []*request) {
 				r.answer(nil)
 			}
 		}
-		err = e.journal.Sync()
+		err = e.syncRound(len(accepted))
 	}
 	if err != nil {
 		return e.abandon(accepted, err)
@@ -159,7 +160,9 @@ func (e *Engine) place(r *request, now time.Time) (err error) {
 	}
 	for i := range r.chunks {
 		chunk := &r.chunks[i]
-		chunk.baseOffset = e.targetFor(chunk.partition).add(r.frames[chunk.from:chunk.to], now)
+		target := e.targetFor(chunk.partition)
+		chunk.baseOffset = target.add(r.frames[chunk.from:chunk.to], now)
+		target.events += target.nextOffset - chunk.baseOffset
 	}
 	if t != nil {
 		e.placeInTxn(r, t, now)

@@ -94,6 +94,7 @@ type Engine struct {
 	committer    committer
 	checkpointer checkpointer
 	failure      atomic.Pointer[error]
+	observer     atomic.Pointer[Observer]
 	backups      atomic.Int32 // under way
 
 	txnBegan   chan struct{}

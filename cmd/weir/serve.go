@@ -144,6 +144,9 @@ func serve(ctx context.Context, cfg *config.Config, logger *slog.Logger, ready f
 		KeepAlive:        cfg.StreamKeepAlive,
 		Logger:           logger,
 	}
+	if cfg.Metrics {
+		options.Metrics = newMetrics(store, engine, coordinator, jobs)
+	}
 	server := api.New(options)
 	failed := make(chan error, 1)
 	go func() { failed <- server.Serve(listener) }()

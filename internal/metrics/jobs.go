@@ -1,0 +1,62 @@
+package metrics
+
+import (
+	"time"
+
+	"github.com/eventweir/weir/alerts"
+	"github.com/eventweir/weir/alerts/enrich"
+	"github.com/eventweir/weir/cdc"
+	"github.com/eventweir/weir/internal/supervise"
+)
+
+// A job's name is bounded by supervise.MaxJobs. Prometheus keeps the label "job" for itself.
+var (
+	jobState = gauge("job_state", "1 for the state that a source, enricher or rule is in, and 0 for the others.", "kind", "name", "state")
+
+	sourceEvents      = counter("source_events_total", "Changes and snapshot rows stored.", "source")
+	sourceLagBytes    = gauge("source_lag_bytes", "WAL that Postgres has written beyond what is stored.", "source")
+	sourceLag         = gauge("source_lag_seconds", "Age of the last stored transaction while there is more to read.", "source")
+	sourceRetainedWAL = gauge("source_retained_wal_bytes", "WAL that the source's slot keeps Postgres from removing.", "source")
+
+	enricherEvents = counter("enricher_events_total", "Input events by what became of them.", "enricher", "outcome")
+
+	ruleAlerts           = counter("rule_alerts_total", "Alerts raised.", "rule")
+	ruleDuplicates       = counter("rule_duplicate_events_total", "Events that raised no alert because their id already had.", "rule")
+	ruleWithoutThreshold = counter("rule_without_threshold_events_total", "Events for which no threshold was set.", "rule")
+)
+
+var states = []supervise.State{
+	supervise.Starting, supervise.Snapshotting, supervise.Streaming, supervise.Retrying, supervise.Paused, supervise.Failed,
+}
+
+func collectJobs(out sink, from Sources) {
+	collectKind(out, "source", from.Sources.Supervisor, func(name string, p cdc.Progress) {
+		out.put(sourceEvents, float64(p.Events), name)
+		out.put(sourceLagBytes, float64(p.LagBytes), name)
+		out.put(sourceLag, time.Duration(p.Lag).Seconds(), name)
+		out.put(sourceRetainedWAL, float64(p.RetainedWALBytes), name)
+	})
+	collectKind(out, "enricher", from.Enrichers.Supervisor, func(name string, p enrich.Progress) {
+		out.put(enricherEvents, float64(p.Enriched), name, "enriched")
+		out.put(enricherEvents, float64(p.Dropped), name, "dropped")
+		out.put(enricherEvents, float64(p.DeadLettered), name, "dead_lettered")
+	})
+	collectKind(out, "rule", from.Rules.Supervisor, func(name string, p alerts.Progress) {
+		out.put(ruleAlerts, float64(p.Alerts), name)
+		out.put(ruleDuplicates, float64(p.Duplicates), name)
+		out.put(ruleWithoutThreshold, float64(p.WithoutThreshold), name)
+	})
+}
+
+func collectKind[D supervise.Definition, P any](out sink, kind string, jobs *supervise.Supervisor[D, P], progress func(name string, p P)) {
+	for _, name := range jobs.Names() {
+		status, err := jobs.Status(name)
+		if err != nil {
+			continue // it has just been deleted
+		}
+		for _, state := range states {
+			out.put(jobState, oneIf(state == status.State), kind, name, string(state))
+		}
+		progress(name, status.Progress)
+	}
+}
