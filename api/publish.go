@@ -131,7 +131,8 @@ func (s *Server) publish(x *exchange, u *upload, messages []broker.Message, c br
 			return err
 		}
 	}
-	if err := u.claim.grow(int64(len(messages)) * eventOverheadBytes); err != nil {
+	trace := traceOf(x.request.Header)
+	if err := u.claim.grow(int64(len(messages)) * (eventOverheadBytes + trace.bytes())); err != nil {
 		return err
 	}
 	if err := deriveIDs(messages, x.request.Header["Idempotency-Key"]); err != nil {
@@ -142,6 +143,7 @@ func (s *Server) publish(x *exchange, u *upload, messages []broker.Message, c br
 		if err != nil {
 			return err
 		}
+		trace.addTo(appends)
 		c.Appends = appends
 		placements, err := commit(x.ctx, c)
 		if broker.CodeOf(err) == broker.CodeTopicNotFound && !retried {
