@@ -143,6 +143,7 @@ func TestReplayRebuildsTheTablesWhateverStops(t *testing.T) {
 	t.Parallel()
 	server := testpg.Start(t)
 	f := newFixtureOn(t, server, countersSQL("a")+countersSQL("b"))
+	f.simulateDisk()
 	stop := f.write("a", "b")
 	f.cutPowerAfter(loadBytes/2, func() { f.must(f.put(Definition{Tables: []string{"a", "b"}})) })
 	for range 4 {
@@ -167,6 +168,7 @@ func TestReplayRebuildsTheTablesWhateverStops(t *testing.T) {
 func TestATableAddedLaterIsBackfilledWhileTheOthersMissNothing(t *testing.T) {
 	t.Parallel()
 	f := newFixture(t, countersSQL("a")+countersSQL("b"))
+	f.simulateDisk()
 	stop := f.write("a", "b")
 	f.capture(ordered("a"))
 	f.awaitMoreEvents()

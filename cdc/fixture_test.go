@@ -19,10 +19,12 @@ import (
 
 func TestMain(m *testing.M) { os.Exit(testpg.Main(m)) }
 
-// fixture is a database, and a Service on an engine with a simulated disk.
+// fixture is a database, and a Service on an engine of its own.
 type fixture struct {
-	t       *testing.T
-	dsn     string
+	t   *testing.T
+	dsn string
+	dir string
+	// disk is nil until simulateDisk.
 	disk    *simdisk.Disk
 	engine  *local.Engine
 	service *Service
@@ -44,7 +46,7 @@ func newFixture(t *testing.T, setup string) *fixture {
 func newFixtureOn(t *testing.T, server *testpg.Server, setup string) *fixture {
 	t.Helper()
 	n := slots.Add(1)
-	f := &fixture{t: t, dsn: server.NewDatabase(t), disk: simdisk.New(uint64(n)), slot: "test_" + strconv.FormatInt(n, 10), tuning: defaultTuning()}
+	f := &fixture{t: t, dsn: server.NewDatabase(t), dir: t.TempDir(), slot: "test_" + strconv.FormatInt(n, 10), tuning: defaultTuning()}
 	f.tuning.statusEvery, f.tuning.monitorEvery = 50*time.Millisecond, 250*time.Millisecond
 	f.exec(setup)
 	f.start()
@@ -55,7 +57,11 @@ func newFixtureOn(t *testing.T, server *testpg.Server, setup string) *fixture {
 func (f *fixture) start() {
 	f.t.Helper()
 	var err error
-	f.engine, err = local.Open(local.Options{Dir: "/data", FS: f.disk})
+	opts := local.Options{Dir: f.dir}
+	if f.disk != nil {
+		opts = local.Options{Dir: "/data", FS: f.disk}
+	}
+	f.engine, err = local.Open(opts)
 	f.must(err)
 	f.service, err = open(context.Background(), Options{Engine: fusedEngine{f.engine, &f.fuse, f.disk}, Logger: slog.New(slog.NewTextHandler(f.t.Output(), nil))}, f.tuning)
 	f.must(err)
@@ -64,6 +70,15 @@ func (f *fixture) start() {
 func (f *fixture) stop() {
 	f.service.Close()
 	_ = f.engine.Close() // it fails after a power cut
+}
+
+// simulateDisk starts afresh on a disk whose power can be cut. Only tests that do
+// so use one, since it is slow under the race detector.
+func (f *fixture) simulateDisk() {
+	f.t.Helper()
+	f.stop()
+	f.disk = simdisk.New(uint64(slots.Add(1)))
+	f.start()
 }
 
 // cutPower loses whatever is not synced, and starts again.

@@ -99,6 +99,7 @@ func TestAnInvalidatedSlotAndAnotherDatabaseAreReported(t *testing.T) {
 func TestASecondSnapshotSkipsNoChangeBeforeIt(t *testing.T) {
 	t.Parallel()
 	f := newFixture(t, itemsSQL+"CREATE TABLE other (id int PRIMARY KEY); INSERT INTO other VALUES (1); INSERT INTO items VALUES (1, 'old')")
+	f.simulateDisk()
 	d := ordered("items", "other")
 	d.Snapshot.Tables = []string{"other"}
 	f.capture(d)

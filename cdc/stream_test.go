@@ -168,6 +168,7 @@ func (f *fixture) bounds(name string) broker.Bounds {
 func TestAHugeTransactionShowsWholeThoughThePowerFails(t *testing.T) {
 	t.Parallel()
 	f := newFixture(t, itemsSQL)
+	f.simulateDisk()
 	f.capture(ordered("items"))
 	f.cutPowerAfter(2*loadBytes, f.insertHuge)
 	if b := f.bounds("all"); b.End == 0 {
@@ -185,9 +186,8 @@ func TestAHugeTransactionShowsWholeThoughThePowerFails(t *testing.T) {
 func TestATransactionThatOutlastsTheEnginesIsStoredInPiecesEachRowOnce(t *testing.T) {
 	t.Parallel()
 	f := newFixture(t, itemsSQL)
-	f.stop()
 	f.tuning.splitAfter = 0
-	f.start()
+	f.simulateDisk()
 	f.capture(ordered("items"))
 	f.cutPowerAfter(2*loadBytes, f.insertHuge)
 	if at, _ := loadPosition(t.Context(), f.engine, "db"); at.SplitSeq == 0 {
@@ -203,6 +203,7 @@ func TestATransactionThatOutlastsTheEnginesIsStoredInPiecesEachRowOnce(t *testin
 func TestWALDoesNotPileUpBehindQuietTables(t *testing.T) {
 	t.Parallel()
 	f := newFixture(t, itemsSQL)
+	f.simulateDisk()
 	f.capture(ordered("items"))
 	f.exec("CREATE TABLE noise AS SELECT repeat('x', 100) FROM generate_series(1, 20000)")
 	end := testpg.Value[string](t, f.dsn, "SELECT pg_current_wal_flush_lsn()::text")
