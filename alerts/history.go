@@ -12,7 +12,10 @@ import (
 )
 
 // The default and the greatest Query.Limit.
-const DefaultLimit, MaxLimit = 50, 1_000
+const (
+	DefaultLimit = 50
+	MaxLimit     = 1_000
+)
 
 // A page is found by reading the customer's partition backwards, a stride at a
 // time. It ends early after maxScanOffsets, or a stride past maxScanBytes.

@@ -121,7 +121,7 @@ func (b *bank) next() broker.Event {
 	found := [3]string{"null", "null", "null"}
 	if row, ok := b.rows["accounts"][fmt.Sprint(id)]; ok {
 		found[0] = row
-		owner := strings.Trim(row, `{"customer_id":}`)
+		owner := strings.TrimSuffix(strings.TrimPrefix(row, `{"customer_id":`), "}")
 		if row, ok := b.rows["customers"][owner]; ok {
 			found[1] = row
 			if row, ok := b.rows["alert_thresholds"][`[`+owner+`,"EUR"]`]; ok {

@@ -83,6 +83,10 @@ func TestHangupAppliesChangedDeclarationsOnly(t *testing.T) {
 	if after := awaitJob(t, weir, "sources/first", "streaming"); after.Since != before.Since {
 		t.Errorf("the unchanged source was restarted at %s", after.Since)
 	}
+
+	writeConfig(t, weir.Dir, "sources:\n  first: {postgres: %q, tables: [a], paused: true}\n", dsn)
+	weir.Process().Signal(syscall.SIGHUP)
+	awaitJob(t, weir, "sources/first", "paused")
 }
 
 func TestMistakeInADeclarationStopsTheStart(t *testing.T) {
