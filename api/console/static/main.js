@@ -40,7 +40,7 @@ function redraw() {
   patch(document.getElementById('app'), signIn ? signInForm(signIn.failure, trySecret) : [
     identity && sidebar({ identity, sections: sections(), current: current.section, signOut, redraw }),
     h('main', { tabindex: -1, key: 'page' }, trouble(current), h('div.page', { key: current.key, class: current.problem && 'stale' },
-      current.loadedAt ? current.page.view() : !current.problem && empty('Loading…'))),
+      current.view?.() ?? (!current.problem && empty('Loading…')))),
   ]);
 }
 
@@ -55,7 +55,8 @@ function trouble({ problem, loadedAt }) {
 function show(makePage, { section, name = '', query, key }) {
   current?.leaving.abort();
   const leaving = new AbortController();
-  const shown = { section, key, leaving, problem: null, loadedAt: null };
+  // Between the tabs of one page, the old stays until the new has loaded.
+  const shown = { section, key, leaving, problem: null, loadedAt: null, view: key === current?.key ? current.view : null };
   let timer, loading = false, again = false;
   const refresh = async () => {
     clearTimeout(timer);
@@ -66,7 +67,7 @@ function show(makePage, { section, name = '', query, key }) {
     try {
       if (!document.hidden || !shown.loadedAt) {
         await shown.page.load();
-        Object.assign(shown, { problem: null, loadedAt: Date.now() });
+        Object.assign(shown, { problem: null, loadedAt: Date.now(), view: shown.page.view });
       }
     } catch (problem) {
       if (!(problem instanceof Problem)) reportError(problem);
@@ -150,5 +151,9 @@ function signOut() {
   location.replace('/');
 }
 
-addEventListener('hashchange', route);
+addEventListener('hashchange', () => {
+  route();
+  // The link that was followed has gone, and the keyboard carries on from the new page.
+  if (document.activeElement === document.body) document.querySelector('main').focus({ preventScroll: true });
+});
 start();

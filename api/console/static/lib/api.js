@@ -82,6 +82,18 @@ export async function list(kind) {
   return all;
 }
 
+/** Whether a topic is listed. Asking for one that is not would fill the logs with 404s. */
+export async function topicListed(name) {
+  let after = name.slice(0, -1);
+  do {
+    const page = await get('/v1/topics', { after, max: 10 });
+    const reached = page.topics.find((topic) => topic.name >= name);
+    if (reached) return reached.name === name;
+    after = page.next;
+  } while (after);
+  return false;
+}
+
 /** Turns what is missing, or beyond the token's scope, into null. */
 export function optional(request) {
   return request.catch((problem) => {

@@ -40,8 +40,15 @@ export function patch(parent, view) {
     const node = kept.get(key) ?? create(key, child);
     update(node, child);
     if (node === next) next = node.nextSibling;
-    else parent.insertBefore(node, next);
+    else insert(parent, node, next);
   }
+}
+
+// Moving a node takes the focus out of it.
+function insert(parent, node, before) {
+  const focused = document.activeElement;
+  parent.insertBefore(node, before);
+  if (node.contains(focused)) focused.focus({ preventScroll: true });
 }
 
 // A child without a key goes by its place, which its siblings' absence does not shift.

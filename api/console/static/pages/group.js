@@ -1,4 +1,4 @@
-import { call, may, optional, path } from '../lib/api.js';
+import { call, may, optional, path, topicListed } from '../lib/api.js';
 import { h } from '../lib/dom.js';
 import { count, excerpt, none } from '../lib/format.js';
 import { sampleGroup, sampleTopic, sum } from '../lib/samples.js';
@@ -105,7 +105,7 @@ export function groupPage(visit) {
     title: name,
     async load() {
       const loaded = await optional(sampleGroup(name));
-      const readable = loaded && may(visit.identity, 'consume', loaded.dead_letter);
+      const readable = loaded && may(visit.identity, 'consume', loaded.dead_letter) && await topicListed(loaded.dead_letter);
       [group, dead] = [loaded, readable ? await optional(sampleTopic(loaded.dead_letter)) : null];
       if (dead && tab === 'dead') deadLetters ??= browser(visit, dead, deadLetterColumns);
     },

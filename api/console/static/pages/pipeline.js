@@ -68,7 +68,7 @@ function jobCard(visit, job) {
     job.last_error && notice(troubled ? 'bad' : 'plain', h('b', troubled ? 'Error ' : 'Last error ', when(job.last_error_at)), h('p', visible(job.last_error))),
     job.missed && notice('warn', `Changes from ${job.missed.from_lsn} to ${job.missed.to_lsn} were lost with a replication slot.`),
     job.snapshot && snapshotProgress(job.snapshot),
-    facts([...stages[job.kind].facts(job), ['In this state', ['since ', when(job.since)]], job.declared && ['Defined in', 'The configuration file']]),
+    facts([...stages[job.kind].facts(job), ['State changed', when(job.since)], job.declared && ['Defined in', 'The configuration file']]),
     h('footer',
       troubled && button('Retry now', () => attempt(visit, call('POST', `${route}/retry`), `Retrying ${job.name}.`), { class: 'primary' }),
       button(paused ? 'Resume' : 'Pause', () => attempt(visit, call('PUT', route, { paused: !paused }), `${paused ? 'Resumed' : 'Paused'} ${job.name}.`)),

@@ -42,6 +42,7 @@ export function topicPage(visit) {
   const readable = may(identity, 'consume', name);
   const choices = [...(readable ? [['events', 'Events'], ['tail', 'Live tail']] : []), ['partitions', 'Partitions'], ['settings', 'Settings']];
   const [tab] = choices.find(([id]) => id === visit.query.get('tab')) ?? choices[0];
+  const address = location.hash;
   const throughput = chart('Throughput', 'events/s', visit.redraw);
   let topic, events;
 
@@ -77,7 +78,7 @@ export function topicPage(visit) {
       topic ? [
         stats([['Events', count(topic.events)], ['Events/s', compact(topic.rate)], ['Size', bytes(topic.bytes)], ['Partitions', topic.partitions]]),
         tabs(path`#/topics/${name}`, choices, tab),
-        h('div.stack', { key: location.hash }, body()),
+        h('div.stack', { key: address }, body()),
       ] : card(null, empty('No such topic', 'It does not exist, or your token may not read it.')),
     ],
   };

@@ -5,7 +5,7 @@ import { clock, compact } from '../lib/format.js';
 
 /** @typedef {import('../lib/samples.js').Point} Point */
 
-const minSpanMs = 30_000;
+const minSpanMs = 20_000;
 
 // The top of the scale: a round number whose half is round too.
 function ceiling(points) {
@@ -14,8 +14,8 @@ function ceiling(points) {
   return magnitude * [1, 2, 4, 6, 8, 10].find((step) => step * magnitude >= max);
 }
 
-function scale(points) {
-  const to = points.at(-1).time, span = Math.max(to - points[0].time, minSpanMs), top = ceiling(points);
+function scale(points, leastSpanMs) {
+  const to = points.at(-1).time, span = Math.max(to - points[0].time, leastSpanMs), top = ceiling(points);
   return { from: to - span, to, top, x: (p) => 100 - (to - p.time) / span * 100, y: (p) => 100 - p.value / top * 100 };
 }
 
@@ -27,7 +27,7 @@ function plot(points, { x, y }, extra) {
 
 /** @param {Point[]} [points] */
 export function sparkline(points) {
-  return h('span.sparkline', points?.length > 1 && plot(points, scale(points)));
+  return h('span.sparkline', points?.length > 1 && plot(points, scale(points, 1)));
 }
 
 /**
@@ -48,7 +48,7 @@ export function chart(title, unit, redraw, tone = '') {
   const frame = (reading, body) => h('section.card.chart', { class: tone }, h('header', h('h2', title), h('span.muted', reading)), body);
   return (points) => {
     if (points.length < 2) return frame('', h('div.measuring', 'Measuring…'));
-    const s = scale(points);
+    const s = scale(points, minSpanMs);
     const distance = (p) => Math.abs(s.x(p) - (pointerX ?? 100));
     const point = points.reduce((best, p) => (distance(p) < distance(best) ? p : best));
     const rules = [

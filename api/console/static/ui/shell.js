@@ -43,7 +43,7 @@ export function sidebar({ identity, sections, current, signOut, redraw }) {
       themeButton(redraw),
       identity.authentication && button('Sign out', signOut, { class: 'link' }),
       h('small.optional', identity.authentication ? `Signed in as ${identity.name}` : 'Authentication is off'),
-      h('small.optional.version', { title: identity.version }, identity.version)));
+      h('small.optional.version', { title: identity.version }, `Version ${identity.version}`)));
 }
 
 export function signInForm(failure, signIn) {

@@ -1,6 +1,6 @@
 // The dialog that creates a topic or changes its settings.
 
-import { call, list, path } from '../lib/api.js';
+import { call, path, topicListed } from '../lib/api.js';
 import { h } from '../lib/dom.js';
 import { exactBytes } from '../lib/format.js';
 import { changed, formDialog, input, select, toast } from './forms.js';
@@ -36,7 +36,7 @@ export function topicDialog(visit, topic) {
     ],
     async action({ name = topic.name, ...values }) {
       name = name.trim();
-      if (!topic && (await list('topics')).some((other) => other.name === name)) throw new Error(`The topic ${name} exists already.`);
+      if (!topic && await topicListed(name)) throw new Error(`The topic ${name} exists already.`);
       await call('PUT', path`/v1/topics/${name}`, Object.fromEntries(Object.entries(changed(values, initial)).map(typed)));
       toast(topic ? 'Settings saved.' : `Created ${name}.`);
       if (topic) visit.refresh();
