@@ -94,7 +94,9 @@ func (e *Engine) copyOut(ctx context.Context, w io.Writer, c cut) error {
 	case damaged:
 		err = broker.Errorf(broker.CodeDataDamaged, "%w; %s", err, damageRemedy)
 	}
-	e.opts.Logger.Error("a backup failed", "error", err)
+	if !errors.Is(err, context.Canceled) { // as when the reader has gone
+		e.opts.Logger.Error("a backup failed", "error", err)
+	}
 	return err
 }
 

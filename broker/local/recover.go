@@ -22,14 +22,19 @@ func (e *Engine) recover() error {
 		return err
 	}
 	e.load(saved)
+	// The journal is checked before the segments are cut back. If it is damaged,
+	// what they hold beyond the checkpoint may be the last copy.
+	if e.journal, err = journal.Open(e.journalOptions(), saved.Journal, plausible); err != nil {
+		return err
+	}
 	if err := e.store.Recover(saved.logs()); err != nil {
 		return err
 	}
 	entries := 0
-	e.journal, err = journal.Open(e.journalOptions(), saved.Journal, func(payload []byte) error {
+	err = e.journal.Replay(saved.Journal, func(payload []byte) error {
 		entries++
 		return ops(payload).each(e.apply)
-	}, plausible)
+	})
 	if err != nil {
 		return err
 	}

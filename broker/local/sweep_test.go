@@ -109,7 +109,13 @@ func judge(damaged files, path string, want *contents, harm harm) (outcome strin
 		}
 	}
 
-	got, warnings, err := serve(damaged.disk())
+	started := damaged.disk()
+	got, warnings, err := serve(started)
+	if got == nil { // it refused to start, and so must have left the evidence alone
+		if again, err := Verify(context.Background(), on(started)); err != nil || fmt.Sprint(lossesOf(again)) != fmt.Sprint(lossesOf(report)) {
+			return "", fmt.Errorf("a start that failed changed %+v to %+v, %w", report, again, err)
+		}
+	}
 	switch {
 	case err == nil:
 		if err := got.compare(want, &Report{}); err != nil {
@@ -134,6 +140,10 @@ func judge(damaged files, path string, want *contents, harm harm) (outcome strin
 		return "", fmt.Errorf("verify found %s, and repair %s", a, b)
 	}
 	return outcome, checkRepaired(d.Reboot(), want, report)
+}
+
+func lossesOf(r *Report) []Finding {
+	return slices.DeleteFunc(slices.Clone(r.Findings), func(f Finding) bool { return f.Severity != Loss })
 }
 
 func checkRepaired(d *simdisk.Disk, want *contents, report *Report) error {

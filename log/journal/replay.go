@@ -6,15 +6,12 @@ import (
 	"slices"
 )
 
-// Open passes the payload of each entry from a position on to apply, which must
-// not keep it, and returns the journal ready to append after the last. It logs
-// and drops a torn last entry, and reports damage that touches an entry as a
-// *disk.DamageError. See Visitor for plausible.
-//
-// What was replayed may so far be only in the page cache. The caller must make
-// its effects durable, by a checkpoint at End, before it serves them or appends.
-func Open(opts Options, from Position, apply func(payload []byte) error, plausible func(payload []byte) bool) (*Journal, error) {
-	s := scanner{opts: opts, Visitor: Visitor{Apply: apply, Plausible: plausible, Flaw: opts.tolerate}}
+// Open checks the entries from a position on, and returns the journal ready to
+// Replay them and to append after the last. It logs and drops a torn last entry,
+// and reports damage that touches an entry as a *disk.DamageError. See Visitor
+// for plausible.
+func Open(opts Options, from Position, plausible func(payload []byte) bool) (*Journal, error) {
+	s := scanner{opts: opts, Visitor: Visitor{Apply: func([]byte) error { return nil }, Plausible: plausible, Flaw: opts.tolerate}}
 	if err := s.run(from); err != nil {
 		return nil, err
 	}
@@ -41,6 +38,23 @@ func Open(opts Options, from Position, apply func(payload []byte) error, plausib
 		used:   slices.Clone(generations[:current+1]),
 		spares: generations[current+1:],
 	}, nil
+}
+
+// Replay passes the payload of each entry from a position on to apply, which
+// must not keep it.
+//
+// What was replayed may so far be only in the page cache. The caller must make
+// its effects durable, by a checkpoint at End, before it serves them or appends.
+func (j *Journal) Replay(from Position, apply func(payload []byte) error) error {
+	s := scanner{opts: j.opts, until: j.end.Sequence, Visitor: Visitor{
+		Apply: apply, Plausible: func([]byte) bool { return false },
+		Flaw: func(f Flaw) error { return &f.DamageError }, // Open has just read the same bytes
+	}}
+	if err := s.run(from); err != nil || s.end.Sequence == j.end.Sequence {
+		return err
+	}
+	damage := s.damage(s.end, errors.New("the journal reads differently each time"))
+	return &damage
 }
 
 func (o Options) tolerate(f Flaw) error {

@@ -58,6 +58,8 @@ type scanner struct {
 	// thorough has every block of every spare searched for entries. Otherwise
 	// it is every block of the first spare, and the first block of the others.
 	thorough bool
+	// until is the sequence number to stop at, or 0 if that is to be found out.
+	until uint64
 
 	generations []uint64
 	sizes       map[uint64]int64
@@ -80,7 +82,7 @@ func (s *scanner) run(from Position) (err error) {
 	}
 	defer s.closeFile()
 	s.end = from
-	for at := from; ; {
+	for at := from; at.Sequence != s.until; {
 		intact, err := s.read(at)
 		if err != nil {
 			return err
@@ -117,6 +119,7 @@ func (s *scanner) run(from Position) (err error) {
 		}
 		at = next
 	}
+	return nil
 }
 
 func (s *scanner) resume(at Position) { s.end, s.broken, s.remains, s.cut = at, nil, nil, nil }
