@@ -1,11 +1,15 @@
-# The benchmark is a module of its own, which keeps its peers out of go.mod.
+# These are modules of their own, which keeps their libraries out of go.mod.
 BENCH := internal/bench
+BROWSER_TESTS := internal/browser
 
-.PHONY: build run demo test lint bench openapi clean
+# All but the race tests build as a release does, and so share its compiled packages.
+STATIC := CGO_ENABLED=0 GOFLAGS='$(strip $(GOFLAGS) -trimpath)'
+
+.PHONY: build run demo test lint bench release openapi clean
 
 # Build bin/weir. This and `run` need only Go.
 build:
-	go build -o bin/weir ./cmd/weir
+	$(STATIC) go build -o bin/weir ./cmd/weir
 
 # Serve on 127.0.0.1:8080. Pass flags as in: make run ARGS='--listen 127.0.0.1:9000'
 run: build
@@ -20,21 +24,26 @@ demo: build
 test:
 	scripts/install-test-tools.sh
 	CGO_ENABLED=1 go test -race -count=1 ./...
-	go -C $(BENCH) test -count=1 ./...
+	$(STATIC) go -C $(BENCH) test -count=1 ./...
+	$(STATIC) go -C $(BROWSER_TESTS) test -count=1 ./...
 
 lint:
-	scripts/lint.sh . $(BENCH)
-	scripts/check-openapi.sh
+	$(STATIC) scripts/lint.sh . $(BENCH) $(BROWSER_TESTS)
+	$(STATIC) scripts/check-openapi.sh
 
 # Measure against the targets. List the options with: make bench ARGS=-h
 bench:
 	scripts/install-test-tools.sh redis postgres
-	go -C $(BENCH) build -o "$(CURDIR)/bin/bench" .
-	bin/bench $(ARGS)
+	$(STATIC) go -C $(BENCH) build -o "$(CURDIR)/bin/bench" .
+	$(STATIC) bin/bench $(ARGS)
+
+# Build archives and checksums in dist/, as in: make release VERSION=v1.2.3 TARGETS=linux/amd64
+release:
+	scripts/release.sh $(TARGETS)
 
 # Regenerate the OpenAPI description from the handlers.
 openapi:
 	go generate ./openapi
 
 clean:
-	rm -rf bin
+	rm -rf bin dist

@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Usage: install-test-tools.sh [redis] [postgres] [curl] [cc] [jq] [node] [python3]
+# Usage: install-test-tools.sh [redis] [postgres] [curl] [cc] [jq] [node] [python3] [git] [chromium] [promtool]
 #
 # Installs those of the named tools (by default all) that are missing. Where it
 # may not, it fails with the command to run. Tests and the demo start private
@@ -20,14 +20,28 @@ has_postgres() {
 # The race detector needs cgo, and so a compiler and the C library's headers.
 has_cc() { echo '#include <stdlib.h>' | ${CC:-cc} -E - >/dev/null 2>&1; }
 
-(($#)) || set -- redis postgres curl cc jq node python3
+# Installing Debian's prometheus would start a server, so promtool is only unpacked
+# from it, to where the tests look. Newer releases have a package for it alone.
+promtool=${XDG_CACHE_HOME:-$HOME/.cache}/weir/bin/promtool
+unpack_promtool() (
+	has apt-get && work=$(mktemp -d) || exit
+	trap 'rm -rf "$work"' EXIT
+	cd "$work" &&
+		{ apt-get download -qq promtool 2>/dev/null || apt-get download -qq prometheus; } &&
+		dpkg-deb --extract ./*.deb . &&
+		install -D usr/bin/promtool "$promtool"
+)
+
+(($#)) || set -- redis postgres curl cc jq node python3 git chromium promtool
 missing=() packages=()
 for tool; do
 	case $tool in
 	redis) has redis-server && continue; packages+=(redis-server) ;;
 	postgres) has_postgres && continue; packages+=(postgresql) ;;
-	curl | jq | python3) has "$tool" && continue; packages+=("$tool") ;;
+	curl | jq | python3 | git) has "$tool" && continue; packages+=("$tool") ;;
 	node) has node && continue; packages+=(nodejs) ;;
+	chromium) has "${WEIR_TEST_CHROMIUM:-chromium}" && continue; packages+=(chromium) ;;
+	promtool) has promtool || [[ -x $promtool ]] || unpack_promtool 2>/dev/null && continue ;;
 	cc) has_cc && continue; packages+=(gcc libc6-dev) ;;
 	*) echo "$0: unknown tool $tool" >&2; exit 2 ;;
 	esac
@@ -36,7 +50,7 @@ done
 ((${#missing[@]})) || exit 0
 
 if ! has apt-get; then
-	echo "Missing: ${missing[*]}. Install them and put them on the PATH (on macOS: brew install redis postgresql jq node python)." >&2
+	echo "Missing: ${missing[*]}. Install them and put them on the PATH (on macOS: brew install redis postgresql jq node python prometheus; set WEIR_TEST_CHROMIUM to Chrome)." >&2
 	exit 1
 fi
 
@@ -46,10 +60,15 @@ elif has sudo && sudo -n true 2>/dev/null; then
 	as_root=(sudo -n env)
 else
 	echo "Missing: ${missing[*]}. Run this, then try again:" >&2
-	echo "  sudo apt-get update && sudo apt-get install -y --no-install-recommends ${packages[*]}" >&2
+	echo "  sudo apt-get update${packages[*]:+ && sudo apt-get install -y --no-install-recommends ${packages[*]}}" >&2
 	exit 1
 fi
 
-echo "Installing ${packages[*]}"
+echo "Installing ${missing[*]}"
 "${as_root[@]}" apt-get update -qq
-"${as_root[@]}" DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends "${packages[@]}"
+if ((${#packages[@]})); then
+	"${as_root[@]}" DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends "${packages[@]}"
+fi
+if [[ " ${missing[*]} " == *" promtool "* ]]; then
+	unpack_promtool # now that there are package lists
+fi
