@@ -145,3 +145,59 @@ func (c *Client) do(ctx context.Context, r request, reply any) (http.Header, err
 	}
 	return response.Header, nil
 }
+
+// call makes one attempt, with body as JSON unless it is nil.
+func call[Reply any](ctx context.Context, c *Client, method, path string, query url.Values, body any) (reply Reply, err error) {
+	r := request{method: method, path: path, query: query}
+	if body != nil {
+		if r.body, err = marshal(body); err != nil {
+			return reply, err
+		}
+	}
+	_, err = c.do(ctx, r, &reply)
+	return reply, err
+}
+
+func (c *Client) remove(ctx context.Context, path string, query url.Values) error {
+	_, err := c.do(ctx, request{method: http.MethodDelete, path: path, query: query}, nil)
+	return err
+}
+
+// list gathers every page of /v1/{collection}.
+func list[Item any](ctx context.Context, c *Client, collection string) ([]Item, error) {
+	all := []Item{}
+	for after := ""; ; {
+		page, err := call[map[string]json.RawMessage](ctx, c, http.MethodGet, "/v1/"+collection, url.Values{"after": {after}}, nil)
+		if err != nil {
+			return nil, err
+		}
+		var items []Item
+		err = json.Unmarshal(page[collection], &items)
+		if after = ""; err == nil && page["next"] != nil {
+			err = json.Unmarshal(page["next"], &after)
+		}
+		if err != nil {
+			return nil, fmt.Errorf("the reply from %s is not Weir's: %w", c.url, err)
+		}
+		if all = append(all, items...); after == "" {
+			return all, nil
+		}
+	}
+}
+
+// withNulls returns the JSON members of settings, with null in place of a zero
+// value in the named ones. That is how the server is told to clear a setting.
+func withNulls(settings any, names ...string) (map[string]json.RawMessage, error) {
+	var members map[string]json.RawMessage
+	data, err := marshal(settings)
+	if err == nil {
+		err = json.Unmarshal(data, &members)
+	}
+	for _, name := range names {
+		switch string(members[name]) {
+		case `""`, `0`, `"0s"`, `{}`:
+			members[name] = json.RawMessage("null")
+		}
+	}
+	return members, err
+}
