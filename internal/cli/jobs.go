@@ -1,0 +1,135 @@
+package cli
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"io"
+	"os"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/eventweir/weir/client"
+)
+
+// jobKind is what tells sources, enrichers and alert rules apart.
+type jobKind[T any] struct {
+	noun, short string
+	jobs        func(*client.Client) client.Jobs[T]
+	headings    []any
+	// split returns the common part of a job, and its cells under headings.
+	split func(T) (client.Job, []any)
+}
+
+func sourcesCommand() *cobra.Command {
+	kind := jobKind[client.Source]{"source", "Manage change capture from Postgres", (*client.Client).Sources,
+		[]any{"EVENTS", "LAG", "RETAINED WAL BYTES"},
+		func(s client.Source) (client.Job, []any) { return s.Job, []any{s.Events, s.Lag, s.RetainedWALBytes} }}
+	f := kind.family()
+	var tables []string
+	f.add("snapshot SOURCE", "Read a source's tables again", func(ctx context.Context, args []string) error {
+		return kind.show(f)(f.client.SnapshotSource(ctx, args[0], tables))
+	}).Flags().StringSliceVar(&tables, "tables", nil, "the `tables` to read (default all)")
+	f.add("check SOURCE FILE", "Check a definition, and print the SQL that prepares its database", func(ctx context.Context, args []string) error {
+		definition, err := f.readDefinition(args[1])
+		if err != nil {
+			return err
+		}
+		statements, err := f.client.CheckSource(ctx, args[0], definition)
+		if err != nil {
+			return err
+		}
+		return f.show(statements, func(t table) { notef(t.cells, "%s", strings.Join(statements, "\n")) })
+	})
+	return f.cmd
+}
+
+func enrichersCommand() *cobra.Command {
+	return jobKind[client.Enricher]{"enricher", "Manage enrichers, which join rows to events", (*client.Client).Enrichers,
+		[]any{"LAG", "ENRICHED", "DROPPED", "DEAD LETTERS"},
+		func(e client.Enricher) (client.Job, []any) {
+			return e.Job, []any{e.Lag, e.Enriched, e.Dropped, e.DeadLettered}
+		}}.family().cmd
+}
+
+func alertsCommand() *cobra.Command {
+	return jobKind[client.Rule]{"alert", "Manage alert rules", (*client.Client).Rules,
+		[]any{"LAG", "ALERTS", "DEAD LETTERS"},
+		func(r client.Rule) (client.Job, []any) { return r.Job, []any{r.Lag, r.Alerts, r.DeadLetters} }}.family().cmd
+}
+
+func (k jobKind[T]) family() family {
+	list := func(c *client.Client, ctx context.Context) ([]T, error) { return k.jobs(c).List(ctx) }
+	f := newFamily(k.noun, k.short, namesOf(list, func(v T) string { job, _ := k.split(v); return job.Name }))
+	name, show := " "+strings.ToUpper(k.noun), k.show(f)
+	f.add("list", "List them, with state and progress", func(ctx context.Context, _ []string) error {
+		all, err := list(f.client, ctx)
+		if err != nil {
+			return err
+		}
+		return f.show(all, func(t table) { k.draw(t, all...) })
+	})
+	f.add("describe"+name, "Show state, last error and definition", func(ctx context.Context, args []string) error {
+		return show(k.jobs(f.client).Get(ctx, args[0]))
+	})
+	f.add("set"+name+" FILE", "Create or replace one from a JSON definition; - is standard input", func(ctx context.Context, args []string) error {
+		definition, err := f.readDefinition(args[1])
+		if err != nil {
+			return err
+		}
+		return show(k.jobs(f.client).Set(ctx, args[0], definition))
+	}).Aliases = []string{"create"}
+	for verb, short := range map[string]string{"pause": "Stop one, keeping its place", "resume": "Go on after a pause"} {
+		f.add(verb+name, short, func(ctx context.Context, args []string) error {
+			return show(k.jobs(f.client).SetPaused(ctx, args[0], verb == "pause"))
+		})
+	}
+	f.add("retry"+name, "Start one again now, even if it has failed", func(ctx context.Context, args []string) error {
+		return show(k.jobs(f.client).Retry(ctx, args[0]))
+	})
+	f.addDelete("Stop one and free what it holds", func(c *client.Client, ctx context.Context, name string) error { return k.jobs(c).Delete(ctx, name) })
+	return f
+}
+
+func (k jobKind[T]) draw(t table, all ...T) {
+	t.row(append([]any{strings.ToUpper(k.noun), "STATE", "SINCE"}, k.headings...)...)
+	for _, v := range all {
+		job, cells := k.split(v)
+		t.row(append([]any{job.Name, job.State, job.Since}, cells...)...)
+	}
+}
+
+func (k jobKind[T]) show(f family) func(T, error) error {
+	return func(v T, err error) error {
+		if err != nil {
+			return err
+		}
+		return f.show(v, func(t table) {
+			job, _ := k.split(v)
+			k.draw(t, v)
+			t.row()
+			t.row("Last error", job.LastError)
+			t.row("Last error at", job.LastErrorAt)
+			t.row("Definition", string(job.Definition))
+		})
+	}
+}
+
+func (s *session) readDefinition(path string) (json.RawMessage, error) {
+	const maxBytes = 1 << 20 // the server's limit
+	in := s.in
+	if path != "-" {
+		file, err := os.Open(path)
+		if err != nil {
+			return nil, err
+		}
+		defer file.Close()
+		in = file
+	}
+	data, err := io.ReadAll(io.LimitReader(in, maxBytes+1))
+	if len(data) > maxBytes {
+		return nil, fmt.Errorf("%s is larger than the 1MiB that a definition may have", path)
+	}
+	return data, err
+}

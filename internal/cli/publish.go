@@ -1,0 +1,132 @@
+package cli
+
+import (
+	"cmp"
+	"context"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"path/filepath"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/eventweir/weir/internal/cli/input"
+)
+
+var formatOfExtension = map[string]string{".csv": "csv", ".tsv": "csv", ".json": "json", ".ndjson": "ndjson", ".jsonl": "ndjson", ".log": "lines"}
+
+func publishCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use: "publish TOPIC [FILE]", Short: "Publish JSON, NDJSON, lines or CSV from a file or standard input", Args: arguments(1, 2),
+		Long: "Publish each JSON value, line or CSV row as an event, in order.\n\n" +
+			"A file is checked before any of it is sent. A failure says what was stored and how to go on.",
+		Example: "  echo '{\"total\": 10.50}' | weir publish orders --key alice\n" +
+			"  weir publish payments payments.csv --key-field account --id-field reference --numbers amount",
+	}
+	u := &upload{session: newSession(cmd)}
+	u.opts.RetryFor = 30 * time.Second
+	flags := cmd.Flags()
+	flags.StringVar(&u.input.Format, "format", "", "json, ndjson, lines or csv (default by the file's name, else json or lines by its start)")
+	flags.StringVar(&u.input.Encoding, "encoding", "", "the text's encoding (default UTF-8, UTF-16 or Windows-1252, as found)")
+	flags.StringVar(&u.input.KeyField, "key-field", "", "the column or JSON member that is the key")
+	flags.StringVar(&u.input.IDField, "id-field", "", "the column or JSON member that is the id, which makes a rerun safe")
+	flags.StringVar(&u.input.Delimiter, "delimiter", "", "CSV: a character, or tab (default as in the header)")
+	flags.IntVar(&u.input.HeaderLine, "header-line", 0, "CSV: the header's line, if a title is above it")
+	flags.StringSliceVar(&u.input.Numbers, "numbers", nil, "CSV: `columns` to store as numbers; the others are strings")
+	flags.BoolFunc("envelope", "JSON: each object is a whole event, with key, id and value", func(text string) error {
+		on, err := strconv.ParseBool(text)
+		u.input.Envelope = &on
+		return err
+	})
+	flags.StringVar(&u.key, "key", "", "the key of events that have none")
+	flags.StringVar(&u.eventType, "type", "", "the type of events that have none")
+	flags.StringVar(&u.idPrefix, "id-prefix", "", "events without an id get PREFIX-1, PREFIX-2 and so on (default random)")
+	flags.UintVar(&u.skip, "skip", 0, "pass over this many events, which an earlier run stored")
+	flags.BoolVar(&u.dryRun, "dry-run", false, "write the events as JSON, and publish nothing")
+	durationFlag(cmd, &u.opts.RetryFor, "retry-for", "`duration` for which an outage is waited out (default 30s)")
+	cmd.ValidArgsFunction = u.complete(topicNames)
+	cmd.RunE = u.run(func(ctx context.Context, args []string) error {
+		if u.input.Envelope != nil && *u.input.Envelope && u.input.KeyField+u.input.IDField != "" {
+			return usagef("with --envelope, events have their own key and id; drop --key-field and --id-field")
+		}
+		u.topic, u.name = args[0], "standard input"
+		if len(args) == 2 && args[1] != "-" {
+			file, err := os.Open(args[1])
+			if err != nil {
+				return err
+			}
+			defer file.Close()
+			u.in, u.name = file, args[1]
+			u.input.Format = cmp.Or(u.input.Format, formatOfExtension[strings.ToLower(filepath.Ext(u.name))])
+		}
+		if u.dryRun {
+			return u.scan(ctx, u.in, func(e numbered) error { return u.writeJSON(e.event) })
+		}
+		u.idPrefix = cmp.Or(u.idPrefix, strings.ToLower(rand.Text()[:16]))
+		return u.report(u.publish(ctx))
+	})
+	return cmd
+}
+
+// scan calls each for every event of in that is not to be skipped.
+func (u *upload) scan(ctx context.Context, in io.Reader, each func(numbered) error) error {
+	reader, err := input.NewReader(in, u.input)
+	for n := uint(1); err == nil; n++ {
+		var e numbered
+		if e.event, e.line, err = reader.Read(); err != nil {
+			break
+		}
+		if reader.Guessed() {
+			u.noteEncoding.Do(func() {
+				notef(u.log, "%s is not UTF-8, so it is read as Windows-1252; --encoding names another.", u.name)
+			})
+		}
+		if e.event.ID == "" && u.idPrefix != "" {
+			e.event.ID = fmt.Sprintf("%s-%d", u.idPrefix, n)
+		}
+		if e.event.Key == nil && u.key != "" {
+			e.event.Key = []byte(u.key)
+		}
+		e.event.Type = cmp.Or(e.event.Type, u.eventType)
+		if err = ctx.Err(); err == nil && n > u.skip {
+			err = each(e)
+		}
+	}
+	if errors.Is(err, io.EOF) {
+		return nil
+	}
+	return fmt.Errorf("%s: %w", u.name, err)
+}
+
+// check reads a regular file to its end and rewinds it, so that a mistake in it stores nothing.
+func (u *upload) check(ctx context.Context) error {
+	file, ok := u.in.(*os.File)
+	if !ok {
+		return nil
+	}
+	if isTerminal(file) {
+		notef(u.log, "Reading events from the terminal; end with Ctrl-D.")
+	}
+	if info, err := file.Stat(); err != nil || !info.Mode().IsRegular() {
+		return err
+	}
+	start, err := file.Seek(0, io.SeekCurrent)
+	if err != nil {
+		return err
+	}
+	if err := u.scan(ctx, file, func(numbered) error {
+		if u.total++; u.total%1024 == 0 {
+			u.progress("Checked %d events", u.total)
+		}
+		return nil
+	}); err != nil {
+		return err
+	}
+	_, err = file.Seek(start, io.SeekStart)
+	return err
+}

@@ -1,0 +1,75 @@
+package cli
+
+import (
+	"context"
+	"strconv"
+
+	"github.com/spf13/cobra"
+
+	"github.com/eventweir/weir/client"
+	"github.com/eventweir/weir/internal/units"
+)
+
+var topicNames = namesOf((*client.Client).Topics, func(t client.Topic) string { return t.Name })
+
+func topicsCommand() *cobra.Command {
+	f := newFamily("topic", "Manage topics", topicNames)
+	f.add("list", "List the topics", func(ctx context.Context, _ []string) error {
+		topics, err := f.client.Topics(ctx)
+		if err != nil {
+			return err
+		}
+		return f.show(topics, func(t table) {
+			t.row("TOPIC", "PARTITIONS", "RETENTION", "DEDUP WINDOW", "COMPACT")
+			for _, topic := range topics {
+				t.row(topic.Name, topic.Partitions, topic.Retention, topic.DedupWindow, topic.Compact)
+			}
+		})
+	})
+	f.add("describe TOPIC", "Show a topic's settings and offsets", func(ctx context.Context, args []string) error {
+		return f.showTopic(f.client.Topic(ctx, args[0]))
+	})
+
+	var settings client.TopicSettings
+	set := f.add("set TOPIC", "Create a topic, or change the settings that are given", func(ctx context.Context, args []string) error {
+		return f.showTopic(f.client.SetTopic(ctx, args[0], settings))
+	})
+	set.Aliases = []string{"create"}
+	optional(set, &settings.Partitions, "partitions", "`number` of partitions, which can only grow", parseCount[int32])
+	optional(set, &settings.Retention, "retention", "how long events are kept: a `duration`, or forever", parseDuration)
+	optional(set, &settings.RetentionBytes, "retention-bytes", "most `size` of a partition; 0 sets no limit", units.ParseBytes)
+	optional(set, &settings.DedupWindow, "dedup-window", "`duration` within which an id is stored once", parseDuration)
+	optional(set, &settings.MaxEventBytes, "max-event-bytes", "most `size` of an event", units.ParseBytes)
+	optional(set, &settings.SegmentBytes, "segment-bytes", "`size` of a file", units.ParseBytes)
+	optional(set, &settings.Compression, "compression", "`codec`: none, gzip, snappy, lz4 or zstd", parseText)
+	set.Flags().BoolFunc("compact", "keep only each key's latest event", func(text string) error {
+		on, err := strconv.ParseBool(text)
+		settings.Compact = &on
+		return err
+	})
+
+	f.addDelete("Delete a topic, its events and every group's offsets in it", (*client.Client).DeleteTopic)
+	return f.cmd
+}
+
+func (s *session) showTopic(topic client.TopicDetail, err error) error {
+	if err != nil {
+		return err
+	}
+	return s.show(topic, func(t table) {
+		t.row("Topic", topic.Name)
+		t.row("Retention", topic.Retention)
+		if topic.RetentionBytes > 0 {
+			t.row("Retention bytes", units.FormatBytes(topic.RetentionBytes))
+		}
+		t.row("Dedup window", topic.DedupWindow)
+		if topic.DedupWindowReason != "" {
+			t.row("  in effect", topic.EffectiveDedupWindow.String()+": "+topic.DedupWindowReason)
+		}
+		t.row("Max event bytes", units.FormatBytes(topic.MaxEventBytes))
+		t.row("Compression", topic.Compression)
+		t.row("Compact", topic.Compact)
+		t.row("Bytes on disk", topic.Bytes)
+		section(t, topic.Offsets, []any{"PARTITION", "START", "END"}, func(p client.PartitionBounds) { t.row(p.Partition, p.Start, p.End) })
+	})
+}
