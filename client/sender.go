@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"net/http"
 	"time"
 )
 
@@ -74,7 +75,7 @@ func (p *Producer) deliver(ctx context.Context, batch []outgoing) {
 
 func blamesAnEvent(err error) bool {
 	e, ok := errors.AsType[*Error](err)
-	return ok && (e.Code == CodeInvalidEvent || e.Code == CodeIDConflict || e.Code == CodeIDPending || e.Status == 413)
+	return ok && (e.Code == CodeInvalidEvent || e.Code == CodeIDConflict || e.Code == CodeIDPending || e.Status == http.StatusRequestEntityTooLarge)
 }
 
 // giveUp fails batch and all that waits behind it.

@@ -111,7 +111,10 @@ func (p *printer) consume(ctx context.Context, group string, opts client.PollOpt
 	idleTimer := time.AfterFunc(idle, stop)
 	defer idleTimer.Stop()
 	var writeErr error
-	onError := func(err error) { p.warn(err); idleTimer.Reset(max(idle, 5*time.Second)) } // an outage is not idleness
+	onError := func(err error) {
+		p.warn(err)
+		idleTimer.Reset(max(idle, 5*time.Second)) // an outage is not idleness, so outlast the next pause
+	}
 	err := p.client.Consume(ctx, group, client.ConsumeOptions{PollOptions: opts, OnError: onError}, func(_ context.Context, batch *client.Batch) error {
 		idleTimer.Stop()
 		for _, gap := range batch.Gaps {

@@ -38,6 +38,7 @@ func publishCommand() *cobra.Command {
 	flags.StringVar(&u.input.Delimiter, "delimiter", "", "CSV: a character, or tab (default as in the header)")
 	flags.IntVar(&u.input.HeaderLine, "header-line", 0, "CSV: the header's line, if a title is above it")
 	flags.StringSliceVar(&u.input.Numbers, "numbers", nil, "CSV: `columns` to store as numbers; the others are strings")
+	flags.BoolVar(&u.input.KeepTotals, "keep-totals", false, "CSV: publish rows that begin with Total, which are otherwise refused")
 	flags.BoolFunc("envelope", "JSON: each object is a whole event, with key, id and value", func(text string) error {
 		on, err := strconv.ParseBool(text)
 		u.input.Envelope = &on

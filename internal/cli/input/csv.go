@@ -19,6 +19,7 @@ import (
 var (
 	sepLine    = regexp.MustCompile(`^"?(?i:sep)=(.)"?[,;\t]*\n`)
 	quotedCell = regexp.MustCompile(`"[^"]*"`)
+	totalLabel = regexp.MustCompile(`(?i)^\s*(grand |sub-?)?totals?:?\s*$`)
 	jsonNumber = regexp.MustCompile(`^-?(0|[1-9]\d*)(\.\d+)?$`)
 )
 
@@ -148,6 +149,10 @@ func (s *sheet) read() (event client.Event, line int, err error) {
 func (s *sheet) object(cells []string) ([]byte, error) {
 	if len(cells) < len(s.names) {
 		return nil, fmt.Errorf("column %d: the row ends before %q; add a delimiter for each empty cell, or remove the row", len(cells)+1, s.names[len(cells)])
+	}
+	// Published as an event, a spreadsheet's total would count its amounts twice.
+	if !s.opts.KeepTotals && totalLabel.MatchString(cells[0]) {
+		return nil, fmt.Errorf("column 1: %q looks like a sum of other rows; remove the row, or add --keep-totals", cells[0])
 	}
 	object, repeatsHeader := []byte{'{'}, len(s.names) > 1
 	for i, cell := range cells {

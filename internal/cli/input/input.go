@@ -30,6 +30,7 @@ type Options struct {
 	Delimiter  string
 	HeaderLine int
 	Numbers    []string
+	KeepTotals bool
 }
 
 // Reader reads events.

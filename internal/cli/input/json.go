@@ -89,6 +89,8 @@ func (v *values) event(raw []byte) (client.Event, error) {
 		_ = json.Unmarshal(event.Value, &members) // what is no object has no members
 	}
 	switch {
+	case unsure && !v.unpack && bytes.HasPrefix(event.Value, []byte("[{")):
+		return event, errors.New("this is an array of objects; add --format json to publish each, or --envelope=false to store it as one value")
 	case unsure && checkEnvelope(members) == nil:
 		return event, errors.New("this looks like a whole event; add --envelope to use its fields, or --envelope=false to store it as a value")
 	case envelope:
