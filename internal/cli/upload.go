@@ -52,7 +52,13 @@ type numbered struct {
 	line  int
 }
 
-func (e numbered) weight() int64 { return min(int64(len(e.event.Key)+len(e.event.Value)), uploadBytes) }
+func (e numbered) weight() int64 {
+	size := len(e.event.ID) + len(e.event.Type) + len(e.event.Key) + len(e.event.Value)
+	for _, h := range e.event.Headers {
+		size += len(h.Name) + len(h.Value)
+	}
+	return min(int64(size), uploadBytes)
+}
 
 func (u *upload) publish(ctx context.Context) error {
 	if _, err := u.client.Identity(ctx); err != nil { // a wrong address is not worth waiting out
