@@ -63,7 +63,7 @@ function thresholds(visit, customer, rule) {
         ], set, { key: (t) => t.currency }),
         h('form.toolbar.even', { onsubmit },
           input('Amount', 'amount', { required: true, inputmode: 'decimal', placeholder: '500.00' }),
-          input('Currency', 'currency', { required: true, value: usualCurrencies[0] }),
+          input('Currency', 'currency', { required: true, value: set[0]?.currency ?? usualCurrencies[0] }),
           h('button.primary', 'Set threshold')),
         failure && notice('bad', failure),
       ]);

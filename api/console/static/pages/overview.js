@@ -1,4 +1,4 @@
-import { list } from '../lib/api.js';
+import { get, list } from '../lib/api.js';
 import { h } from '../lib/dom.js';
 import { bytes, compact, count, excerpt, plural } from '../lib/format.js';
 import { extend, sampleAll, sampleGroup, sampleTopic, sum } from '../lib/samples.js';
@@ -15,8 +15,9 @@ let throughputHistory = [], lagHistory = [];
 
 const top = (items, score) => items.toSorted((a, b) => score(b) - score(a)).slice(0, maxRows);
 
-function attention(groups, jobs) {
+function attention(unready, groups, jobs) {
   return [
+    ...(unready ? [{ what: 'Server', state: badge('bad', 'not ready'), why: unready.message }] : []),
     ...jobs.filter((job) => job.state === 'failed' || job.state === 'retrying').map((job) =>
       ({ what: h('a', { href: '#/pipeline' }, job.name), state: jobBadge(job), why: job.last_error })),
     ...groups.filter((group) => group.blocked?.length).map((group) =>
@@ -36,19 +37,22 @@ function welcome() {
 export function overviewPage(visit) {
   const { identity } = visit;
   const throughput = chart('Throughput', 'events/s', visit.redraw), lag = chart('Consumer lag', 'events', visit.redraw, 'second');
-  let listedTopics, listedGroups, topics, groups, jobs;
+  let listedTopics, listedGroups, topics, groups, jobs, unready, sampledBefore = false;
   return {
     title: 'Overview',
     async load() {
       [listedTopics, listedGroups, jobs] = await Promise.all([
         list('topics'), identity.admin || identity.groups?.length ? list('groups') : [], identity.admin ? listJobs() : []]);
+      unready = await get('/readyz').then(() => null, (problem) => problem);
       topics = await sampleAll(listedTopics.slice(0, maxSampled), sampleTopic);
       groups = await sampleAll(listedGroups.slice(0, maxSampled), sampleGroup);
-      if (topics.length === 0 || topics.some((t) => t.rate !== undefined)) throughputHistory = extend(throughputHistory, sum(topics, (t) => t.rate));
+      // A rate takes two samples, and a total of only some topics would look like a dip.
+      if (sampledBefore) throughputHistory = extend(throughputHistory, sum(topics, (t) => t.rate));
+      sampledBefore = true;
       lagHistory = extend(lagHistory, sum(groups, (g) => g.lag));
     },
     view() {
-      const troubles = attention(groups, jobs);
+      const troubles = attention(unready, groups, jobs);
       return [
         heading('Overview', { status: troubles.length > 0 ? badge('warn', `${troubles.length} to look at`) : badge('good', 'healthy') }),
         Math.max(listedTopics.length, listedGroups.length) > maxSampled &&

@@ -11,7 +11,7 @@ const minSpanMs = 20_000;
 function ceiling(points) {
   const max = Math.max(2, ...points.map((point) => point.value));
   const magnitude = 10 ** Math.floor(Math.log10(max));
-  return magnitude * [1, 2, 4, 6, 8, 10].find((step) => step * magnitude >= max);
+  return magnitude * [1, 1.2, 1.6, 2, 3, 4, 6, 8, 10].find((step) => step * magnitude >= max);
 }
 
 function scale(points, leastSpanMs) {

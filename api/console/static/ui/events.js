@@ -26,8 +26,14 @@ function preview(event) {
   return [event.base64 !== undefined && [badge('plain', 'base64'), ' '], excerpt(content(event))];
 }
 
+// The row handles the click. The button is there for the keyboard.
+function opener(event) {
+  const [date, time] = instant(event.received).split(' ');
+  return h('button.link', { type: 'button', title: 'Show this event' }, h('span.optional', `${date} `), time);
+}
+
 export const columns = {
-  received: ['Received', (e) => h('button.link', { type: 'button', title: 'Show this event' }, instant(e.received)), 'tight'],
+  received: ['Received', opener, 'tight'],
   partition: ['Partition', (e) => e.partition, 'number tight optional'],
   offset: ['Offset', (e) => e.offset, 'number tight optional'],
   key: ['Key', (e) => excerpt(keyOf(e) ?? none), 'mono short'],
