@@ -43,7 +43,7 @@ func TestAdministratorCreatesAndRevokesAToken(t *testing.T) {
 	publishNumbered(t, weir, "salaries", 0, 1)
 	admin := open(t, weir, "tokens")
 	admin.signIn("not-the-token")
-	admin.see("Weir refused the token")
+	admin.see("Not signed in")
 	admin.signIn(adminToken)
 	admin.click("Create token")
 	admin.fill("Name", "reporting")
@@ -69,7 +69,7 @@ func TestAdministratorCreatesAndRevokesAToken(t *testing.T) {
 	admin.click("Revoke reporting")
 	admin.click("Revoke token")
 	admin.see("No tokens yet")
-	reader.see("Weir refused the token")
+	reader.see("Not signed in")
 	reader.seeNo("orders")
 
 	admin.click("Audit log")
@@ -100,4 +100,17 @@ func TestCustomerSeesOnlyTheirOwnPage(t *testing.T) {
 	b.see("250.50 EUR")
 	b.click("Remove the EUR threshold")
 	b.see("None in EUR")
+}
+
+func TestTokenWithASmallQuotaStillLoadsAPage(t *testing.T) {
+	t.Parallel()
+	weir := startGuarded(t)
+	for _, topic := range []string{"first", "second", "third"} {
+		publishNumbered(t, weir, topic, 0, 1)
+	}
+	token := call[struct{ Token string }](t, weir, "POST", "/v1/tokens",
+		`{"name": "slow", "consume": ["*"], "quota": {"requests_per_second": 2}}`).Token
+	b := open(t, weir, "")
+	b.signIn(token)
+	b.see("Busiest topics", "3 events")
 }

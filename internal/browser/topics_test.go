@@ -52,6 +52,11 @@ func TestBrowsingShowsEveryEventOnce(t *testing.T) {
 	weir := testweir.Start(t)
 	for i := 0; i < total; i += 20 {
 		publishNumbered(t, weir, "orders", i, i+20)
+		if i == 100 { // an aborted transaction leaves a stretch of offsets with nothing to show
+			id := call[struct{ ID string }](t, weir, "POST", "/v1/transactions", `{}`).ID
+			check(t, weir.Call("POST", "/v1/topics/orders/events?transaction="+id, make([]testweir.Event, 700), nil))
+			check(t, weir.Call("POST", "/v1/transactions/"+id+"/abort", nil, nil))
+		}
 	}
 	b := open(t, weir, "topics/orders")
 	for _, direction := range []struct{ start, onward string }{{"Newest", "Older"}, {"Oldest", "Newer"}} {

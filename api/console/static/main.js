@@ -126,7 +126,7 @@ function start() {
 
 function askForToken(problem) {
   current.leaving.abort();
-  signIn = { failure: token.get() ? `Weir refused the token: ${problem.message}` : '' };
+  signIn = { failure: token.get() ? `Not signed in: ${problem.message}` : '' };
   identity = null;
   token.forget();
   for (const dialog of document.querySelectorAll('dialog')) dialog.close();

@@ -4,6 +4,7 @@ import { parseEvents } from './json.js';
 
 const tokenKey = 'weir.token';
 const timeoutMs = 20_000;
+const maxQuotaWaits = 5;
 
 /** A refusal by the server, or with status 0 the lack of an answer. */
 export class Problem extends Error {
@@ -42,8 +43,13 @@ export async function send(method, route, { query = {}, body, headers = {}, sign
   const search = String(new URLSearchParams(Object.entries(query).filter(([, value]) => (value ?? '') !== '')));
   if (token.get()) headers = { ...headers, Authorization: `Bearer ${token.get()}` };
   if (body) headers = { ...headers, 'Content-Type': 'application/json' };
-  const response = await fetch(search ? `${route}?${search}` : route, { method, body, headers, signal, cache: 'no-store' })
-    .catch(noAnswer);
+  const request = () => fetch(search ? `${route}?${search}` : route, { method, body, headers, signal, cache: 'no-store' }).catch(noAnswer);
+  let response = await request();
+  // Without waiting, a page that needs more requests than the token's quota would never load.
+  for (let waits = 0; response.status === 429 && method === 'GET' && waits < maxQuotaWaits; waits++) {
+    await new Promise((resume) => setTimeout(resume, 1000 * (Number(response.headers.get('Retry-After')) || 1)));
+    response = await request();
+  }
   if (response.ok) return response;
   const problem = await response.json().catch(() => null);
   if (!problem?.code) throw new Problem(response.status, 'unreachable', `Something other than Weir answered, with status ${response.status}.`);

@@ -55,9 +55,9 @@ function thresholds(visit, customer, rule) {
       });
     },
     view() {
-      const set = [...known.values()].filter(Boolean);
+      const set = [...known.values()].filter(Boolean).sort((a, b) => a.currency.localeCompare(b.currency));
       return card('Thresholds', [
-        set.length === 0 ? empty(`None in ${[...known.keys()].join(', ')}`) : table([
+        set.length === 0 ? empty(`None in ${[...known.keys()].sort().join(', ')}`) : table([
           ['Currency', (t) => excerpt(t.currency)], ['Alerts from', (t) => h('b', money(t.amount)), 'number'],
           ['Action', (t) => button('Remove', () => change('DELETE', t.currency), { class: 'link', 'aria-label': `Remove the ${t.currency} threshold` }), 'number'],
         ], set, { key: (t) => t.currency }),

@@ -27,9 +27,10 @@ function attention(unready, groups, jobs) {
   ];
 }
 
-function welcome() {
+function welcome({ authentication }) {
+  const header = authentication ? ' -H "Authorization: Bearer $WEIR_TOKEN"' : '';
   return card(null, empty('No events yet', 'Publish one from a terminal and it appears here, or create a topic first.',
-    h('pre', `curl ${location.origin}/v1/topics/orders/events -d '{"value": {"total": 10.50}}'`),
+    h('pre', `curl ${location.origin}/v1/topics/orders/events${header} -d '{"value": {"total": 10.50}}'`),
     h('a', { href: '#/topics' }, 'Go to topics')));
 }
 
@@ -65,7 +66,7 @@ export function overviewPage(visit) {
         ]),
         troubles.length > 0 && card('Needs attention', table([
           ['Name', (t) => t.what, 'tight'], ['State', (t) => t.state, 'tight'], ['Cause', (t) => excerpt(t.why ?? '')]], troubles)),
-        listedTopics.length === 0 ? welcome() : [
+        listedTopics.length === 0 ? welcome(identity) : [
           h('div.columns', throughput(throughputHistory), lag(lagHistory)),
           h('div.columns',
             card('Busiest topics', table([

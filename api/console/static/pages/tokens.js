@@ -100,7 +100,7 @@ export function tokensPage(visit) {
   return {
     title: 'Tokens',
     async load() {
-      tokens = await list('tokens');
+      tokens = (await list('tokens')).sort((a, b) => a.name.localeCompare(b.name));
     },
     view: () => [
       heading('Tokens', {

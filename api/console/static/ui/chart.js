@@ -55,7 +55,7 @@ export function chart(title, unit, redraw, tone = '') {
       [0, 50, 100].map((y) => h('line', { x1: 0, x2: 100, y1: y, y2: y })),
       pointerX !== null && h('line.cursor', { x1: s.x(point), x2: s.x(point), y1: 0, y2: 100 }),
     ];
-    return frame([h('b', compact(point.value)), ` ${unit}`, pointerX !== null && ` at ${clock(point.time)}`],
+    return frame([h('b', compact(point.value)), ` ${point.value === 1 ? unit.replace('events', 'event') : unit}`, pointerX !== null && ` at ${clock(point.time)}`],
       h('figure', { role: 'img', 'aria-label': `${title} since ${clock(s.from)}` },
         h('div.y', [s.top, s.top / 2, 0].map((value) => h('span', compact(value)))),
         h('div.plot', { onpointermove, onpointerleave }, plot(points, s, rules)),
