@@ -119,7 +119,7 @@ func (r *rule) judge(e *groups.Event, stored func(thresholds.Key) string, now ti
 	}
 	return &broker.Event{
 		ID: alertID(r.name, id.text), Type: alertType, Time: now,
-		Key: []byte(customer.text), Value: value, JSON: true, Headers: r.headers(event),
+		Key: []byte(customer.text), Value: value, JSON: true, Headers: append(r.headers(event), e.TraceHeaders()...),
 	}, nil
 }
 

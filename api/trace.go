@@ -39,7 +39,7 @@ func (t trace) addTo(appends []broker.Append) {
 		switch e := &appends[i].Event; {
 		case len(e.Headers) == 0:
 			e.Headers = t
-		case !slices.ContainsFunc(e.Headers, isTraceHeader):
+		case !slices.ContainsFunc(e.Headers, broker.Header.IsTrace):
 			e.Headers = slices.Concat(e.Headers, []broker.Header(t))
 		}
 	}
@@ -48,12 +48,6 @@ func (t trace) addTo(appends []broker.Append) {
 // bytes is what the context adds to an event.
 func (t trace) bytes() int64 {
 	return int64((&broker.Event{Headers: t}).Size())
-}
-
-// isTraceHeader also knows the attributes of a CloudEvent.
-func isTraceHeader(h broker.Header) bool {
-	name := strings.TrimPrefix(h.Name, "ce_")
-	return strings.EqualFold(name, "traceparent") || strings.EqualFold(name, "tracestate")
 }
 
 // validTraceParent accepts version-traceid-parentid-flags. A later version than
