@@ -34,6 +34,7 @@ type measure struct {
 
 var measures = []measure{
 	{"single", measureSingle, []*entrant{ginSingle, weirSingle, syncedJetStreamSingle, syncedKafkaSingle, redisSingle, jetStreamSingle, kafkaSingle}},
+	{"access", measureAccess, []*entrant{weirGuarded, weirUnguarded}},
 	{"batch", measureBatch, []*entrant{jetStreamBatch, redisBatch, syncedKafkaBatch, syncedJetStreamBatch, kafkaBatch, weirBatch}},
 	{"ids", measureIDs, []*entrant{weirBatch, weirIDs, weirIDsInRedis}},
 	{"partitions", measurePartitions, []*entrant{weirBatch, weirWide}},
@@ -120,6 +121,7 @@ func sizeFlag(size *int64, name, usage string) {
 
 // runMeasures returns the rows that it has, even with an error.
 func runMeasures(ctx context.Context, opts options, chosen []measure) (rows []row, err error) {
+	start := time.Now()
 	r, err := newRig(opts)
 	if err != nil {
 		return nil, err
@@ -132,7 +134,7 @@ func runMeasures(ctx context.Context, opts options, chosen []measure) (rows []ro
 		return nil, err
 	}
 	for _, m := range chosen {
-		fmt.Fprintln(os.Stderr, "measuring", m.name)
+		fmt.Fprintf(os.Stderr, "measuring %s, %s into the run\n", m.name, time.Since(start).Round(time.Second))
 		more, err := m.run(ctx, r)
 		if err != nil {
 			return rows, fmt.Errorf("%s: %w", m.name, err)

@@ -52,7 +52,7 @@ func (r *rig) onKafka(ctx context.Context, d durability, use func(kafkaTopic) (f
 func (r *rig) warmKafkaUp(ctx context.Context) error {
 	_, err := r.onKafka(ctx, unsynced, func(topic kafkaTopic) (float64, error) {
 		for _, s := range []shape{single, batch} {
-			if _, err := topic.sink(ctx, s).fill(ctx, lasting(2*r.round)); err != nil {
+			if _, err := topic.sink(ctx, s).fill(ctx, lasting(5*r.round)); err != nil {
 				return 0, err
 			}
 		}
