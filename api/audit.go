@@ -53,11 +53,12 @@ func (s *Server) listAudit(x *exchange) error {
 }
 
 // audit records a request that changed something, may have, or was forbidden to.
-// Strangers and customers are left out: they are many, and administer nothing.
+// Strangers, customers and JWTs without scopes are left out: they are many, and
+// administer nothing.
 func (x *exchange) audit(r *route) {
 	status := x.status()
 	refused := status/100 == 4 && status != http.StatusForbidden
-	if x.caller == access.Nobody || x.caller.Customer != "" || refused || x.dryRun || x.request.Method == http.MethodHead {
+	if !x.caller.HasNames() && !x.caller.Monitor || refused || x.dryRun || x.request.Method == http.MethodHead {
 		return
 	}
 	path := x.request.URL.EscapedPath()

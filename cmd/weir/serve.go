@@ -34,7 +34,12 @@ weir.yaml declares again, and reloads the TLS certificate.
 Every flag is also a variable and a key in weir.yaml: --min-free-disk is
 WEIR_MIN_FREE_DISK and min_free_disk. A flag overrides a variable, and a
 variable overrides the file. Durations read 30s or 7d, and sizes 32MiB or 1GB.`,
-		Args: cobra.NoArgs,
+		Args: func(_ *cobra.Command, args []string) error {
+			if len(args) > 0 { // which are not quoted: a stray space can make one of a secret
+				return errors.New(`serve takes only flags; look for a space after "=", or in a value without quotes`)
+			}
+			return nil
+		},
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			load := func() (*config.Config, error) { return config.Load(cmd.Flags(), os.Environ()) }
 			cfg, err := load()

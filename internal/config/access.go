@@ -18,6 +18,8 @@ func (c *Config) checkAccess() error {
 	switch {
 	case (c.TLSCert == "") != (c.TLSKey == ""):
 		return errors.New("--tls-cert and --tls-key go together; give both, or neither")
+	case strings.Contains(c.TLSCert+c.TLSKey, "-----BEGIN"): // or the failure to open it would quote a key
+		return errors.New("--tls-cert and --tls-key take the names of files, not their content")
 	case (c.OIDC.Issuer == "") != (c.OIDC.Audience == ""):
 		return errors.New("--oidc-issuer and --oidc-audience go together, since a JWT meant for another service must not open Weir; give both, or neither")
 	case c.Authentication() || c.Insecure:
