@@ -100,11 +100,11 @@ func (x *exchange) mayUseGroup(group string) error {
 
 // groupSettings returns zero settings for a group that does not exist.
 func (x *exchange) groupSettings(group string) (groups.Settings, error) {
-	description, err := x.server.opts.Groups.Describe(x.ctx, group)
+	settings, err := x.server.opts.Groups.Settings(x.ctx, group)
 	if broker.CodeOf(err) == groups.CodeGroupNotFound {
 		err = nil
 	}
-	return description.Settings, err
+	return settings, err
 }
 
 // mayReadAs is mayConsume for topics that the caller did not name, and is not told.
