@@ -205,7 +205,7 @@ func TestALapsedTokenEndsWhatItHasOpen(t *testing.T) {
 			t.Parallel()
 			w := startGuarded(t)
 			w.createTopic("orders")
-			expires := map[string]string{"revoked": "1h", "expired": "4s"}[how]
+			expires := map[string]string{"revoked": "1h", "expired": "5s"}[how]
 			holder := w.issue(`"publish": ["*"], "consume": ["*"], "groups": ["*"], "expires": "` + expires + `"`)
 			id, stream := holder.id(), w.listen("", holder.bearer())
 			upload := w.dial(toOrders, holder.bearer(), fmt.Sprint("Content-Length: ", len(goodEvent)))
