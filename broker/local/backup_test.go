@@ -129,3 +129,19 @@ func TestBackupReportsDamageInsteadOfKeepingIt(t *testing.T) {
 		t.Fatal(err)
 	}
 }
+
+func TestBackupStillWorksAfterAFailedSync(t *testing.T) {
+	d := simdisk.New(1)
+	e := openSmall(t, on(d))
+	p := createTopic(t, e, nil)
+	publishNumbered(t, e, p, 0, 3)
+	d.FailSyncs()
+	_, err := e.Commit(t.Context(), numbered(p, 3))
+	wantCode(t, err, broker.CodeOutcomeUnknown)
+
+	var archive bytes.Buffer
+	must(t, e.Backup(t.Context(), &archive))
+	target := simdisk.New(2)
+	must(t, restoreSmall(t, target, archive.Bytes()))
+	wantNumbered(t, openSmall(t, on(target)), p, 0, 3)
+}
