@@ -123,9 +123,9 @@ func TestBackupReportsDamageInsteadOfKeepingIt(t *testing.T) {
 	e := openSmall(t, on(d))
 	p := createTopic(t, e, nil)
 	publishNumbered(t, e, p, 0, 3)
-	flipBit(t, d, segmentPath(p, ".log"), 200)
+	flipBit(t, d, segmentPath(p), 200)
 	err := e.Backup(t.Context(), io.Discard)
-	if wantCode(t, err, broker.CodeDataDamaged); !strings.Contains(err.Error(), segmentPath(p, ".log")+" is damaged at position 0") {
+	if wantCode(t, err, broker.CodeDataDamaged); !strings.Contains(err.Error(), segmentPath(p)+" is damaged at position 0") {
 		t.Fatal(err)
 	}
 }

@@ -157,8 +157,8 @@ func flipBit(t *testing.T, fs disk.FS, path string, position int64) {
 	}
 }
 
-func segmentPath(p broker.Partition, suffix string) string {
-	return fmt.Sprintf("/var/weir/topics/%s/0-%020d-0%s", p.Topic, 0, suffix)
+func segmentPath(p broker.Partition) string {
+	return fmt.Sprintf("/var/weir/topics/%s/0-%020d-0.log", p.Topic, 0)
 }
 
 const firstJournal = "/var/weir/journal/00000000000000000001.journal"
@@ -186,7 +186,7 @@ func TestDamageIsReportedWithFileAndPosition(t *testing.T) {
 			_, _ = d.Remove("/var/weir/checkpoint"), d.Remove("/var/weir/checkpoint.copy")
 		},
 			"/var/weir/checkpoint is damaged at position 0: the file is missing"},
-		"missing segment": {true, func(_ *testing.T, d *simdisk.Disk, p broker.Partition) { _ = d.Remove(segmentPath(p, ".log")) },
+		"missing segment": {true, func(_ *testing.T, d *simdisk.Disk, p broker.Partition) { _ = d.Remove(segmentPath(p)) },
 			"-0.log is damaged at position 0: the file is missing or cut short"},
 		"newer format": {true, func(_ *testing.T, d *simdisk.Disk, _ broker.Partition) {
 			_ = disk.ReplaceFile(d, "/var/weir/format", []byte("weir 2\n"))
@@ -216,11 +216,11 @@ func TestDamagedRecordIsNeverServedAndHidesNoOthers(t *testing.T) {
 	publishNumbered(t, e, p, 0, 5)
 	bounds, _ := e.Bounds(t.Context(), p.Topic)
 	third := 2 * bounds[0].Bytes / 5
-	flipBit(t, d, segmentPath(p, ".log"), third+200)
+	flipBit(t, d, segmentPath(p), third+200)
 
 	before, _, err := readAll(e, broker.Fetch{Partition: p})
 	wantCode(t, err, broker.CodeDataDamaged)
-	if want := fmt.Sprintf("%s is damaged at position %d", segmentPath(p, ".log"), third); len(before) != 2 || !strings.Contains(err.Error(), want) {
+	if want := fmt.Sprintf("%s is damaged at position %d", segmentPath(p), third); len(before) != 2 || !strings.Contains(err.Error(), want) {
 		t.Fatalf("read %d records and %q, want 2 and %q", len(before), err, want)
 	}
 	if after, _, err := readAll(e, broker.Fetch{Partition: p, Offset: 3}); err != nil || len(after) != 2 {

@@ -94,7 +94,7 @@ func TestRepairDoesNotTakeAnEventsValueForAFrame(t *testing.T) {
 	must(t, err)
 	publishNumbered(t, e, p, 1, 3)
 	must(t, e.Close())
-	flipBit(t, d, segmentPath(p, ".log"), 20)
+	flipBit(t, d, segmentPath(p), 20)
 	if _, ids := repairAndRead(t, d, p); ids != "1 2" {
 		t.Fatalf("read %q", ids)
 	}
@@ -129,7 +129,7 @@ func TestRepairReadsAroundABadSector(t *testing.T) {
 	p := createTopic(t, e, nil)
 	publishNumbered(t, e, p, 0, 25)
 	must(t, e.Close())
-	report, ids := repairAndRead(t, badSector{d, segmentPath(p, ".log")}, p)
+	report, ids := repairAndRead(t, badSector{d, segmentPath(p)}, p)
 	if ids != "0 1 2 3 4 5 6 7 8 9 21 22 23 24" || !slices.Equal(report.Findings[0].Lost, []OffsetRange{{"t", 0, 10, 20}}) {
 		t.Fatalf("read %q after %+v", ids, report)
 	}

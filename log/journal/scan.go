@@ -105,14 +105,7 @@ func (s *scanner) run(from Position) (err error) {
 		}
 		// A later entry was written only after the missing one had been synced.
 		if next.Sequence > at.Sequence {
-			place, cause := s.end, fmt.Errorf("journal entry %d is unreadable, yet entry %d follows it", at.Sequence, next.Sequence)
-			if s.broken != nil {
-				place = *s.broken
-			}
-			if s.cut != nil {
-				place, cause = *s.cut, fmt.Errorf("%s: %w", s.shortness(s.cut.Generation), cause)
-			}
-			if err := s.lose(place, next, cause); err != nil {
+			if err := s.loseUpTo(next); err != nil {
 				return err
 			}
 			s.resume(next)
@@ -268,6 +261,20 @@ func (s *scanner) shortness(generation uint64) string {
 		return "the file is missing"
 	}
 	return "the file is cut short"
+}
+
+// loseUpTo reports a gap at the first place that is surely damaged.
+func (s *scanner) loseUpTo(next Position) error {
+	place, cause := s.end, fmt.Errorf("journal entry %d is unreadable, yet entry %d follows it", s.end.Sequence, next.Sequence)
+	switch following := s.end.Generation + 1; {
+	case s.cut != nil:
+		place, cause = *s.cut, fmt.Errorf("%s: %w", s.shortness(s.cut.Generation), cause)
+	case s.broken != nil:
+		place = *s.broken
+	case next.Generation > following || next.Generation == following && next.Byte > 0:
+		place = Position{Generation: following}
+	}
+	return s.lose(place, next, cause)
 }
 
 // lose reports the entries between the last one applied and next.
