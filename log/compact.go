@@ -201,7 +201,7 @@ func (w *Rewrite) copyFrame(c *cursor) error {
 
 func (w *Rewrite) keeps(f batch.Frame, r *batch.Record, age time.Duration, spared bool) bool {
 	switch {
-	case r.Key == nil: // from before the topic was compacted
+	case r.Key == nil: // a captured truncation, or from before the topic was compacted
 		return true
 	case w.latest[w.hash(r.Key)] > r.Offset:
 		if spared {
