@@ -11,7 +11,11 @@ import (
 	"github.com/eventweir/weir/internal/disk/simdisk"
 )
 
-var seeds = flag.Uint64("seeds", 150, "seeds for each test of power cuts; each seed has several")
+var (
+	seeds     = flag.Uint64("seeds", 150, "seeds for each test of power cuts; each seed has several")
+	firstSeed = flag.Uint64("seed", 0, "the first of those seeds")
+	minCuts   = flag.Int("cuts", 0, "take further seeds until each such test has checked this many power cuts")
+)
 
 // story is a workload that remembers what it was promised.
 type story interface {
@@ -30,6 +34,8 @@ type rig struct {
 	disk   *simdisk.Disk
 	skip   func(simdisk.Op, string) bool // the calls that the disk only pretends to make
 	engine *Engine
+	// A power cut counts once the story has been checked after it.
+	cuts, checkedCuts int
 
 	mu        sync.Mutex
 	phase     string
@@ -44,14 +50,18 @@ func newRig(seed uint64) *rig {
 func survive(t *testing.T, newStory func(*rig) story, phases ...string) {
 	t.Helper()
 	cutDuring := map[string]int{}
-	for seed := range *seeds {
+	var tried uint64
+	var cuts int
+	for ; tried < *seeds || cuts < *minCuts; tried++ {
+		seed := *firstSeed + tried
 		r := newRig(seed)
 		r.cutDuring = cutDuring
 		if err := r.run(newStory(r)); err != nil {
 			t.Fatalf("seed %d: %v", seed, err)
 		}
+		cuts += r.checkedCuts
 	}
-	t.Log("faults:", cutDuring)
+	t.Logf("%d power cuts checked in %d seeds from %d; faults in the midst of work: %v", cuts, tried, *firstSeed, cutDuring)
 	for _, phase := range phases {
 		if cutDuring[phase] == 0 {
 			t.Errorf("no fault fell in a %s", phase)
@@ -66,7 +76,10 @@ func (r *rig) run(s story) error {
 			err = s.setUp()
 		}
 		if err == nil {
-			err = s.check()
+			err, r.checkedCuts = s.check(), r.cuts
+		}
+		if life == 0 {
+			r.cuts, r.checkedCuts = 0, 0 // nothing had been promised yet
 		}
 		r.arm(r.random.IntN(150))
 		for step := 0; err == nil && step < 40 && !r.disk.Off(); step++ {
@@ -113,6 +126,7 @@ func (r *rig) crash() {
 		r.disk = r.disk.Restart()
 	} else {
 		r.disk = r.disk.Reboot()
+		r.cuts++
 	}
 	if r.engine != nil {
 		_ = r.engine.Close() // its disk is dead
