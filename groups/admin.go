@@ -5,7 +5,6 @@ import (
 	"context"
 	"crypto/rand"
 	"slices"
-	"time"
 
 	"github.com/eventweir/weir/broker"
 	"github.com/eventweir/weir/groups/internal/machine"
@@ -55,7 +54,7 @@ func (g *group) configure(settings Settings) error {
 		}()
 	}
 
-	next := record{settings: settings, salt: cmp.Or(g.salt, rand.Text()), createdMs: cmp.Or(g.createdMs, time.Now().UnixMilli())}
+	next := record{settings: settings, salt: cmp.Or(g.salt, rand.Text()), createdMs: cmp.Or(g.createdMs, g.opts.Clock.Now().UnixMilli())}
 	next.redrives = slices.DeleteFunc(slices.Clone(g.redrives), func(r redrive) bool { return slices.Contains(settings.Topics, r.Topic) })
 	var commit broker.Commit
 	before := g.settings

@@ -19,6 +19,7 @@ import (
 	"sync/atomic"
 
 	"github.com/eventweir/weir/broker"
+	"github.com/eventweir/weir/internal/clock"
 )
 
 // Options configures a Coordinator.
@@ -32,6 +33,8 @@ type Options struct {
 	// deduplication window. Without it, Settings.SkipDuplicates is refused.
 	Seen   func(context.Context, broker.TopicID, []broker.Event) ([]bool, error)
 	Logger *slog.Logger
+	// Clock replaces the system's clock in tests.
+	Clock clock.Clock
 }
 
 // Coordinator runs the groups of one engine. It is safe for concurrent use.

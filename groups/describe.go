@@ -3,7 +3,6 @@ package groups
 import (
 	"context"
 	"slices"
-	"time"
 
 	"github.com/eventweir/weir/groups/internal/machine"
 )
@@ -30,7 +29,7 @@ func (g *group) describe() (Description, error) {
 	if err := g.refresh(); err != nil {
 		return Description{}, err
 	}
-	now := time.Now()
+	now := g.opts.Clock.Now()
 	g.machine.Advance(now)
 	d := Description{Name: g.name, Settings: g.settings.resolved(g.name)}
 	assigned := map[string][]TopicPartition{}

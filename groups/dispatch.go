@@ -33,7 +33,7 @@ func (g *group) dispatch(now time.Time) {
 		g.tally.expired.Add(1)
 		g.revoke(g.receipts.byLease[l], machine.Verdict{All: machine.Fail, Reason: "the lease expired"})
 	}
-	g.machine.Advance(time.Now())
+	g.machine.Advance(g.opts.Clock.Now())
 	if !g.settings.Paused {
 		g.offer()
 	}
@@ -103,7 +103,7 @@ func (g *group) serve(w *waiter) (found bool, err error) {
 }
 
 func (g *group) deliver(w *waiter, selection *machine.Selection, events []Event) {
-	h := g.receipts.issue(g.machine.Grant(w.Consumer, selection, g.leaseFor(w), time.Now()))
+	h := g.receipts.issue(g.machine.Grant(w.Consumer, selection, g.leaseFor(w), g.opts.Clock.Now()))
 	h.origins = restoreOrigins(selection, events)
 	if w.Memory != nil {
 		w.Memory.Hold(events)

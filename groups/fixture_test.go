@@ -12,6 +12,7 @@ import (
 	"github.com/eventweir/weir/broker"
 	"github.com/eventweir/weir/broker/dedup"
 	"github.com/eventweir/weir/broker/local"
+	"github.com/eventweir/weir/internal/clock"
 	"github.com/eventweir/weir/internal/disk/simdisk"
 )
 
@@ -21,6 +22,7 @@ type fixture struct {
 	*testing.T
 	*Coordinator
 	disk   *simdisk.Disk
+	clock  clock.Clock
 	spy    *spy
 	router *broker.Router
 }
@@ -65,7 +67,7 @@ func scenario(t *testing.T, partitions int32, play func(*fixture)) {
 }
 
 func (f *fixture) open(partitions int32) {
-	store, err := local.Open(local.Options{Dir: "data", FS: f.disk})
+	store, err := local.Open(local.Options{Dir: "data", FS: f.disk, JournalFileBytes: 1 << 20})
 	f.must(err)
 	cache, err := dedup.New(f.Context(), store, dedup.Options{})
 	f.must(err)
@@ -73,7 +75,7 @@ func (f *fixture) open(partitions int32) {
 	config := broker.DefaultTopicConfig()
 	config.Partitions, config.DedupWindow = partitions, 0
 	f.router = broker.NewRouter(f.spy, config, true)
-	f.Coordinator, err = Open(f.Context(), f.spy, Options{Seen: cache.Contains})
+	f.Coordinator, err = Open(f.Context(), f.spy, Options{Seen: cache.Contains, Clock: f.clock})
 	f.must(err)
 }
 

@@ -76,7 +76,7 @@ func (g *group) run() {
 	}
 	for g.exists && g.fault == nil {
 		g.startWrites() // first, so that the disk works while events are fetched
-		g.dispatch(time.Now())
+		g.dispatch(g.opts.Clock.Now())
 		g.startWrites()
 		g.tally.gauge(len(g.receipts.byLease), g.waiters.Len())
 		g.sleep(timer)
@@ -160,7 +160,7 @@ func (g *group) reset() {
 	g.processed = broker.TopicID{}
 	for e := g.waiters.Front(); e != nil; e = e.Next() {
 		if w := e.Value.(*waiter); !w.superseded {
-			g.machine.Arrive(w.Consumer, g.leaseFor(w), time.Now())
+			g.machine.Arrive(w.Consumer, g.leaseFor(w), g.opts.Clock.Now())
 		}
 	}
 	g.subscribe()

@@ -157,7 +157,7 @@ func (g *group) admitPoll(w *waiter) error {
 		return broker.Errorf(CodeTopicsMismatch, "group %q reads %s, not %.200q; leave topics out, or change them with PUT /v1/groups/%s",
 			g.name, strings.Join(g.settings.Topics, ","), strings.Join(w.Topics, ","), g.name)
 	}
-	if g.machine.Advance(time.Now()); !g.machine.Admits(w.Consumer, g.opts.MaxMembers) {
+	if g.machine.Advance(g.opts.Clock.Now()); !g.machine.Admits(w.Consumer, g.opts.MaxMembers) {
 		return broker.Errorf(broker.CodeLimitReached,
 			"group %q has %d members, the limit (--max-members); reuse a name, or leave consumer out", g.name, g.opts.MaxMembers)
 	}
@@ -184,11 +184,11 @@ func (g *group) join(w *waiter) {
 		for e := g.waiters.Front(); e != nil; e = e.Next() {
 			if earlier := e.Value.(*waiter); earlier.Consumer == w.Consumer && !earlier.superseded {
 				earlier.superseded = true
-				g.machine.Depart(w.Consumer, time.Now())
+				g.machine.Depart(w.Consumer, g.opts.Clock.Now())
 			}
 		}
 	}
-	g.machine.Arrive(w.Consumer, g.leaseFor(w), time.Now())
+	g.machine.Arrive(w.Consumer, g.leaseFor(w), g.opts.Clock.Now())
 	w.element, g.stale = g.waiters.PushBack(w), true
 	if w.final {
 		g.finishing = append(g.finishing, w)
@@ -201,7 +201,7 @@ func (g *group) leaseFor(w *waiter) time.Duration { return cmp.Or(w.Lease, g.set
 func (g *group) leave(w *waiter) {
 	g.waiters.Remove(w.element)
 	if w.element = nil; !w.superseded {
-		g.machine.Depart(w.Consumer, time.Now())
+		g.machine.Depart(w.Consumer, g.opts.Clock.Now())
 	}
 }
 

@@ -47,14 +47,14 @@ func (r *reader) fill() *machine.Selection {
 		for _, read := range reads {
 			passed, bytes, err := r.admit(read, budget)
 			if err != nil {
-				read.Defer(err, time.Now())
+				read.Defer(err, r.opts.Clock.Now())
 			}
 			moved = moved || passed > 0 || err != nil
 			if scanned, budget = scanned+passed, budget-bytes; budget <= 0 {
 				break
 			}
 		}
-		if r.machine.Advance(time.Now()); !moved {
+		if r.machine.Advance(r.opts.Clock.Now()); !moved {
 			return r.machine.Select(r.want)
 		}
 	}
@@ -103,7 +103,7 @@ func (r *reader) fetch(c *machine.Cursor, f broker.Fetch) (fetched broker.Fetche
 	fetched, err = r.engine.Fetch(r.ctx, f)
 	if broker.CodeOf(err) == broker.CodeTopicNotFound {
 		err = r.refresh()
-		r.machine.Advance(time.Now())
+		r.machine.Advance(r.opts.Clock.Now())
 		return fetched, false, err
 	}
 	if err != nil || c.Removed() {

@@ -39,7 +39,7 @@ func (g *group) acknowledge(h *holding, a Ack, with broker.Commit, done func([]b
 		done(nil, err)
 		return
 	}
-	s := g.machine.Settle(h.lease, verdict, time.Now())
+	s := g.machine.Settle(h.lease, verdict, g.opts.Clock.Now())
 	// Results for an event that is going to come again would be published twice.
 	if s.HeldBack != nil && (a.Only != nil || len(with.Appends) > 0 || with.Txn != 0) {
 		s.Unpin()
@@ -61,7 +61,7 @@ func (c *Coordinator) Nack(ctx context.Context, name, receipt string, delay *tim
 	return c.onLease(ctx, name, receipt, refused, func(g *group, h *holding, done func(error)) {
 		verdict := machine.Verdict{All: machine.Fail, Delay: delay, Reason: "the consumer refused the batch"}
 		g.enqueue(&pending{
-			holding: h, settlement: g.machine.Settle(h.lease, verdict, time.Now()),
+			holding: h, settlement: g.machine.Settle(h.lease, verdict, g.opts.Clock.Now()),
 			ending: refused, done: func(_ []broker.Placement, err error) { done(err) },
 		})
 	})
@@ -77,7 +77,7 @@ func (c *Coordinator) Extend(ctx context.Context, name, receipt string, lease ti
 		if lease == 0 {
 			lease = h.lease.Length
 		}
-		now, last := time.Now(), h.lease.Granted.Add(MaxLease)
+		now, last := c.opts.Clock.Now(), h.lease.Granted.Add(MaxLease)
 		h.lease.Extend(now.Add(min(lease, last.Sub(now))), now)
 		done(nil)
 	})
@@ -146,7 +146,7 @@ func (g *group) explainEnded(r receipt, repeat ending) error {
 // once, with the count of failures stored behind it, unless it makes dead letters.
 func (g *group) revoke(h *holding, verdict machine.Verdict) {
 	verdict.Silent, verdict.Delay = true, new(time.Duration)
-	settlement := g.machine.Settle(h.lease, verdict, time.Now())
+	settlement := g.machine.Settle(h.lease, verdict, g.opts.Clock.Now())
 	if len(settlement.Dead) == 0 {
 		g.machine.Apply(settlement, false)
 		g.receipts.remove(h)
@@ -156,7 +156,7 @@ func (g *group) revoke(h *holding, verdict machine.Verdict) {
 	g.enqueue(&pending{holding: h, settlement: settlement, done: func(_ []broker.Placement, err error) {
 		if g.revoking--; err != nil {
 			g.logger.Warn("could not store a dead letter; it will be tried again", "error", err)
-			h.lease.Expires = time.Now().Add(retryPause)
+			h.lease.Expires = g.opts.Clock.Now().Add(retryPause)
 		}
 	}})
 }

@@ -85,7 +85,7 @@ func (c *Coordinator) storedStats(ctx context.Context, settings broker.State) (S
 	}
 	for id, partitions := range bounds {
 		for i, b := range partitions {
-			progress, err := stored.of(broker.Partition{Topic: id, Index: int32(i)})
+			progress, err := stored.of(broker.Partition{Topic: id, Index: int32(i)}, c.opts.Clock.Now())
 			if err != nil {
 				return s, err
 			}

@@ -115,11 +115,11 @@ func (c *Coordinator) progressOf(ctx context.Context, name string) (*storedProgr
 
 // of returns the progress in a partition. With none stored that is offset 0, so
 // that whatever retention has taken since the partition appeared is a gap.
-func (s *storedProgress) of(p broker.Partition) (machine.Progress, error) {
+func (s *storedProgress) of(p broker.Partition, now time.Time) (machine.Progress, error) {
 	if len(s.details) == 0 { // as is usual
 		return machine.Progress{Committed: s.offsets[p]}, nil
 	}
-	return machine.DecodeProgress(s.offsets[p], s.details[progressSuffix(p)])
+	return machine.DecodeProgress(s.offsets[p], s.details[progressSuffix(p)], now)
 }
 
 // putProgress adds a partition's progress to a commit.

@@ -67,7 +67,7 @@ func (g *group) refresh() error {
 					}
 				}
 				id := broker.Partition{Topic: s.id, Index: int32(i)}
-				progress, err := stored.of(id)
+				progress, err := stored.of(id, g.opts.Clock.Now())
 				if err != nil {
 					return fmt.Errorf("group %q, topic %q, partition %d: %w", g.name, s.name, i, err)
 				}

@@ -93,7 +93,8 @@ func (x *index) openAndLoad(ctx context.Context) error {
 		return err
 	}
 	x.install(c, topic)
-	return replay(ctx, x.log, topic, from, c)
+	since := time.UnixMilli(cutoffMillis(x.clock, topic.Config.DedupWindow))
+	return replay(ctx, x.log, topic, from, since, c)
 }
 
 // install sends the inserts of commits to c from now on.

@@ -27,6 +27,7 @@ import (
 	"time"
 
 	"github.com/eventweir/weir/broker"
+	"github.com/eventweir/weir/internal/clock"
 )
 
 const (
@@ -43,6 +44,8 @@ type Options struct {
 	MaxMemoryBytes int64
 	// Logger may be nil.
 	Logger *slog.Logger
+	// Clock replaces the system's clock in tests.
+	Clock clock.Clock
 }
 
 // Engine is a broker.Engine that deduplicates the appends that ask for it.
@@ -51,6 +54,7 @@ type Engine struct {
 	store  store
 	tasks  *tasks
 	logger *slog.Logger
+	clock  clock.Clock
 	claims claims
 	// truncating admits one Truncate at a time, so that its note only moves forward.
 	truncating sync.Mutex
@@ -69,18 +73,19 @@ func New(ctx context.Context, inner broker.Engine, opts Options) (*Engine, error
 	e := &Engine{
 		Engine:  inner,
 		tasks:   newTasks(),
+		clock:   opts.Clock,
 		logger:  cmp.Or(opts.Logger, slog.New(slog.DiscardHandler)),
 		indexes: make(map[broker.TopicID]*index),
 	}
 	if opts.RedisURL == "" {
-		e.store = newMemoryStore(cmp.Or(opts.MaxMemoryBytes, defaultMaxMemoryBytes))
+		e.store = newMemoryStore(cmp.Or(opts.MaxMemoryBytes, defaultMaxMemoryBytes), e.clock)
 	} else {
 		client, err := connectRedis(ctx, opts.RedisURL, e.logger)
 		if err != nil {
 			e.tasks.stop()
 			return nil, err
 		}
-		e.store = &redisStore{client: client, log: inner, tasks: e.tasks}
+		e.store = &redisStore{client: client, log: inner, tasks: e.tasks, clock: e.clock}
 	}
 	e.tasks.start(e.sweepRegularly)
 	return e, nil
@@ -154,7 +159,7 @@ func (e *Engine) commit(ctx context.Context, c broker.Commit, p *plan) ([]broker
 		return nil, err
 	}
 	placements = p.placements(placements)
-	now := time.Now()
+	now := e.clock.Now()
 	for _, part := range p.parts {
 		part.index.finish(part.round, p.items(part, placements, now))
 	}
@@ -220,7 +225,7 @@ func (e *Engine) index(ctx context.Context, id broker.TopicID) (*index, error) {
 	e.mu.Lock()
 	defer e.mu.Unlock()
 	if e.indexes[id] == nil {
-		e.indexes[id] = &index{topic: id, log: e.Engine, store: e.store, tasks: e.tasks}
+		e.indexes[id] = &index{topic: id, log: e.Engine, store: e.store, tasks: e.tasks, clock: e.clock}
 	}
 	return e.indexes[id], nil
 }

@@ -8,6 +8,7 @@ import (
 	"github.com/zeebo/xxh3"
 
 	"github.com/eventweir/weir/broker"
+	"github.com/eventweir/weir/internal/clock"
 )
 
 // key stands for an event's identity within its topic. It is a cryptographic
@@ -61,7 +62,7 @@ func itemOf(p broker.Partition, r *broker.Record) item {
 }
 
 // cutoffMillis is the arrival at or before which an entry is outside the window.
-func cutoffMillis(window time.Duration) int64 { return time.Now().Add(-window).UnixMilli() }
+func cutoffMillis(c clock.Clock, window time.Duration) int64 { return c.Now().Add(-window).UnixMilli() }
 
 // pendingLife is how long a cache keeps the entry of a transaction, which holds
 // its id for as long as it is open, however short the window.

@@ -29,7 +29,7 @@ func (x *index) settle(ctx context.Context, keys []key, entries map[key]entry, w
 		return found{}, nil
 	}
 	f := found{holders: make(map[key]holder, min(len(keys), len(entries)))}
-	cutoff := cutoffMillis(window)
+	cutoff := cutoffMillis(x.clock, window)
 	for _, k := range keys {
 		e, ok := entries[k]
 		if !ok {

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/eventweir/weir/broker"
+	"github.com/eventweir/weir/internal/clock"
 )
 
 // index keeps one topic's cache complete, and replaces it when it is not.
@@ -19,6 +20,7 @@ type index struct {
 	log   broker.Engine
 	store store
 	tasks *tasks
+	clock clock.Clock
 
 	duplicates atomic.Int64
 

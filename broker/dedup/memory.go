@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/eventweir/weir/broker"
+	"github.com/eventweir/weir/internal/clock"
 )
 
 // Every lookup goes to all of a topic's tables, so they must be few; but ids are
@@ -22,14 +23,15 @@ const (
 // window of a quiet one.
 type memoryStore struct {
 	maxBytes int64
+	clock    clock.Clock
 
 	mu     sync.Mutex // guards the caches too
 	bytes  int64
 	caches map[*memoryCache]struct{} // the open ones
 }
 
-func newMemoryStore(maxBytes int64) *memoryStore {
-	return &memoryStore{maxBytes: maxBytes, caches: make(map[*memoryCache]struct{})}
+func newMemoryStore(maxBytes int64, c clock.Clock) *memoryStore {
+	return &memoryStore{maxBytes: maxBytes, clock: c, caches: make(map[*memoryCache]struct{})}
 }
 
 func (s *memoryStore) open(_ context.Context, topic broker.Topic) (cache, marks, error) {
@@ -160,7 +162,7 @@ func (c *memoryCache) close() {
 }
 
 func (c *memoryCache) dropExpired() {
-	for cutoff := cutoffMillis(c.life); len(c.tables) > 0 && c.tables[0].latestMillis <= cutoff; {
+	for cutoff := cutoffMillis(c.store.clock, c.life); len(c.tables) > 0 && c.tables[0].latestMillis <= cutoff; {
 		c.dropOldest()
 	}
 }

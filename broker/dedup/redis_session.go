@@ -9,6 +9,8 @@ import (
 	"time"
 
 	"github.com/redis/go-redis/v9"
+
+	"github.com/eventweir/weir/internal/clock"
 )
 
 const (
@@ -27,6 +29,7 @@ var exchangeScript = redis.NewScript(exchangeSource)
 // safe for concurrent use, and of no use after an error.
 type redisSession struct {
 	client      *redisClient
+	clock       clock.Clock
 	headKey     string
 	entryPrefix string
 	window      time.Duration
@@ -92,7 +95,7 @@ func (s *redisSession) call(ctx context.Context, x exchange) ([]string, error) {
 	keys := append(make([]string, 0, 1+len(x.writes)+len(x.reads)), s.headKey)
 	args := []any{s.token, next, pendingLife(s.window).Milliseconds() + headGrace.Milliseconds(), len(x.writes)}
 
-	cutoff, pendingCutoff := cutoffMillis(s.window), cutoffMillis(pendingLife(s.window))
+	cutoff, pendingCutoff := cutoffMillis(s.clock, s.window), cutoffMillis(s.clock, pendingLife(s.window))
 	for _, it := range x.writes {
 		keys = append(keys, entryKey(s.entryPrefix, it.key))
 		lifeMillis := it.arrivalMillis - cutoff

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/eventweir/weir/broker"
+	"github.com/eventweir/weir/internal/clock"
 )
 
 // redisStore keeps caches in Redis, where they outlive the process.
@@ -14,6 +15,7 @@ type redisStore struct {
 	client *redisClient
 	log    broker.Engine
 	tasks  *tasks
+	clock  clock.Clock
 }
 
 // open resumes the topic's generation of keys if that can be trusted, and
@@ -26,6 +28,7 @@ func (s *redisStore) open(ctx context.Context, topic broker.Topic) (cache, marks
 	}
 	session := &redisSession{
 		client:      s.client,
+		clock:       s.clock,
 		headKey:     name,
 		entryPrefix: entryKeyPrefix(topic.ID, h.generation),
 		window:      topic.Config.DedupWindow,

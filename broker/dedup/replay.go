@@ -19,11 +19,11 @@ const (
 )
 
 // replay loads the ids that lie between the marks and the present end of the
-// log, as far as they are in the window or in an open transaction. It merges the
-// partitions by arrival, so that a cache without room for them all is left with
+// log, as far as they arrived since a time or are in an open transaction. It merges
+// the partitions by arrival, so that a cache without room for them all is left with
 // the latest.
-func replay(ctx context.Context, log broker.Engine, topic broker.Topic, from marks, c cache) error {
-	cursors, err := openCursors(ctx, log, topic, from)
+func replay(ctx context.Context, log broker.Engine, topic broker.Topic, from marks, since time.Time, c cache) error {
+	cursors, err := openCursors(ctx, log, topic, from, since)
 	if err != nil {
 		return err
 	}
@@ -49,12 +49,11 @@ func replay(ctx context.Context, log broker.Engine, topic broker.Topic, from mar
 	return nil
 }
 
-func openCursors(ctx context.Context, log broker.Engine, topic broker.Topic, from marks) (byArrival, error) {
+func openCursors(ctx context.Context, log broker.Engine, topic broker.Topic, from marks, since time.Time) (byArrival, error) {
 	bounds, err := log.Bounds(ctx, topic.ID)
 	if err != nil {
 		return nil, err
 	}
-	since := time.UnixMilli(cutoffMillis(topic.Config.DedupWindow))
 	var cursors byArrival
 	for i, b := range bounds {
 		p := broker.Partition{Topic: topic.ID, Index: int32(i)}

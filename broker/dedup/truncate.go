@@ -32,7 +32,7 @@ func (e *Engine) Truncate(ctx context.Context, id broker.TopicID, before time.Ti
 	bounds, err := e.Bounds(ctx, id)
 	for i, b := range bounds {
 		if i < len(starts) && b.Start > starts[i] || i >= len(starts) && b.Start > 0 {
-			return e.noteTruncation(ctx, id, earlier(before, time.Now()))
+			return e.noteTruncation(ctx, id, earlier(before, e.clock.Now()))
 		}
 	}
 	return err
@@ -55,7 +55,7 @@ func (e *Engine) planTruncation(ctx context.Context, id broker.TopicID, before t
 			continue
 		}
 		// The last offset may be a marker, compacted away or damaged.
-		arrival := earlier(before, time.Now())
+		arrival := earlier(before, e.clock.Now())
 		if last, ok, _ := recordFrom(ctx, e.Engine, p, start-1); ok {
 			arrival = earlier(arrival, last.Received)
 		}

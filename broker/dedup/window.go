@@ -30,18 +30,18 @@ func (e *Engine) Window(ctx context.Context, topic broker.Topic) (effective time
 		shorten(config.Retention, "retention is shorter than dedup_window, and ids are recovered from the events; raise retention")
 	}
 	if since, ok := e.retainedSince(ctx, topic); ok {
-		shorten(time.Since(since), fmt.Sprintf(
+		shorten(e.clock.Now().Sub(since), fmt.Sprintf(
 			"retention_bytes (%d) holds less than dedup_window, and ids are recovered from the events; raise it", config.RetentionBytes))
 	}
 	if through, _ := e.truncatedThrough(ctx, topic.ID); !through.IsZero() {
-		shorten(time.Since(through), "the topic was truncated within dedup_window, and ids are recovered from the events; the window grows back as time passes")
+		shorten(e.clock.Now().Sub(through), "the topic was truncated within dedup_window, and ids are recovered from the events; the window grows back as time passes")
 	}
 	x := e.existingIndex(topic.ID)
 	if x == nil {
 		return effective, reason
 	}
 	if through := x.expire(); !through.IsZero() {
-		shorten(time.Since(through), "the id cache reached its memory cap and dropped the oldest ids; raise the cap, or use --redis")
+		shorten(e.clock.Now().Sub(through), "the id cache reached its memory cap and dropped the oldest ids; raise the cap, or use --redis")
 	}
 	if reason != "" && x.dueWarning() {
 		e.logger.Warn("deduplication window is shortened",

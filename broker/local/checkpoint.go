@@ -175,7 +175,7 @@ func (e *Engine) maintain() {
 		case <-kick:
 		case now := <-tick.C:
 			kick = e.checkpointer.kick
-			e.applyRetention(now)
+			e.applyRetention(e.opts.Clock.Now())
 			if now.Sub(closedIdle) >= closeIdleEvery {
 				e.store.CloseIdle()
 				closedIdle = now

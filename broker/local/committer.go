@@ -121,7 +121,7 @@ func (e *Engine) accept(round []*request) (accepted, later []*request) {
 	if slices.ContainsFunc(round, (*request).appends) {
 		noSpace = e.checkSpace()
 	}
-	health, now := e.Health(), time.Now()
+	health, now := e.Health(), e.opts.Clock.Now()
 	accepted = make([]*request, 0, len(round))
 	for _, r := range round {
 		switch {

@@ -25,7 +25,7 @@ func (e *Engine) runCompactor() {
 		case <-time.After(pause):
 		}
 		pause = e.tuning.maintainEvery
-		if err := e.compact(e.closing, time.Now()); err != nil && e.closing.Err() == nil {
+		if err := e.compact(e.closing, e.opts.Clock.Now()); err != nil && e.closing.Err() == nil {
 			e.opts.Logger.Warn("compaction failed; it will be tried again", "error", err)
 			pause = compactionPause
 		}

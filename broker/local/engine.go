@@ -22,6 +22,7 @@ import (
 	"time"
 
 	"github.com/eventweir/weir/broker"
+	"github.com/eventweir/weir/internal/clock"
 	"github.com/eventweir/weir/internal/disk"
 	"github.com/eventweir/weir/log"
 	"github.com/eventweir/weir/log/journal"
@@ -40,8 +41,11 @@ type Options struct {
 	// MaxTransactions, open at one time, defaults to 1,000.
 	MaxTransactions int
 	Logger          *slog.Logger
-	// FS replaces the real disk in tests.
-	FS disk.FS
+	// In tests, FS replaces the real disk, Clock the system's clock, and
+	// JournalFileBytes the 16 MiB of a journal file.
+	FS               disk.FS
+	Clock            clock.Clock
+	JournalFileBytes int64
 }
 
 // tuning holds the sizes and periods that only tests change.
@@ -118,6 +122,7 @@ func newEngine(opts Options, tuning tuning) *Engine {
 	if opts.FS == nil {
 		opts.FS = disk.OS{}
 	}
+	tuning.journalFileBytes = cmp.Or(opts.JournalFileBytes, tuning.journalFileBytes)
 	e := &Engine{opts: opts, tuning: tuning, txnBegan: make(chan struct{}, 1)}
 	e.closing, e.beginClose = context.WithCancel(context.Background())
 	e.queue.init()

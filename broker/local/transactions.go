@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"encoding/json"
+	"maps"
 	"math"
 	"math/rand/v2"
 	"slices"
@@ -22,6 +23,9 @@ const rememberedTxns = 10_000
 // the partitions that will need a marker.
 type txn struct {
 	broker.Transaction
+	// expires is Deadline by the monotonic clock. Readers wait for an open
+	// transaction, so setting the wall clock back must not prolong it.
+	expires time.Time
 
 	// The committer's.
 	partitions map[broker.Partition]struct{}
@@ -61,6 +65,7 @@ func (e *Engine) putTxn(stored storedTxn) {
 	defer e.catalog.mu.Unlock()
 	table, t := &e.catalog.txns, &txn{Transaction: broker.Transaction(stored)}
 	if table.byID[t.ID] = t; t.State == broker.TxnOpen {
+		t.expires = time.Now().Add(t.Deadline.Sub(t.Began))
 		t.partitions, table.open[t.ID] = map[broker.Partition]struct{}{}, t
 		if t.Producer != "" {
 			table.byProducer[t.Producer] = t
@@ -82,7 +87,7 @@ func (e *Engine) Begin(_ context.Context, spec broker.TxnSpec) (broker.Transacti
 	if err := spec.Validate(); err != nil {
 		return broker.Transaction{}, err
 	}
-	now := time.Now().UTC().Truncate(time.Millisecond)
+	now := e.opts.Clock.Now().UTC().Truncate(time.Millisecond)
 	t := broker.Transaction{
 		ID: broker.TxnID(1 + rand.Int64N(math.MaxInt64-1)), Producer: spec.Producer, Group: spec.Group,
 		Began: now, Deadline: now.Add(cmp.Or(spec.Timeout, broker.DefaultTxnTimeout)), State: broker.TxnOpen,
@@ -179,7 +184,7 @@ func (e *Engine) checkTxn(r *request, now time.Time) (*txn, error) {
 		return nil, errUnknownTxn(r.txn)
 	}
 	effective := t.Transaction
-	if aborts := r.end != "" && r.end != broker.TxnCommitted; t.State == broker.TxnOpen && now.After(t.Deadline) && !aborts {
+	if aborts := r.end != "" && r.end != broker.TxnCommitted; t.State == broker.TxnOpen && now.After(t.expires) && !aborts {
 		effective.State = broker.TxnTimedOut
 	}
 	return t, effective.Err()
@@ -238,8 +243,11 @@ func (e *Engine) expireTransactions() {
 		case <-timer.C:
 		}
 		next := broker.MaxTxnTimeout
-		for _, t := range e.catalog.openTxns() {
-			if left := time.Until(t.Deadline); left > 0 {
+		e.catalog.mu.RLock()
+		open := slices.Collect(maps.Values(e.catalog.txns.open))
+		e.catalog.mu.RUnlock()
+		for _, t := range open {
+			if left := time.Until(t.expires); left > 0 {
 				next = min(next, left)
 			} else if err := e.abort(t.ID, broker.TxnTimedOut); err != nil {
 				next = min(next, retryAfter)

@@ -65,7 +65,7 @@ func (g *Group) requeue(l *lane) {
 		}
 	case l.slots[0].history != nil:
 		g.ticket++
-		l.due, l.ticket = l.slots[0].history.due(), g.ticket
+		l.due, l.ticket = l.slots[0].history.due, g.ticket
 		heap.Push(&g.delayed, l)
 	default:
 		l.inReady = g.ready.PushBack(l)

@@ -94,7 +94,7 @@ func (m *model) failf(format string, args ...any) {
 func (m *model) restart() {
 	m.group, m.cursors, m.held = New(m.config, m.random), nil, nil
 	for p, stored := range m.stored {
-		progress, err := DecodeProgress(stored.Committed, stored.Encode())
+		progress, err := DecodeProgress(stored.Committed, stored.Encode(), m.now)
 		if err != nil {
 			m.failf("%v", err)
 		}

@@ -39,9 +39,16 @@ type History struct {
 	SinceMs, DueMs int64
 	// Reason is why it last failed. It is not stored.
 	Reason string
+	// due is DueMs by the monotonic clock, which nobody can set back.
+	due time.Time
 }
 
-func (h *History) due() time.Time { return time.UnixMilli(h.DueMs) }
+// schedule sets due. A clock that has been set back since DueMs was stored would
+// prolong the wait by as much, so it is held to the longest that it can have been.
+func (h *History) schedule(now time.Time) {
+	due := time.UnixMilli(h.DueMs)
+	h.due = now.Add(min(due.Sub(now), due.Sub(time.UnixMilli(h.SinceMs))))
+}
 
 func appendRun(runs []Run, r Run) []Run {
 	if r.From >= r.To {
@@ -87,7 +94,7 @@ func appendNumbers(data []byte, numbers ...int64) []byte {
 }
 
 // DecodeProgress reverses Encode.
-func DecodeProgress(committed int64, data []byte) (Progress, error) {
+func DecodeProgress(committed int64, data []byte, now time.Time) (Progress, error) {
 	p := Progress{Committed: committed}
 	if len(data) == 0 {
 		return p, nil
@@ -114,6 +121,7 @@ func DecodeProgress(committed int64, data []byte) (Progress, error) {
 		r.To = r.From + next()
 		if failures := next(); failures > 0 {
 			r.History = &History{Failures: int(failures), Strikes: int(next()), Limit: int(next()), SinceMs: next(), DueMs: next()}
+			r.History.schedule(now)
 		}
 		p.Runs, at = append(p.Runs, r), r.To
 	}

@@ -81,7 +81,7 @@ func (g *Group) take(s *Selection, l *lane, w Want, limit int) int {
 	s.slots = slices.Grow(s.slots, min(len(l.slots), limit-len(s.slots)))
 	for _, slot := range l.slots {
 		h := slot.history
-		if slot.tentative && w.Isolation == broker.ReadCommitted || h != nil && h.due().After(g.now) || slot.id != "" && g.ids[slot.id][0] != slot {
+		if slot.tentative && w.Isolation == broker.ReadCommitted || h != nil && h.due.After(g.now) || slot.id != "" && g.ids[slot.id][0] != slot {
 			break
 		}
 		if h != nil && h.Limit > 0 {

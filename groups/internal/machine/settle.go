@@ -137,6 +137,7 @@ func (f *failures) record(before *History, outcome Outcome, reason string) *Hist
 		return f.after
 	}
 	h := *cmp.Or(before, &History{SinceMs: f.now.UnixMilli()})
+	h.SinceMs = min(h.SinceMs, f.now.UnixMilli()) // the clock may have been set back
 	h.Failures++
 	h.Reason = reason
 	switch {
@@ -155,6 +156,7 @@ func (f *failures) record(before *History, outcome Outcome, reason string) *Hist
 	if h.DueMs = f.now.Add(delay).UnixMilli(); delay > 0 {
 		h.DueMs++ // round up, so that it is never early
 	}
+	h.schedule(f.now)
 	f.before, f.after, f.outcome = before, &h, outcome
 	return f.after
 }
