@@ -21,6 +21,12 @@ func inputGroup(rule string) string   { return "alerts." + rule }
 func webhookGroup(rule string) string { return "alerts-webhook." + rule }
 func emailGroup(rule string) string   { return "alerts-email." + rule }
 
+// OwnsGroup reports whether a rule reads or delivers through the group.
+func (s *Service) OwnsGroup(group string) bool {
+	_, rule, _ := strings.Cut(group, ".")
+	return (group == inputGroup(rule) || group == webhookGroup(rule) || group == emailGroup(rule)) && s.Has(rule)
+}
+
 func alertedTopic(rule string) string    { return "__weir.alerted." + rule }
 func thresholdsTopic(rule string) string { return "alerts." + rule + ".thresholds" }
 

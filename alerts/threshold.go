@@ -16,6 +16,9 @@ const (
 	CodeCustomerNotFound = thresholds.CodeCustomerNotFound
 )
 
+// ErrThresholdRefused marks an error that may name the database's tables and constraints.
+var ErrThresholdRefused = thresholds.ErrRefused
+
 // Threshold is a customer's threshold in one currency.
 type Threshold struct {
 	Rule     string `json:"rule"`

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"log/slog"
 	"net/http"
 	"slices"
 	"strings"
@@ -313,6 +314,28 @@ func TestRequestsAreObservedByRouteNotByPath(t *testing.T) {
 	w.with("").do("GET /v1/groups/billing", "").is(401)
 	w.do("GET /nowhere", "").is(404)
 	equal(t, w.do("GET /metrics", "").is(200).body, "POST /v1/topics/{topic}/events 200\nGET /v1/groups/{group} 401\nother other 404\n")
+}
+
+func TestAConsumerThatHangsUpIsNoServerError(t *testing.T) {
+	w := startGuarded(t, func(s *setup) { s.api.Metrics = &countedRequests{} })
+	poll := w.dial("POST /v1/groups/billing/poll?topics=orders&wait=5m", w.bearer())
+	w.awaitGroup("billing")
+	poll.Close()
+	eventually(t, "the poll is counted as abandoned", func() bool { return strings.Contains(w.do("GET /metrics", "").body, "/poll 499") })
+}
+
+func TestATokenInAURLStaysOutOfTheLog(t *testing.T) {
+	const jwt = "eyJhbGciOiJSUzI1NiJ9.eyJzdWIiOiJhbm4ifQ.c2lnbmF0dXJl"
+	var log strings.Builder
+	w := startGuarded(t, func(s *setup) {
+		s.api.Logger = slog.New(slog.NewTextHandler(&log, &slog.HandlerOptions{Level: slog.LevelDebug}))
+	})
+	for _, token := range []string{adminToken, w.issue(`"monitor": true`).token, jwt} {
+		w.with("").do("GET /v1/groups/billing/poll?access_token="+token, "").is(405)
+		w.with("").do("GET /v1/tokens/"+token, "").is(401)
+	}
+	w.stop()
+	equal(t, strings.Count(log.String(), "[token]"), 6)
 }
 
 func TestProfilesAreServedButNotTheCommandLine(t *testing.T) {

@@ -31,7 +31,7 @@ func (s *Server) serve(r route, observe func(status int, elapsed time.Duration))
 		if observe != nil {
 			began = time.Since(s.began) // cheaper than time.Now, which reads two clocks
 		}
-		x := &exchange{server: s, ctx: c.Request.Context(), request: c.Request, writer: c.Writer, path: c.Params, caller: access.Nobody}
+		x := &exchange{server: s, ctx: c.Request.Context(), request: c.Request, writer: c.Writer, path: pathOf(c), caller: access.Nobody}
 		x.memory.budget = &s.replyMemory
 		x.run(&r, params)
 		x.caller.Meter.Charge(x.writer.Size() - x.chargedBytes)
@@ -39,7 +39,7 @@ func (s *Server) serve(r route, observe func(status int, elapsed time.Duration))
 			x.audit(&r)
 		}
 		if observe != nil {
-			observe(x.status(), time.Since(s.began)-began)
+			observe(x.observedStatus(), time.Since(s.began)-began)
 		}
 		if x.broken {
 			panic(http.ErrAbortHandler) // how net/http is told to cut a connection
@@ -115,6 +115,23 @@ func (x *exchange) status() int {
 		return http.StatusInternalServerError
 	}
 	return x.writer.Status()
+}
+
+// statusClientClosed is nginx's status for a request whose client left. It is never sent.
+const statusClientClosed = 499
+
+// observedStatus keeps the consumers that hang up on a poll out of the server's errors.
+func (x *exchange) observedStatus() int {
+	if x.abandoned {
+		return statusClientClosed
+	}
+	return x.status()
+}
+
+// redactForLog also hides the administrator's token. A reply must not, or it
+// would tell a stranger that a guess somewhere in the URL is right.
+func (x *exchange) redactForLog(text string) string {
+	return x.server.opts.Access.RedactAdmin(x.redact(text))
 }
 
 // redact hides the tokens that a caller has put where none belongs.

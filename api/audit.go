@@ -66,6 +66,7 @@ func (x *exchange) audit(r *route) {
 		path = r.pattern() // what stands for the id may be a secret
 	}
 	x.server.opts.Access.Audit.Record(x.ctx, x.caller, access.Entry{
-		Remote: x.request.RemoteAddr, Method: r.method, Path: fmt.Sprintf("%.400s", x.redact(path)), Status: status, Created: x.issued,
+		Remote: x.request.RemoteAddr, Method: r.method, Path: fmt.Sprintf("%.400s", x.redactForLog(path)), Status: status, Created: x.issued,
+		Routine: r.rule == ownCustomer,
 	})
 }

@@ -21,7 +21,8 @@ const (
 	signedOrToken             // as publisher, unless the topic verifies its senders' signatures
 	consumer                  // the path's topic is in "consume"
 	topicUser                 // the path's topic is in either
-	groupUser                 // the path's group is in "groups", and its topics are in "consume"
+	groupViewer               // the path's group is in "groups", and its topics are in "consume"
+	groupUser                 // as groupViewer, and the group neither pushes nor is a job's
 	ownCustomer               // the path's customer is the token's
 	monitor
 	admin
@@ -52,6 +53,9 @@ func (x *exchange) authorize(r rule) error {
 		return x.mayConsume(x.path.ByName("topic"))
 	case topicUser:
 		return allow(caller.MaySee(x.path.ByName("topic")), `this topic is in neither the token's "publish" nor its "consume"`)
+	case groupViewer:
+		_, err := x.visibleGroup(x.path.ByName("group"))
+		return err
 	case groupUser:
 		return x.mayUseGroup(x.path.ByName("group"))
 	case ownCustomer:
@@ -86,25 +90,35 @@ func (x *exchange) mayConsume(topics ...string) error {
 	return nil
 }
 
-// mayUseGroup admits a group that does not exist, so that it can be created.
-func (x *exchange) mayUseGroup(group string) error {
+// visibleGroup returns the settings of a group that is in scope. It admits one
+// that does not exist, with zero settings, so that it can be created.
+func (x *exchange) visibleGroup(group string) (groups.Settings, error) {
 	if !x.caller.MayUse(group) {
-		return forbidden(`group %.249q is not in this token's "groups"; GET /v1/identity shows its scopes`, group)
+		return groups.Settings{}, forbidden(`group %.249q is not in this token's "groups"; GET /v1/identity shows its scopes`, group)
 	}
-	if x.caller.MayConsumeAll() {
-		return nil
-	}
-	settings, err := x.groupSettings(group)
-	return cmp.Or(err, x.mayReadAs(group, settings.Topics...))
-}
-
-// groupSettings returns zero settings for a group that does not exist.
-func (x *exchange) groupSettings(group string) (groups.Settings, error) {
 	settings, err := x.server.opts.Groups.Settings(x.ctx, group)
 	if broker.CodeOf(err) == groups.CodeGroupNotFound {
 		err = nil
 	}
-	return settings, err
+	return settings, cmp.Or(err, x.mayReadAs(group, settings.Topics...))
+}
+
+// mayUseGroup keeps for administrators the groups that Weir itself consumes.
+// Whoever polls, seeks or deletes one takes events from a job or a push.
+func (x *exchange) mayUseGroup(group string) error {
+	if x.caller.Admin {
+		return nil
+	}
+	settings, err := x.visibleGroup(group)
+	switch opts := &x.server.opts; {
+	case err != nil:
+		return err
+	case opts.Alerts.OwnsGroup(group) || opts.Enrichers.OwnsGroup(group):
+		return forbidden("group %q belongs to an enricher or an alert rule, so only an administrator may use or change it; read with a group of your own", group)
+	case settings.Push.URL != "":
+		return errPushIsForAdmins
+	}
+	return nil
 }
 
 // mayReadAs is mayConsume for topics that the caller did not name, and is not told.
@@ -117,7 +131,7 @@ func (x *exchange) mayReadAs(group string, topics ...string) error {
 
 // mayReceive checks a delivery, since the token may have lapsed, or the group's
 // topics changed, while the poll waited.
-func (x *exchange) mayReceive(group string, d *groups.Delivery) error {
+func (x *exchange) mayReceive(group string, d groups.Delivery) error {
 	if err := x.caller.Check(); err != nil || x.caller.MayConsumeAll() {
 		return err
 	}
@@ -129,7 +143,7 @@ func (x *exchange) mayReceive(group string, d *groups.Delivery) error {
 	return x.mayReadAs(group, convert(d.Gaps, func(g groups.Gap) string { return g.Topic })...)
 }
 
-var errPushIsForAdmins = forbidden("only an administrator may make a group push, or change one that does: a push sends events away for longer than any token lasts")
+var errPushIsForAdmins = forbidden("only an administrator may make a group push, or use or change one that does: a push sends events away for longer than any token lasts")
 
 // mayChangeGroup judges a change of settings by where it makes events flow. The
 // default dead-letter topic comes with the group; any other is published to.
@@ -143,8 +157,8 @@ func (x *exchange) mayChangeGroup(group string, before, after groups.Settings) e
 	if err := cmp.Or(x.mayReadAs(group, before.Topics...), x.mayConsume(after.Topics...)); err != nil {
 		return err
 	}
-	unchanged := after.DeadLetter == before.DeadLetter && slices.Equal(after.Topics, before.Topics)
-	if unchanged || after.DeadLetter == "" || after.DeadLetter == group+".dead" {
+	gainsTopic := slices.ContainsFunc(after.Topics, func(topic string) bool { return !slices.Contains(before.Topics, topic) })
+	if after.DeadLetter == before.DeadLetter && !gainsTopic || after.DeadLetter == "" || after.DeadLetter == group+".dead" {
 		return nil
 	}
 	return x.mayPublish(after.DeadLetter)
@@ -155,7 +169,7 @@ func (x *exchange) mayRedrive(group string) error {
 	if x.caller.MayConsumeAll() {
 		return nil
 	}
-	settings, err := x.groupSettings(group)
+	settings, err := x.visibleGroup(group)
 	if err != nil || settings.DeadLetter == "" {
 		return err
 	}

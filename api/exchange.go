@@ -30,6 +30,8 @@ type exchange struct {
 	bodyRead bool
 	// broken has the connection cut, since the reply is not whole.
 	broken bool
+	// abandoned reports that the request failed because its client had left.
+	abandoned bool
 
 	caller *access.Principal
 	// unlessSigned is a refusal that a webhook's signature overrides.

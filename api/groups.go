@@ -123,6 +123,9 @@ func (s *Server) getGroup(x *exchange) error {
 	if err != nil {
 		return err
 	}
+	if !x.caller.Admin {
+		description.Settings.Push.URL = originOf(description.Settings.Push.URL)
+	}
 	return sendJSON(x, http.StatusOK, typeJSON, describeGroup(description))
 }
 

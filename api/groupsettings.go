@@ -93,6 +93,15 @@ func withoutPassword(address string) string {
 	return address
 }
 
+// originOf leaves out the path and query of a URL, where many receivers put their secret.
+func originOf(address string) string {
+	u, err := url.Parse(address)
+	if err != nil {
+		return ""
+	}
+	return (&url.URL{Scheme: u.Scheme, Host: u.Host}).String()
+}
+
 func settingsOf(s groups.Settings) groupSettings {
 	var push pushSettings
 	if s.Push.URL != "" {

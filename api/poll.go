@@ -58,14 +58,12 @@ func (s *Server) poll(x *exchange) error {
 	if x.afterAck != nil {
 		return cmp.Or(s.opts.Groups.Ack(x.ctx, group, groups.Ack{Receipt: poll.Ack}), fmt.Errorf("the acknowledgement is stored, but %w", x.afterAck))
 	}
+	poll.Vet = func(d groups.Delivery) error { return x.mayReceive(group, d) }
 	delivery, err := s.opts.Groups.Poll(x.ctx, group, poll)
-	if err != nil {
-		return err
+	if err == nil && len(delivery.Events) == 0 { // its gaps name topics
+		err = x.mayReceive(group, delivery)
 	}
-	if err := x.mayReceive(group, &delivery); err != nil {
-		if delivery.Receipt != "" {
-			s.releaseBatch(x, group, delivery.Receipt)
-		}
+	if err != nil {
 		return err
 	}
 	if delivery.Reason == groups.ReasonOverloaded && poll.Ack == "" { // a refusal would deny that an acknowledgement is stored

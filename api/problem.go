@@ -109,23 +109,34 @@ func problemOf(err error) problem {
 	return problem{Type: "about:blank", Title: http.StatusText(status), Status: status, Code: string(code), Detail: detail}
 }
 
+// problemFor is problemOf, less what the caller may not be told. A customer is a
+// stranger to the database and the files that a cause may describe.
+func (x *exchange) problemFor(err error) problem {
+	p := problemOf(err)
+	switch {
+	case x.caller.Customer == "":
+	case errors.Is(err, alerts.ErrThresholdRefused):
+		p.Detail = "that amount or currency is not accepted for this customer"
+	case p.Status >= http.StatusInternalServerError, p.Code == string(supervise.CodeUnusable):
+		p.Detail = "thresholds and alerts are not available at present; retry later"
+	}
+	p.Detail = x.redact(p.Detail)
+	return p
+}
+
 // fail answers with the problem that describes err.
 func (x *exchange) fail(err error) {
-	p, r := problemOf(err), x.request
+	p, r := x.problemFor(err), x.request
+	x.abandoned = errors.Is(err, context.Canceled) && r.Context().Err() != nil
 	level := slog.LevelDebug
 	if p.Status == http.StatusInternalServerError {
 		level = slog.LevelError
 	}
 	if logger := x.server.opts.Logger; logger.Enabled(x.ctx, level) {
-		logger.Log(x.ctx, level, "request failed", "method", r.Method, "path", x.redact(r.URL.Path), "code", p.Code, "error", x.redact(err.Error()))
+		logger.Log(x.ctx, level, "request failed", "method", r.Method, "path", x.redactForLog(r.URL.Path), "code", p.Code, "error", x.redactForLog(err.Error()))
 	}
 	if x.writer.Written() {
 		return
-	}
-
-	p.Detail = x.redact(p.Detail)
-	if x.caller.Customer != "" && (p.Status >= http.StatusInternalServerError || p.Code == string(supervise.CodeUnusable)) {
-		p.Detail = "thresholds and alerts are not available at present; retry later" // the cause may describe the database
 	}
 
 	header := x.writer.Header()

@@ -2,6 +2,7 @@ package api
 
 import (
 	"net/http"
+	"net/url"
 	"regexp"
 	"strings"
 	"time"
@@ -60,7 +61,7 @@ func (s *Server) routes() []route {
 
 		{get, "/v1/groups", s.listGroups, anyName, 0, "after max"},
 		{put, "/v1/groups/:group", s.putGroup, groupUser, audited, ""},
-		{get, "/v1/groups/:group", s.getGroup, groupUser, 0, ""},
+		{get, "/v1/groups/:group", s.getGroup, groupViewer, 0, ""},
 		{del, "/v1/groups/:group", s.deleteGroup, groupUser, audited, ""},
 		{post, "/v1/groups/:group/seek", s.seek, groupUser, audited, "dry_run"},
 		{post, "/v1/groups/:group/redrive", s.redrive, groupUser, audited, "max"},
@@ -115,6 +116,7 @@ func (s *Server) handler() http.Handler {
 	gin.SetMode(gin.ReleaseMode)
 	mux := gin.New()
 	mux.UseRawPath = true // so that an escaped slash is part of a name, and refused as such
+	mux.UnescapePathValues = false
 	mux.RedirectTrailingSlash = false
 	mux.HandleMethodNotAllowed = true
 	for _, r := range s.routes() {
@@ -131,6 +133,17 @@ func (s *Server) handler() http.Handler {
 		return s.cors.Handler(mux)
 	}
 	return mux
+}
+
+// pathOf unescapes a request's path parameters. Gin would do it as for a query,
+// and make a space of the plus in a customer's id.
+func pathOf(c *gin.Context) gin.Params {
+	if c.Request.URL.RawPath != "" { // or else gin routed by the unescaped path
+		for i, p := range c.Params {
+			c.Params[i].Value, _ = url.PathUnescape(p.Value) // net/http has checked the escapes
+		}
+	}
+	return c.Params
 }
 
 var pathParameter = regexp.MustCompile(`[:*](\w+)`)

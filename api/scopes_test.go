@@ -2,9 +2,11 @@ package api
 
 import (
 	"fmt"
+	"net/http"
 	"strings"
 	"testing"
 
+	"github.com/eventweir/weir/alerts"
 	"github.com/eventweir/weir/broker"
 	"github.com/eventweir/weir/internal/access"
 	"github.com/eventweir/weir/internal/webhook"
@@ -90,14 +92,51 @@ func TestAGroupIsOutOfReachWhileItReadsATopicThatIs(t *testing.T) {
 	equal(t, w.group("billing").Lag, 1)
 }
 
-func TestAWaitingPollGetsNothingFromATopicThatIsAddedMeanwhile(t *testing.T) {
+func TestAWaitingPollTakesNothingFromATopicThatIsAddedMeanwhile(t *testing.T) {
+	for _, commit := range []string{"ack", "auto"} {
+		w := startGuarded(t)
+		w.publish("salaries", goodEvent)
+		waiting := w.issue(billingScopes).later("POST /v1/groups/billing/poll?topics=orders&wait=5m&commit=" + commit)
+		w.awaitGroup("billing")
+		w.do("PUT /v1/groups/billing", `{"topics": ["orders", "salaries"]}`).is(200)
+		(<-waiting).fails(403, codeForbidden).hides("salaries")
+		equal(t, w.group("billing").Lag, 1)
+		equal(t, w.poll("billing", "").Events[0].Attempt, 1)
+	}
+}
+
+func TestAGroupIsJudgedByItsPresentTopics(t *testing.T) {
+	const put, get = "PUT /v1/groups/billing", "GET /v1/groups/billing"
 	w := startGuarded(t)
-	w.publish("salaries", goodEvent)
-	waiting := w.issue(billingScopes).later("POST /v1/groups/billing/poll?topics=orders&wait=5m")
-	w.awaitGroup("billing")
-	w.do("PUT /v1/groups/billing", `{"topics": ["orders", "salaries"]}`).is(200)
-	(<-waiting).fails(403, codeForbidden).hides("salaries")
-	equal(t, w.poll("billing", "").Events[0].Attempt, 1)
+	holder := w.issue(billingScopes)
+	w.do(put, `{"topics": ["orders"]}`).is(201)
+	holder.do(get, "").is(200)
+	w.do(put, `{"topics": ["salaries"]}`).is(200)
+	holder.do(get, "").is(403)
+	w.do("DELETE /v1/groups/billing", "").is(204)
+	holder.do(get, "").is(404)
+}
+
+func TestTheGroupsOfJobsAndPushesAreForAdministrators(t *testing.T) {
+	w := startGuarded(t)
+	w.do("PUT /v1/alerts/large", paymentsRule).is(201)
+	w.do("PUT /v1/topics/users", `{"compact": true}`).is(201)
+	w.do("PUT /v1/enrichers/e", `{"input": "in", "joins": [{"name": "user", "key": "value.id", "topic": "users"}], "output": "out"}`).is(201)
+	w.awaitGroup("enricher.e")
+	w.do("PUT /v1/groups/hooks", `{"topics": ["orders"], "push": {"url": "http://127.0.0.1:1/hunter2?key=hunter3"}}`).is(201)
+	holder := w.issue(`"consume": ["*"], "groups": ["*"]`)
+	for _, group := range []string{"alerts.large", "enricher.e", "hooks"} {
+		for line, body := range map[string]string{
+			"PUT /v1/groups/NAME": `{"paused": true}`, "DELETE /v1/groups/NAME": "", "POST /v1/groups/NAME/poll?wait=0s": "",
+			"POST /v1/groups/NAME/seek": `{"to": "latest"}`, "POST /v1/groups/NAME/redrive": "", "POST /v1/transactions": `{"group": "NAME"}`,
+		} {
+			holder.do(strings.Replace(line, "NAME", group, 1), strings.Replace(body, "NAME", group, 1)).fails(403, codeForbidden, "administrator")
+		}
+		holder.do("GET /v1/groups/"+group, "").is(200).hides("hunter")
+	}
+	equal(t, *holder.group("hooks").Push.value.URL, "http://127.0.0.1:1")
+	equal(t, *w.group("hooks").Push.value.URL, "http://127.0.0.1:1/hunter2?key=hunter3")
+	holder.poll("alerts.mine", "topics=alerts&wait=0s")
 }
 
 func TestDeadLettersAndPushesStayInScope(t *testing.T) {
@@ -116,6 +155,9 @@ func TestDeadLettersAndPushesStayInScope(t *testing.T) {
 
 	w.do(put, `{"dead_letter": "graveyard"}`).is(200)
 	holder.do(put, `{"paused": true}`).is(200)
+	w.do(put, `{"topics": ["orders", "orders.us"]}`).is(200)
+	holder.do(put, `{"topics": ["orders.us", "orders"]}`).is(200)
+	holder.do(put, `{"topics": ["orders"]}`).is(200)
 	holder.do(put, `{"topics": ["orders.eu"]}`).fails(403, codeForbidden, "graveyard")
 
 	w.do(put, `{"dead_letter": null, "push": {"url": "http://127.0.0.1:1/"}}`).is(200)
@@ -168,4 +210,27 @@ func TestACustomersTokenReachesTheirOwnAlertsAndNoDiagnosis(t *testing.T) {
 	const unusable = "GET /v1/customers/ann%2Fb/thresholds/EUR?rule=inline"
 	equal(t, strings.Contains(w.do(unusable, "").is(422).body, "table"), true)
 	ann.do(unusable, "").is(422).hides("table")
+}
+
+func TestAPlusInACustomersIDIsNoSpace(t *testing.T) {
+	w := startGuarded(t)
+	w.do("PUT /v1/alerts/large", paymentsRule).is(201)
+	holder := w.issue(`"customer": "a+b/c%"`)
+	for _, spelling := range []string{"a+b%2Fc%25", "a%2Bb%2Fc%25"} {
+		set := holder.do("PUT /v1/customers/"+spelling+"/thresholds/EUR", `{"amount": "5"}`).is(200)
+		equal(t, as[alerts.Threshold](set).Customer, "a+b/c%")
+	}
+	w.issue(`"customer": "50%25"`).do("GET /v1/customers/50%2525/alerts", "").is(200)
+}
+
+func TestACustomerIsNotToldWhyTheirStreamOrTheDatabaseFailed(t *testing.T) {
+	x := &exchange{request: &http.Request{}, caller: &access.Principal{Token: access.Token{Scopes: access.Scopes{Customer: "7"}}}}
+	for _, err := range []error{
+		invalidRequest(`%w: relation "limits" violates a check`, alerts.ErrThresholdRefused),
+		broker.Errorf(broker.CodeDataDamaged, "limits/0.log is damaged"),
+	} {
+		p := x.problemFor(err)
+		equal(t, p.Code, string(broker.CodeOf(err)))
+		equal(t, strings.Contains(p.Detail, "limits"), false)
+	}
 }

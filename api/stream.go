@@ -115,7 +115,7 @@ func (s *Server) stream(x *exchange, t *tail, sendRecord func(*eventStream, tail
 			} else if err := t.read(stream.ctx, emit); errors.Is(err, errNoReplyMemory) {
 				wake, resume = nil, time.After(streamRetryDelay)
 			} else if err != nil && stream.ctx.Err() == nil {
-				_ = cmp.Or(sendNotice(stream, "problem", t.cursor, problemOf(err)), stream.flush())
+				_ = cmp.Or(sendNotice(stream, "problem", t.cursor, x.problemFor(err)), stream.flush())
 				return err // to be logged
 			}
 		}

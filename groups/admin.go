@@ -132,6 +132,7 @@ func (c *Coordinator) Delete(ctx context.Context, name string) error {
 			return err
 		}
 		g.exists = false
+		g.shown.Store(nil)
 		g.count.Add(-1)
 		g.dropProcessedTopic()
 		notify(g.changed)

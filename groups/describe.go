@@ -16,8 +16,17 @@ func (c *Coordinator) Describe(ctx context.Context, name string) (d Description,
 	return d, err
 }
 
-// Settings returns a group's settings, at less cost than Describe.
+// Settings returns a group's settings, whose Topics the caller must not modify.
+// It does not wait for a group that is in use, so it may precede every request.
 func (c *Coordinator) Settings(ctx context.Context, name string) (s Settings, err error) {
+	c.mu.Lock()
+	g := c.groups[name]
+	c.mu.Unlock()
+	if g != nil {
+		if shown := g.shown.Load(); shown != nil {
+			return *shown, nil
+		}
+	}
 	err = c.withExisting(ctx, name, func(g *group) error {
 		s = g.settings.resolved(g.name)
 		return nil

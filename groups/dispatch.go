@@ -105,11 +105,18 @@ func (g *group) serve(w *waiter) (found bool, err error) {
 func (g *group) deliver(w *waiter, selection *machine.Selection, events []Event) {
 	h := g.receipts.issue(g.machine.Grant(w.Consumer, selection, g.leaseFor(w), g.opts.Clock.Now()))
 	h.origins = restoreOrigins(selection, events)
+	d := Delivery{Events: events, Gaps: g.openGaps()}
+	if w.Vet != nil {
+		if err := w.Vet(d); err != nil {
+			g.revoke(h, machine.Verdict{All: machine.Release})
+			g.answer(w, Delivery{}, err)
+			return
+		}
+	}
 	if w.Memory != nil {
 		w.Memory.Hold(events)
 	}
 	g.tally.deliver(events)
-	d := Delivery{Events: events, Gaps: g.openGaps()}
 	if !w.AutoCommit {
 		d.Receipt, d.LeaseExpires = h.receipt.String(), h.lease.Expires
 		g.answer(w, d, nil)

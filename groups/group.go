@@ -5,6 +5,7 @@ import (
 	"context"
 	"log/slog"
 	"math/rand/v2"
+	"sync/atomic"
 	"time"
 
 	"github.com/eventweir/weir/broker"
@@ -12,8 +13,8 @@ import (
 	"github.com/eventweir/weir/internal/filter"
 )
 
-// group is the shell around one group's machine. Apart from the channels, its
-// fields belong to the goroutine in run.
+// group is the shell around one group's machine. Apart from the channels and
+// shown, its fields belong to the goroutine in run.
 type group struct {
 	*Coordinator
 	name    string
@@ -22,6 +23,8 @@ type group struct {
 	wake    chan struct{} // from the engine: one of the topics has changed
 	results chan *write
 	stopped chan struct{}
+	// shown is a copy of the settings for other goroutines, or nil if they must ask.
+	shown atomic.Pointer[Settings]
 
 	owner  broker.Owner
 	exists bool
@@ -111,6 +114,7 @@ func (g *group) sleep(timer *time.Timer) {
 }
 
 func (g *group) stop() {
+	g.shown.Store(nil)
 	if g.fault == nil {
 		g.fault = broker.Errorf(CodeGroupNotFound, "group %q has been deleted", g.name)
 	}
@@ -146,6 +150,7 @@ func (g *group) load() error {
 		return err
 	}
 	g.exists = true
+	g.shown.Store(new(g.settings.resolved(g.name)))
 	g.reset()
 	return nil
 }

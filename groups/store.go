@@ -75,6 +75,7 @@ func (g *group) save(r record, commit broker.Commit) error {
 		return err
 	}
 	g.exists, g.record = true, r
+	g.shown.Store(new(s.resolved(g.name)))
 	return nil
 }
 

@@ -50,6 +50,9 @@ type Poll struct {
 	ForPush bool
 	// Memory, if set, shrinks or refuses the batch to fit a budget.
 	Memory Memory
+	// Vet, if set, sees a batch before it is handed over or auto-committed. An error
+	// fails the poll, and frees the events at no cost in attempts. It must not block.
+	Vet func(Delivery) error
 }
 
 // Memory is a budget for delivered events. It is asked only when there may be

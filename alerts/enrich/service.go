@@ -19,6 +19,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"strings"
 
 	"github.com/eventweir/weir/broker"
 	"github.com/eventweir/weir/groups"
@@ -76,6 +77,12 @@ func (s *Service) Declare(ctx context.Context, name string, d Definition) error 
 type kind struct{ Options }
 
 func groupOf(enricher string) string { return "enricher." + enricher }
+
+// OwnsGroup reports whether an enricher reads through the group.
+func (s *Service) OwnsGroup(group string) bool {
+	enricher, ok := strings.CutPrefix(group, groupOf(""))
+	return ok && s.Has(enricher)
+}
 
 func (k kind) dirOf(enricher string) string { return filepath.Join(k.Dir, enricher) }
 

@@ -16,8 +16,8 @@ import (
 )
 
 // The log is keyed state, which can still be written when the disk is too full
-// for events. It has two parts, each with its own bound, so that no scoped token
-// can push out what administrators did.
+// for events. It has two parts, each with its own bound, so that neither a scoped
+// token nor routine work can push out what administrators did.
 const (
 	auditPrefix  = "audit/"
 	adminPart    = auditPrefix + "admin/"
@@ -46,6 +46,8 @@ type Entry struct {
 	Status  int       `json:"status"`
 	// Created is the id of the token that the request issued.
 	Created string `json:"created,omitempty"`
+	// Routine marks, for Record, what an application does all day with an administrator's token.
+	Routine bool `json:"-"`
 }
 
 // Record logs what a caller did, and stores it in place of the oldest entry if
@@ -58,7 +60,7 @@ func (a *Audit) Record(ctx context.Context, by *Principal, e Entry) {
 	}
 	a.logger.Info("audit", attrs...)
 	part := scopedPart
-	if by.Admin {
+	if by.Admin && !e.Routine {
 		part = adminPart
 	}
 	if err := a.append(context.WithoutCancel(ctx), part, e); err != nil {

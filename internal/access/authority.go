@@ -35,6 +35,8 @@ type Authority struct {
 
 	admin  *digest // nil if there is no such token
 	issuer *issuer // nil without OIDC
+
+	adminToken string // only to be redacted
 }
 
 // digest is the hash of a secret. Weir's secrets are random, so a fast hash is
@@ -54,7 +56,7 @@ func Open(ctx context.Context, store Store, opts Options) (*Authority, error) {
 		return nil, err
 	}
 	if opts.AdminToken != "" {
-		a.admin = new(digestOf(opts.AdminToken))
+		a.admin, a.adminToken = new(digestOf(opts.AdminToken)), opts.AdminToken
 	}
 	if opts.OIDC.Issuer != "" {
 		a.issuer = newIssuer(opts.OIDC, logger)
@@ -71,6 +73,14 @@ func (a *Authority) Close() {
 
 // Enabled reports whether authentication is on.
 func (a *Authority) Enabled() bool { return a.admin != nil || a.issuer != nil }
+
+// RedactAdmin hides the administrator's token, which has no form for Redact to know it by.
+func (a *Authority) RedactAdmin(text string) string {
+	if a.adminToken == "" {
+		return text
+	}
+	return strings.ReplaceAll(text, a.adminToken, "[token]")
+}
 
 var (
 	errNoToken   = unauthorized(`this route needs a token; send it in the header "Authorization: Bearer TOKEN"`)

@@ -36,12 +36,12 @@ func TestAnotherProcessLearnsOfTokensByRefreshing(t *testing.T) {
 	expect(t, there, header, "revoked")
 }
 
-func TestScopedTokensCannotPushAdministratorsOutOfTheAuditLog(t *testing.T) {
+func TestScopedTokensAndRoutineWorkCannotPushAdministratorsOutOfTheAuditLog(t *testing.T) {
 	audit := must(Open(t.Context(), newStore(t), guarded)).Audit
 	audit.keep = 3
 	for i := range 10 {
-		by := &Principal{Token: Token{Scopes: Scopes{Admin: i < 4}}}
-		audit.Record(t.Context(), by, Entry{Path: fmt.Sprint(i)})
+		by := &Principal{Token: Token{Scopes: Scopes{Admin: i < 7}}}
+		audit.Record(t.Context(), by, Entry{Path: fmt.Sprint(i), Routine: i >= 4})
 	}
 	var got string
 	for _, e := range must(audit.List(t.Context())) {

@@ -25,9 +25,9 @@ const (
 	idBytes      = 8
 )
 
-var secretPattern = regexp.MustCompile(secretPrefix + `[A-Z2-7]{26,}`)
+var secretPattern = regexp.MustCompile(secretPrefix + `[A-Z2-7]{26,}|eyJ[\w-]+\.eyJ[\w-]+\.[\w-]+`)
 
-// Redact hides any issued token in text.
+// Redact hides any issued token or JWT in text.
 func Redact(text string) string { return secretPattern.ReplaceAllString(text, "[token]") }
 
 // Tokens holds the tokens that Weir has issued. The store is the truth, and

@@ -266,6 +266,13 @@ func (s *Supervisor[D, P]) Status(name string) (Status[D, P], error) {
 	return job.status(), nil
 }
 
+// Has reports whether there is a job of that name.
+func (s *Supervisor[D, P]) Has(name string) bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.jobs[name] != nil
+}
+
 // Names lists the jobs, sorted.
 func (s *Supervisor[D, P]) Names() []string {
 	s.mu.Lock()

@@ -147,6 +147,9 @@ const (
 	noConflictTarget      = "42P10"
 )
 
+// ErrRefused is wrapped by the errors that quote why Postgres refused a value.
+var ErrRefused = errors.New("the database refused the threshold")
+
 const readOnlyRemedy = "name the primary, or leave out threshold and thresholds so that the rule keeps them in a topic"
 
 func sqlState(err error) string {
@@ -174,7 +177,7 @@ func (t *Table) explain(err error) error {
 		case e.Code == notNullViolation:
 			return t.unusable(e.Message, "give its other columns defaults")
 		case class == "22" || class == "23":
-			return broker.Errorf(broker.CodeInvalidRequest, "the database refused the threshold: %s", e.Message)
+			return broker.Errorf(broker.CodeInvalidRequest, "%w: %s", ErrRefused, e.Message)
 		case class == "28" || class == "3D" || class == "3F" || class == "42":
 			return t.unusable(e.Message, "create what is missing, or correct the rule's thresholds")
 		}
