@@ -93,9 +93,9 @@ func (w watched) expect(series string, want float64) {
 	w.await(series, func(value float64) bool { return value == want })
 }
 
-func (w watched) expectAbove(series string, floor float64) {
+func (w watched) expectPositive(series string) {
 	w.t.Helper()
-	w.await(series, func(value float64) bool { return value > floor })
+	w.await(series, func(value float64) bool { return value > 0 })
 }
 
 func (w watched) expectNone(text string) {

@@ -26,7 +26,7 @@ func TestMetricsFollowPublishing(t *testing.T) {
 	w.expectNone("private-text")
 	w.expect(`weir_topic_published_events_total{topic="orders"}`, 2)
 	w.expect(`weir_topic_duplicate_events_total{topic="orders"}`, 4)
-	w.expectAbove("weir_dedup_memory_bytes", 0)
+	w.expectPositive("weir_dedup_memory_bytes")
 
 	before := w.scrape()
 	w.send(200, "POST /v1/topics/orders/raw", strings.Repeat("x", 10_000))
@@ -45,7 +45,7 @@ func TestMetricsFollowPublishing(t *testing.T) {
 	check(t, err)
 	check(t, txn.Publish("orders", testweir.Event{Value: "v"}))
 	w.expect("weir_transactions_open", 1)
-	w.expectAbove("weir_transaction_oldest_age_seconds", 0)
+	w.expectPositive("weir_transaction_oldest_age_seconds")
 	check(t, w.Call("POST", "/v1/transactions/"+txn.ID+"/commit", nil, nil))
 	w.expect("weir_transaction_oldest_age_seconds", 0)
 
@@ -57,7 +57,7 @@ func TestMetricsFollowPublishing(t *testing.T) {
 
 	w.send(204, "DELETE /v1/topics/orders", "")
 	w.expectNone("orders")
-	w.expectAbove("weir_checkpoint_duration_seconds_count", 0)
+	w.expectPositive("weir_checkpoint_duration_seconds_count")
 	w.expect("weir_engine_healthy", 1)
 }
 
@@ -78,7 +78,7 @@ func TestMetricsFollowAGroup(t *testing.T) {
 	w.expect(of("leases"), 1)
 	w.expect(of("lag_events"), 1)
 	w.expect(of("delivered_bytes_total"), 5)
-	w.expectAbove(of("stalled_seconds"), 0)
+	w.expectPositive(of("stalled_seconds"))
 
 	again := w.poll("billing", "")
 	w.send(204, "POST /v1/groups/billing/ack",
@@ -169,8 +169,8 @@ func TestMetricsFollowThePipeline(t *testing.T) {
 	w.expect(`weir_source_events_total{source="shop"}`, 4)
 	w.expect(`weir_enricher_events_total{enricher="join",outcome="enriched"}`, 3)
 	w.expect(`weir_rule_alerts_total{rule="large"}`, 2)
-	w.expectAbove(`weir_source_retained_wal_bytes{source="shop"}`, 0)
-	w.expectAbove(`weir_topic_published_events_total{topic="(internal)"}`, 0)
+	w.expectPositive(`weir_source_retained_wal_bytes{source="shop"}`)
+	w.expectPositive(`weir_topic_published_events_total{topic="(internal)"}`)
 	w.expectNone("__weir")
 	t.Run("the examples and the manual name real metrics", func(t *testing.T) {
 		withRedis := watch(t, "--redis", testredis.Start(t).URL())
