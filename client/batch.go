@@ -226,8 +226,11 @@ func (b *Batch) Ack(ctx context.Context) error {
 	return b.settle(func(s settlement) error { return b.post(ctx, "ack", s) })
 }
 
-// Nack ignores the marks and hands the whole batch back, counting an attempt.
+// Nack drops the marks and hands the whole batch back, counting an attempt.
 func (b *Batch) Nack(ctx context.Context) error {
+	b.mu.Lock()
+	clear(b.marks)
+	b.mu.Unlock()
 	return b.settle(func(settlement) error { return b.post(ctx, "nack", settlement{Receipt: b.receipt}) })
 }
 

@@ -23,6 +23,9 @@ type Event struct {
 	ID string
 	// Key picks the partition, and so the events that stay in order. Nil is no key.
 	Key []byte
+	// ToPartition, unless nil, picks the partition whatever the key. It is nil
+	// in an event that was read, whose [Position] says where it is.
+	ToPartition *int32
 	// Value is stored byte for byte. Nil is a tombstone.
 	Value []byte
 	Type  string
@@ -84,7 +87,7 @@ type wireEvent struct {
 
 // wire never puts bytes in the field "value", where their whitespace is dropped.
 func (e Event) wire() (wireEvent, error) {
-	w := wireEvent{ID: e.ID, Type: e.Type, Time: e.Time.UTC()}
+	w := wireEvent{Partition: e.ToPartition, ID: e.ID, Type: e.Type, Time: e.Time.UTC()}
 	w.Key, w.KeyBase64 = textOrBytes(e.Key)
 	if w.Text, w.Base64 = textOrBytes(e.Value); e.Value == nil {
 		w.Value = json.RawMessage("null")
@@ -123,6 +126,9 @@ func (w wireEvent) legible() wireEvent {
 
 func (w wireEvent) event() Event {
 	e := Event{ID: w.ID, Key: w.KeyBase64, Value: w.Base64, Type: w.Type, Time: w.Time}
+	if w.Offset == nil {
+		e.ToPartition = w.Partition
+	}
 	if w.Key != nil {
 		e.Key = []byte(*w.Key)
 	}
@@ -159,9 +165,9 @@ func (e Event) MarshalJSON() ([]byte, error) {
 
 // UnmarshalJSON implements [json.Unmarshaler].
 func (e *Event) UnmarshalJSON(data []byte) error {
-	var r Record
-	err := r.UnmarshalJSON(data)
-	*e = r.Event
+	var w wireEvent
+	err := json.Unmarshal(data, &w)
+	*e = w.event()
 	return err
 }
 

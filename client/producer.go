@@ -27,8 +27,10 @@ type ProducerOptions struct {
 // It has one request in flight, so events are stored in the order in which they
 // were accepted, through any retries. An event that the server refuses fails
 // alone. When a batch fails for another reason, such as an outage that outlasts
-// [Options.RetryFor], all that is buffered behind it fails too, unsent, so that
-// nothing overtakes it. The producer stays usable.
+// [Options.RetryFor], all that is buffered behind it fails too, unsent. So does
+// every Send that is waiting for room, and the next one unless a Flush comes
+// first: a loop that stops at Send's first error leaves no hole. The producer
+// stays usable.
 type Producer struct {
 	client *Client
 	topic  string
@@ -50,6 +52,11 @@ type Producer struct {
 	// unreported counts the failures that no callback heard of, since the last Flush.
 	unreported int
 	failure    error
+	// halts counts the times that the buffer was given up, last for the reason
+	// halt. haltUnheard lasts until a Send or a Flush has returned since.
+	halts       int
+	halt        error
+	haltUnheard bool
 }
 
 type outgoing struct {
@@ -57,6 +64,8 @@ type outgoing struct {
 	line     []byte
 	accepted time.Time
 	done     func(Result, error)
+	// awaited means that a SendSync is there to hear the outcome.
+	awaited bool
 }
 
 // NewProducer starts a producer, which the caller must close.
@@ -103,14 +112,15 @@ func (p *Producer) SendSync(ctx context.Context, event Event) (Result, error) {
 	}
 }
 
-func (p *Producer) accept(ctx context.Context, event *Event, done func(Result, error), urgent bool) error {
+func (p *Producer) accept(ctx context.Context, event *Event, done func(Result, error), awaited bool) error {
 	line, err := encode(event, "")
 	if err = cmp.Or(err, ctx.Err()); err != nil {
 		return err
 	}
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	for !p.closed && len(p.queue) > 0 && p.bufferedBytes+len(line) > p.opts.BufferBytes {
+	halts := p.halts
+	for !p.closed && p.halts == halts && len(p.queue) > 0 && p.bufferedBytes+len(line) > p.opts.BufferBytes {
 		if err := p.awaitProgress(ctx); err != nil {
 			return fmt.Errorf("the producer's buffer is full: %w", err)
 		}
@@ -118,9 +128,13 @@ func (p *Producer) accept(ctx context.Context, event *Event, done func(Result, e
 	if p.closed {
 		return ErrClosed
 	}
-	p.queue = append(p.queue, outgoing{event.ID, line, time.Now(), done})
+	if p.halts != halts || p.haltUnheard {
+		p.haltUnheard = false
+		return p.halt
+	}
+	p.queue = append(p.queue, outgoing{event.ID, line, time.Now(), done, awaited})
 	p.bufferedBytes += len(line)
-	if p.accepted++; urgent {
+	if p.accepted++; awaited {
 		p.urgent = p.accepted
 	}
 	p.wakeSender()
@@ -165,7 +179,7 @@ func (p *Producer) Flush(ctx context.Context) error {
 		}
 	}
 	n, err := p.unreported, p.failure
-	if p.unreported, p.failure = 0, nil; n == 0 {
+	if p.unreported, p.failure, p.haltUnheard = 0, nil, false; n == 0 {
 		return nil
 	}
 	return fmt.Errorf("%d events failed, among them: %w", n, err)

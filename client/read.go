@@ -5,7 +5,7 @@ import (
 	"bytes"
 	"context"
 	"encoding/json"
-	"fmt"
+	"errors"
 	"io"
 	"iter"
 	"log/slog"
@@ -117,11 +117,11 @@ func (c *Client) streamOnce(ctx context.Context, r request, yield func(StreamIte
 	}
 	defer response.Body.Close()
 	if !strings.HasPrefix(response.Header.Get("Content-Type"), "text/event-stream") {
-		return fmt.Errorf("the reply from %s is not Weir's: it is no event stream", c.url)
+		return c.foreign(response.StatusCode, errors.New("it is no event stream"))
 	}
 	lines := bufio.NewScanner(response.Body)
 	lines.Buffer(make([]byte, 64<<10), math.MaxInt) // the topic's max_event_bytes bounds a line
-	var kind, cursor string
+	kind, cursor := "", r.lastEventID               // a proxy's keep-alive has no id, and must not lose the place
 	var data []byte
 	for silence.Reset(c.timeout + keepAliveInterval); lines.Scan(); {
 		switch field, value, _ := bytes.Cut(lines.Bytes(), []byte(": ")); {

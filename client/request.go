@@ -125,7 +125,7 @@ func problemOf(response *http.Response) *Error {
 	return problem
 }
 
-// do makes one attempt, and decodes the answer into reply unless that is nil.
+// do makes one attempt, and decodes the answer into reply, or expects none if that is nil.
 func (c *Client) do(ctx context.Context, r request, reply any) (http.Header, error) {
 	ctx, cancel := context.WithTimeoutCause(ctx, c.timeout+r.wait, errTimeout)
 	defer cancel()
@@ -139,11 +139,19 @@ func (c *Client) do(ctx context.Context, r request, reply any) (http.Header, err
 		return nil, r.mayHaveHappened(c.noReply(ctx, err))
 	}
 	if reply != nil {
-		if err := json.Unmarshal(body, reply); err != nil {
-			return nil, r.mayHaveHappened(fmt.Errorf("the reply from %s is not Weir's: %w", c.url, err))
-		}
+		err = json.Unmarshal(body, reply)
+	} else if response.StatusCode != http.StatusNoContent { // a sign-in page answers 200 to anything
+		err = errors.New("it should have no content")
+	}
+	if err != nil {
+		return nil, r.mayHaveHappened(c.foreign(response.StatusCode, err))
 	}
 	return response.Header, nil
+}
+
+// foreign describes a success that Weir would not have worded so.
+func (c *Client) foreign(status int, why error) error {
+	return &Error{Status: status, Detail: fmt.Sprintf("the reply from %s is not Weir's: %v", c.url, why)}
 }
 
 // call makes one attempt, with body as JSON unless it is nil.
@@ -177,7 +185,7 @@ func list[Item any](ctx context.Context, c *Client, collection string) ([]Item, 
 			err = json.Unmarshal(page["next"], &after)
 		}
 		if err != nil {
-			return nil, fmt.Errorf("the reply from %s is not Weir's: %w", c.url, err)
+			return nil, c.foreign(http.StatusOK, err)
 		}
 		if all = append(all, items...); after == "" {
 			return all, nil

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
+	"slices"
 	"time"
 )
 
@@ -80,12 +81,14 @@ func blamesAnEvent(err error) bool {
 
 // giveUp fails batch and all that waits behind it.
 func (p *Producer) giveUp(batch []outgoing, err error, unknown bool) {
-	p.mu.Lock()
-	behind := p.queue[len(batch):]
-	p.mu.Unlock()
 	if unknown {
 		err = unknownOutcome(err)
 	}
+	p.mu.Lock()
+	behind := p.queue[len(batch):]
+	p.halts, p.halt = p.halts+1, unsentError{err}
+	p.haltUnheard = slices.ContainsFunc(p.queue, func(e outgoing) bool { return !e.awaited })
+	p.mu.Unlock()
 	p.finish(batch, nil, err)
 	p.finish(behind, nil, unsentError{err})
 }
