@@ -43,7 +43,7 @@ export async function send(method, route, { query = {}, body, headers = {}, sign
   const search = String(new URLSearchParams(Object.entries(query).filter(([, value]) => (value ?? '') !== '')));
   if (token.get()) headers = { ...headers, Authorization: `Bearer ${token.get()}` };
   if (body) headers = { ...headers, 'Content-Type': 'application/json' };
-  const request = () => fetch(search ? `${route}?${search}` : route, { method, body, headers, signal, cache: 'no-store' }).catch(noAnswer);
+  const request = () => fetch(search ? `${route}?${search}` : route, { method, body, headers, signal, cache: 'no-store' }).catch(() => noAnswer(method));
   let response = await request();
   // Without waiting, a page that needs more requests than the token's quota would never load.
   for (let waits = 0; response.status === 429 && method === 'GET' && waits < maxQuotaWaits; waits++) {
@@ -56,14 +56,14 @@ export async function send(method, route, { query = {}, body, headers = {}, sign
   throw new Problem(response.status, problem.code, problem.detail);
 }
 
-function noAnswer() {
-  throw new Problem(0, 'unreachable', 'Weir did not answer.');
+function noAnswer(method) {
+  throw new Problem(0, 'unreachable', `Weir did not answer.${method === 'GET' ? '' : ' The change may have been made all the same.'}`);
 }
 
 /** Sends a request with an optional JSON body, and returns the reply's JSON, if any. */
 export async function call(method, route, body, options = {}) {
   const response = await send(method, route, { body: JSON.stringify(body), ...options });
-  return response.status === 204 ? null : response.json().catch(noAnswer);
+  return response.status === 204 ? null : response.json().catch(() => noAnswer(method));
 }
 
 export function get(route, query) {
@@ -73,7 +73,7 @@ export function get(route, query) {
 /** Gets a reply that holds an array of events, whose values keep their exact text. */
 export async function getEvents(route, query) {
   const response = await send('GET', route, { query });
-  return parseEvents(await response.text().catch(noAnswer), 3);
+  return parseEvents(await response.text().catch(() => noAnswer('GET')), 3);
 }
 
 /** Gets every page of a listing. @param {'topics'|'groups'|'sources'|'enrichers'|'alerts'|'tokens'} kind */

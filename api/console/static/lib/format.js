@@ -47,7 +47,7 @@ export function relative(time) {
 
 /** Spells out the characters that would hide or reorder the text around them. */
 export function visible(text) {
-  return text.replace(/[\0-\x08\x0b\x0c\x0e-\x1f\x7f\u202a-\u202e\u2066-\u2069]/g, (c) => `\\u${pad(c.charCodeAt(0).toString(16), 4)}`);
+  return text.replace(/[\0-\x08\x0b\x0c\x0e-\x1f\x7f-\x9f\u061c\u200e\u200f\u202a-\u202e\u2066-\u2069]/g, (c) => `\\u${pad(c.charCodeAt(0).toString(16), 4)}`);
 }
 
 export const excerpt = (text, max = 240) => visible(text.length > max ? `${text.slice(0, max)}…` : text);
