@@ -11,6 +11,7 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"os/exec"
 	"os/signal"
 	"syscall"
 
@@ -77,10 +78,12 @@ func Execute(root *cobra.Command) int {
 }
 
 func diagnose(err error) (code int, advice string) {
+	// The error of a program that we ran has such a method too, but its codes are not ours.
+	_, child := errors.AsType[*exec.ExitError](err)
 	if own, ok := errors.AsType[interface {
 		error
 		ExitCode() int
-	}](err); ok {
+	}](err); ok && !child {
 		return own.ExitCode(), ""
 	}
 	_, untrusted := errors.AsType[*tls.CertificateVerificationError](err)
@@ -101,7 +104,7 @@ func diagnose(err error) (code int, advice string) {
 		return exitUnreachable, "Check --url or WEIR_URL, including whether it should be http or https."
 	case problem.Status == 404:
 		return exitNotFound, ""
-	case problem.Status == 429 || problem.Status == 503:
+	case busy(problem):
 		return exitUnreachable, ""
 	}
 	return exitFailed, ""
@@ -141,6 +144,18 @@ func (s *session) run(act action) func(*cobra.Command, []string) error {
 		return act(ctx, args)
 	}
 }
+
+// probe fails at once on a wrong address or token, which retries would wait
+// out. A Weir that is only busy is left to them.
+func (s *session) probe(ctx context.Context) error {
+	_, err := s.client.Identity(ctx)
+	if problem, ok := errors.AsType[*client.Error](err); ok && problem.Code != "" && busy(problem) {
+		return nil
+	}
+	return err
+}
+
+func busy(problem *client.Error) bool { return problem.Status == 429 || problem.Status == 503 }
 
 // arguments accepts from least to most arguments, and otherwise shows the usage line.
 func arguments(least, most int) cobra.PositionalArgs {

@@ -35,14 +35,20 @@ func newPrinter(cmd *cobra.Command) *printer {
 	return p
 }
 
-// begin fails at once on a wrong address or token, which the loops would wait out.
-func (p *printer) begin(ctx context.Context) error {
+func (p *printer) begin(ctx context.Context, topics []string) error {
 	if p.limit < 0 {
 		return usagef("--max is negative")
 	}
 	p.limit = cmp.Or(p.limit, math.MaxInt)
-	_, err := p.client.Identity(ctx)
-	return err
+	if err := p.probe(ctx); err != nil {
+		return err
+	}
+	for _, topic := range topics {
+		if _, err := p.client.Topic(ctx, topic); client.CodeOf(err) == client.CodeTopicNotFound {
+			notef(p.log, "Topic %q does not exist yet; waiting for it.", topic)
+		}
+	}
+	return nil
 }
 
 func (p *printer) print(r client.Record) (err error) {
@@ -94,14 +100,25 @@ func consumeCommand() *cobra.Command {
 		return p.complete((*client.Client).GroupNames)(cmd, nil, prefix)
 	})
 	cmd.RunE = p.run(func(ctx context.Context, topics []string) error {
-		if err := p.begin(ctx); err != nil {
+		if err := p.begin(ctx, topics); err != nil {
 			return err
 		}
 		signal.Ignore(syscall.SIGPIPE) // so that a closed pipe is an error, and the batch can be handed back
 		opts.Topics, opts.MaxEvents = topics, min(p.limit, consumeBatchEvents)
-		return p.consume(ctx, group, opts, idle)
+		err := p.consume(ctx, group, opts, idle)
+		if wentIdle := err == nil && ctx.Err() == nil && p.limit > 0; wentIdle {
+			p.noteLag(ctx, group)
+		}
+		return err
 	})
 	return cmd
+}
+
+// noteLag keeps silence from passing for the end: the group may be paused, or its events leased to another.
+func (p *printer) noteLag(ctx context.Context, name string) {
+	if group, err := p.client.Group(ctx, name); err == nil && group.Lag > 0 {
+		notef(p.log, "weir: nothing more came, but the group still has a lag of %d; see 'weir groups describe %s'", group.Lag, name)
+	}
 }
 
 func (p *printer) consume(ctx context.Context, group string, opts client.PollOptions, idle time.Duration) error {
@@ -170,11 +187,8 @@ func tailCommand() *cobra.Command {
 	opts := client.StreamOptions{OnError: p.warn}
 	startFlag(cmd, &opts.Start, "start", "where to begin (default latest)")
 	cmd.RunE = p.run(func(ctx context.Context, args []string) error {
-		if err := p.begin(ctx); err != nil {
+		if err := p.begin(ctx, args); err != nil {
 			return err
-		}
-		if _, err := p.client.Topic(ctx, args[0]); client.CodeOf(err) == client.CodeTopicNotFound {
-			notef(p.log, "Topic %q does not exist yet; waiting for it.", args[0])
 		}
 		for item, err := range p.client.Stream(ctx, args[0], opts) {
 			switch {

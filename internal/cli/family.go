@@ -80,7 +80,7 @@ func (s *session) complete(list lister) cobra.CompletionFunc {
 }
 
 // addDelete defines the subcommand that cannot be undone, and so asks first.
-func (f family) addDelete(short string, remove func(*client.Client, context.Context, string) error) {
+func (f family) addDelete(short string, remove func(*client.Client, context.Context, string) error) *cobra.Command {
 	var yes bool
 	cmd := f.add("delete "+strings.ToUpper(f.noun), short, func(ctx context.Context, args []string) error {
 		if err := f.confirm(ctx, yes, fmt.Sprintf("delete %s %q", f.noun, args[0])); err != nil {
@@ -93,6 +93,7 @@ func (f family) addDelete(short string, remove func(*client.Client, context.Cont
 		return nil
 	})
 	cmd.Flags().BoolVarP(&yes, "yes", "y", false, "do not ask")
+	return cmd
 }
 
 func (s *session) confirm(ctx context.Context, yes bool, deed string) error {

@@ -35,10 +35,10 @@ func parseDuration(text string) (d client.Duration, err error) {
 }
 
 // durationFlag defines a flag that changes *target if it is given.
-func durationFlag(cmd *cobra.Command, target *time.Duration, name, usage string) {
+func durationFlag[D ~int64](cmd *cobra.Command, target *D, name, usage string) {
 	cmd.Flags().Func(name, usage, func(text string) error {
 		d, err := parseDuration(text)
-		*target = time.Duration(d)
+		*target = D(d)
 		return err
 	})
 }

@@ -2,6 +2,10 @@ package cli
 
 import (
 	"context"
+	"errors"
+	"fmt"
+	"os"
+	"strings"
 
 	"github.com/spf13/cobra"
 
@@ -15,19 +19,7 @@ func groupsCommand() *cobra.Command {
 		return f.showGroup(f.client.Group(ctx, args[0]))
 	})
 
-	var settings client.GroupSettings
-	set := f.add("set GROUP", "Create a group, or change the settings that are given", func(ctx context.Context, args []string) error {
-		return f.showGroup(f.client.SetGroup(ctx, args[0], settings))
-	})
-	set.Aliases = []string{"create"}
-	set.Flags().StringSliceVar(&settings.Topics, "topics", nil, "the `topics` to read, between commas")
-	optional(set, &settings.Start, "start", "where a new group begins; "+startUsage, parseStart)
-	optional(set, &settings.Order, "order", "`what` stays in order: partition, key or none", parseText)
-	optional(set, &settings.Lease, "lease", "`duration` until unacknowledged events come again", parseDuration)
-	optional(set, &settings.MaxAttempts, "max-attempts", "`number` of failures before a dead letter; 0 for the default", parseCount[int])
-	optional(set, &settings.DeadLetter, "dead-letter", "`topic` for dead letters", parseText)
-	optional(set, &settings.Filter, "filter", "CEL `expression` that events must match; '' for none", parseText)
-	optional(set, &settings.SkipDuplicates, "skip-duplicates", "`duration` within which an id is delivered once; 0s for off", parseDuration)
+	addSetGroup(f)
 
 	for verb, short := range map[string]string{"pause": "Stop delivering to a group", "resume": "Deliver to a paused group again"} {
 		f.add(verb+" GROUP", short, func(ctx context.Context, args []string) error {
@@ -52,6 +44,48 @@ func groupsCommand() *cobra.Command {
 
 	f.addDelete("Delete a group and its offsets", (*client.Client).DeleteGroup)
 	return f.cmd
+}
+
+func addSetGroup(f family) {
+	var (
+		settings client.GroupSettings
+		backoff  client.Backoff
+		push     client.Push
+		noPush   bool
+	)
+	set := f.add("set GROUP", "Create a group, or change the settings that are given", func(ctx context.Context, args []string) error {
+		if backoff != (client.Backoff{}) {
+			settings.Backoff = &backoff
+		}
+		if push != (client.Push{}) || noPush {
+			settings.Push = &push
+		}
+		return f.showGroup(f.client.SetGroup(ctx, args[0], settings))
+	})
+	set.Aliases = []string{"create"}
+	set.Flags().StringSliceVar(&settings.Topics, "topics", nil, "the `topics` to read, between commas")
+	optional(set, &settings.Start, "start", "where a new group begins; "+startUsage, parseStart)
+	optional(set, &settings.Order, "order", "`what` stays in order: partition, key or none", parseText)
+	optional(set, &settings.Lease, "lease", "`duration` until unacknowledged events come again", parseDuration)
+	optional(set, &settings.MaxAttempts, "max-attempts", "`number` of failures before a dead letter; 0 for the default", parseCount[int])
+	optional(set, &settings.DeadLetter, "dead-letter", "`topic` for dead letters", parseText)
+	optional(set, &settings.Filter, "filter", "CEL `expression` that events must match; '' for none", parseText)
+	optional(set, &settings.SkipDuplicates, "skip-duplicates", "`duration` within which an id is delivered once; 0s for off", parseDuration)
+	durationFlag(set, &backoff.Min, "backoff-min", "`duration` before a failed event first comes again")
+	durationFlag(set, &backoff.Max, "backoff-max", "longest `duration` before it comes again")
+	set.Flags().StringVar(&push.URL, "push-url", "", "have Weir deliver the events to this `URL`")
+	set.Flags().IntVar(&push.Concurrency, "push-concurrency", 0, "most deliveries in flight")
+	set.Flags().Func("push-secret-file", "`file` of the whsec_ secret that signs deliveries", func(path string) error {
+		secret, err := os.ReadFile(path)
+		if push.Secret = strings.TrimSpace(string(secret)); err == nil && push.Secret == "" {
+			return errors.New("the file is empty")
+		}
+		return err
+	})
+	set.Flags().BoolVar(&noPush, "no-push", false, "stop pushing, so that the group can be polled")
+	for _, name := range []string{"push-url", "push-concurrency", "push-secret-file"} {
+		set.MarkFlagsMutuallyExclusive("no-push", name)
+	}
 }
 
 func addSeek(f family) {
@@ -116,7 +150,11 @@ func (s *session) showGroup(g client.Group, err error) error {
 		t.row("Order", g.Order)
 		t.row("Lease", g.Lease)
 		t.row("Paused", g.Paused)
+		t.row("Backoff", fmt.Sprintf("%v to %v", g.Backoff.Min, g.Backoff.Max))
 		t.row("Filter", g.Filter)
+		if g.SkipDuplicates > 0 {
+			t.row("Skip duplicates", g.SkipDuplicates)
+		}
 		if g.MaxAttempts > 0 {
 			t.row("Max attempts", g.MaxAttempts)
 		}

@@ -1,11 +1,14 @@
 package cli
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"fmt"
 	"io"
+	"maps"
 	"os"
+	"slices"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -20,12 +23,15 @@ type jobKind[T any] struct {
 	headings    []any
 	// split returns the common part of a job, and its cells under headings.
 	split func(T) (client.Job, []any)
+	// details adds rows to the description of one job.
+	details func(table, T)
 }
 
 func sourcesCommand() *cobra.Command {
 	kind := jobKind[client.Source]{"source", "Manage change capture from Postgres", (*client.Client).Sources,
 		[]any{"EVENTS", "LAG", "RETAINED WAL BYTES"},
-		func(s client.Source) (client.Job, []any) { return s.Job, []any{s.Events, s.Lag, s.RetainedWALBytes} }}
+		func(s client.Source) (client.Job, []any) { return s.Job, []any{s.Events, s.Lag, s.RetainedWALBytes} },
+		drawSource}
 	f := kind.family()
 	var tables []string
 	f.add("snapshot SOURCE", "Read a source's tables again", func(ctx context.Context, args []string) error {
@@ -40,9 +46,20 @@ func sourcesCommand() *cobra.Command {
 		if err != nil {
 			return err
 		}
-		return f.show(statements, func(t table) { notef(t.cells, "%s", strings.Join(statements, "\n")) })
+		sql := cmp.Or(strings.Join(statements, "\n"), "-- The database is ready; there is nothing to run.")
+		return f.show(statements, func(t table) { notef(t.cells, "%s", sql) })
 	})
 	return f.cmd
+}
+
+func drawSource(t table, s client.Source) {
+	t.row("Slot", s.Slot)
+	if p := s.Snapshot; p != nil {
+		t.row("Snapshot", fmt.Sprintf("%d of %d tables, %d of about %d rows; reading %s", p.TablesDone, p.Tables, p.Rows, p.EstimatedRows, p.Table))
+	}
+	if s.Missed != nil {
+		t.row("Missed changes", fmt.Sprintf("from LSN %s to %s", s.Missed.From, s.Missed.To))
+	}
 }
 
 func enrichersCommand() *cobra.Command {
@@ -50,13 +67,22 @@ func enrichersCommand() *cobra.Command {
 		[]any{"LAG", "ENRICHED", "DROPPED", "DEAD LETTERS"},
 		func(e client.Enricher) (client.Job, []any) {
 			return e.Job, []any{e.Lag, e.Enriched, e.Dropped, e.DeadLettered}
+		},
+		func(t table, e client.Enricher) {
+			for _, name := range slices.Sorted(maps.Keys(e.Rows)) {
+				t.row("Rows of "+name, e.Rows[name])
+			}
 		}}.family().cmd
 }
 
 func alertsCommand() *cobra.Command {
 	return jobKind[client.Rule]{"alert", "Manage alert rules", (*client.Client).Rules,
 		[]any{"LAG", "ALERTS", "DEAD LETTERS"},
-		func(r client.Rule) (client.Job, []any) { return r.Job, []any{r.Lag, r.Alerts, r.DeadLetters} }}.family().cmd
+		func(r client.Rule) (client.Job, []any) { return r.Job, []any{r.Lag, r.Alerts, r.DeadLetters} },
+		func(t table, r client.Rule) {
+			t.row("Duplicates", r.Duplicates)
+			t.row("Without threshold", r.WithoutThreshold)
+		}}.family().cmd
 }
 
 func (k jobKind[T]) family() family {
@@ -109,6 +135,7 @@ func (k jobKind[T]) show(f family) func(T, error) error {
 			job, _ := k.split(v)
 			k.draw(t, v)
 			t.row()
+			k.details(t, v)
 			t.row("Last error", job.LastError)
 			t.row("Last error at", job.LastErrorAt)
 			t.row("Definition", string(job.Definition))

@@ -28,7 +28,7 @@ func publishCommand() *cobra.Command {
 		Example: "  echo '{\"total\": 10.50}' | weir publish orders --key alice\n" +
 			"  weir publish payments payments.csv --key-field account --id-field reference --numbers amount",
 	}
-	u := &upload{session: newSession(cmd)}
+	u := &upload{session: newSession(cmd), noted: map[string]bool{}}
 	u.opts.RetryFor = 30 * time.Second
 	flags := cmd.Flags()
 	flags.StringVar(&u.input.Format, "format", "", "json, ndjson, lines or csv (default by the file's name, else json or lines by its start)")
@@ -46,14 +46,19 @@ func publishCommand() *cobra.Command {
 	})
 	flags.StringVar(&u.key, "key", "", "the key of events that have none")
 	flags.StringVar(&u.eventType, "type", "", "the type of events that have none")
+	optional(cmd, &u.partition, "partition", "the `number` of the partition to store in, whatever the key", parseCount[int32])
 	flags.StringVar(&u.idPrefix, "id-prefix", "", "events without an id get PREFIX-1, PREFIX-2 and so on (default random)")
 	flags.UintVar(&u.skip, "skip", 0, "pass over this many events, which an earlier run stored")
 	flags.BoolVar(&u.dryRun, "dry-run", false, "write the events as JSON, and publish nothing")
-	durationFlag(cmd, &u.opts.RetryFor, "retry-for", "`duration` for which an outage is waited out (default 30s)")
+	flags.Func("retry-for", "`duration` for which an outage is waited out (default 30s)", func(text string) error {
+		d, err := parseDuration(text)
+		u.opts.RetryFor = cmp.Or(time.Duration(d), -1) // to the client, zero is its default
+		return err
+	})
 	cmd.ValidArgsFunction = u.complete(topicNames)
 	cmd.RunE = u.run(func(ctx context.Context, args []string) error {
-		if u.input.Envelope != nil && *u.input.Envelope && u.input.KeyField+u.input.IDField != "" {
-			return usagef("with --envelope, events have their own key and id; drop --key-field and --id-field")
+		if err := u.input.Check(); err != nil {
+			return usageError{err}
 		}
 		u.topic, u.name = args[0], "standard input"
 		if len(args) == 2 && args[1] != "-" {
@@ -68,7 +73,9 @@ func publishCommand() *cobra.Command {
 		if u.dryRun {
 			return u.scan(ctx, u.in, func(e numbered) error { return u.writeJSON(e.event) })
 		}
-		u.idPrefix = cmp.Or(u.idPrefix, strings.ToLower(rand.Text()[:16]))
+		if u.freshPrefix = u.idPrefix == ""; u.freshPrefix {
+			u.idPrefix = strings.ToLower(rand.Text()[:16])
+		}
 		return u.report(u.publish(ctx))
 	})
 	return cmd
@@ -77,15 +84,17 @@ func publishCommand() *cobra.Command {
 // scan calls each for every event of in that is not to be skipped.
 func (u *upload) scan(ctx context.Context, in io.Reader, each func(numbered) error) error {
 	reader, err := input.NewReader(in, u.input)
-	for n := uint(1); err == nil; n++ {
+	n := uint(1)
+	for ; err == nil; n++ {
 		var e numbered
 		if e.event, e.line, err = reader.Read(); err != nil {
 			break
 		}
-		if reader.Guessed() {
-			u.noteEncoding.Do(func() {
-				notef(u.log, "%s is not UTF-8, so it is read as Windows-1252; --encoding names another.", u.name)
-			})
+		for _, guess := range reader.Guesses() {
+			if !u.noted[guess] {
+				u.noted[guess] = true
+				notef(u.log, "%s %s.", u.name, guess)
+			}
 		}
 		if e.event.ID == "" && u.idPrefix != "" {
 			e.event.ID = fmt.Sprintf("%s-%d", u.idPrefix, n)
@@ -94,12 +103,18 @@ func (u *upload) scan(ctx context.Context, in io.Reader, each func(numbered) err
 			e.event.Key = []byte(u.key)
 		}
 		e.event.Type = cmp.Or(e.event.Type, u.eventType)
-		if err = ctx.Err(); err == nil && n > u.skip {
+		e.event.ToPartition = cmp.Or(u.partition, e.event.ToPartition)
+		if ctx.Err() != nil {
+			return errInterrupted
+		} else if n > u.skip {
 			err = each(e)
 		}
 	}
 	if errors.Is(err, io.EOF) {
-		return nil
+		if n > u.skip {
+			return nil
+		}
+		err = fmt.Errorf("--skip is %d, but the input has only %s; is it the same input?", u.skip, count(int(n-1), "event"))
 	}
 	return fmt.Errorf("%s: %w", u.name, err)
 }

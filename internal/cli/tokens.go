@@ -56,7 +56,7 @@ func tokensCommand() *cobra.Command {
 		return err
 	})
 
-	f.addDelete("Revoke a token at once, by its id", (*client.Client).DeleteToken)
+	f.addDelete("Revoke a token at once, by its id", (*client.Client).DeleteToken).Aliases = []string{"revoke"}
 	return f.cmd
 }
 

@@ -2,7 +2,9 @@ package cli
 
 import (
 	"context"
+	"fmt"
 	"strconv"
+	"time"
 
 	"github.com/spf13/cobra"
 
@@ -48,8 +50,24 @@ func topicsCommand() *cobra.Command {
 		return err
 	})
 
+	addTruncate(f)
 	f.addDelete("Delete a topic, its events and every group's offsets in it", (*client.Client).DeleteTopic)
 	return f.cmd
+}
+
+func addTruncate(f family) {
+	var before *time.Time
+	var yes bool
+	cmd := f.add("truncate TOPIC", "Remove the events that arrived before a time", func(ctx context.Context, args []string) error {
+		deed := fmt.Sprintf("remove the events of topic %q from before %s", args[0], before.UTC().Format(time.RFC3339))
+		if err := f.confirm(ctx, yes, deed); err != nil {
+			return err
+		}
+		return f.showTopic(f.client.TruncateTopic(ctx, args[0], *before))
+	})
+	optional(cmd, &before, "before", "a `time`, or how long ago; 0s removes all", func(text string) (time.Time, error) { return parseTime(text, -1) })
+	cmd.Flags().BoolVarP(&yes, "yes", "y", false, "do not ask")
+	_ = cmd.MarkFlagRequired("before") // fails only for a flag that is not defined
 }
 
 func (s *session) showTopic(topic client.TopicDetail, err error) error {

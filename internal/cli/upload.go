@@ -5,7 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"regexp"
-	"sync"
+	"strings"
 	"time"
 
 	"golang.org/x/sync/semaphore"
@@ -28,10 +28,14 @@ type upload struct {
 	input                    input.Options
 	topic, name              string
 	key, eventType, idPrefix string
+	partition                *int32
 	skip                     uint
 	dryRun                   bool
+	// freshPrefix means that this run made idPrefix up.
+	freshPrefix bool
 
-	noteEncoding sync.Once
+	// noted holds what the user has been told of how the input is read.
+	noted        map[string]bool
 	nextProgress time.Time
 	// total is 0 for a pipe. lastLine is where the last event that is stored begins.
 	total, lastLine int
@@ -60,8 +64,10 @@ func (e numbered) weight() int64 {
 	return min(int64(size), uploadBytes)
 }
 
+var errInterrupted = errors.New("interrupted")
+
 func (u *upload) publish(ctx context.Context) error {
-	if _, err := u.client.Identity(ctx); err != nil { // a wrong address is not worth waiting out
+	if err := u.probe(ctx); err != nil {
 		return err
 	}
 	if err := u.check(ctx); err != nil {
@@ -74,19 +80,25 @@ func (u *upload) publish(ctx context.Context) error {
 	go func() { // a read of a pipe cannot be interrupted, so this may last until the process exits
 		defer close(events)
 		readErr = u.scan(ctx, u.in, func(e numbered) error {
-			err := room.Acquire(ctx, e.weight())
-			if err == nil {
-				events <- e
+			if err := room.Acquire(ctx, e.weight()); err != nil {
+				return err
 			}
-			return err
+			select {
+			case events <- e:
+				return nil
+			case <-ctx.Done():
+				return ctx.Err()
+			}
 		})
 	}()
 	for {
 		select {
 		case <-ctx.Done():
-			return errors.New("interrupted")
+			return errInterrupted
 		case first, open := <-events:
-			if !open {
+			if ctx.Err() != nil { // Ctrl-C ends a pipe's writer too, which is not the end of its input
+				return errInterrupted
+			} else if !open {
 				return readErr
 			}
 			batch, weight := []numbered{first}, first.weight()
@@ -133,7 +145,8 @@ func (u *upload) send(ctx context.Context, batch []numbered) error {
 		return err
 	}
 	for _, result := range results {
-		if result.Duplicate {
+		// Only this run can have stored an id that it made up, in an attempt whose reply was lost.
+		if result.Duplicate && (!u.freshPrefix || !strings.HasPrefix(result.ID, u.idPrefix)) {
 			u.outcome.Duplicates++
 		} else {
 			u.outcome.Stored++
@@ -179,8 +192,10 @@ func (u *upload) report(err error) error {
 	if done > 0 {
 		state = fmt.Sprintf("Stored: %s, up to and including the one on line %d", count(done, "event"), u.lastLine)
 	}
+	when := ""
 	if u.outcome.Unknown > 0 {
 		state += fmt.Sprintf("; the next %d may be", u.outcome.Unknown)
+		when = ", within the topic's dedup_window,"
 	}
-	return fmt.Errorf("%w\n%s; nothing later is.\nTo go on, run it again on the same input with: --skip %d --id-prefix %s", err, state, u.skip+uint(done), u.idPrefix)
+	return fmt.Errorf("%w\n%s; nothing later is.\nTo go on, run it again on the same input%s with: --skip %d --id-prefix %s", err, state, when, u.skip+uint(done), u.idPrefix)
 }

@@ -20,6 +20,7 @@ var (
 	sepLine    = regexp.MustCompile(`^"?(?i:sep)=(.)"?[,;\t]*\n`)
 	quotedCell = regexp.MustCompile(`"[^"]*"`)
 	totalLabel = regexp.MustCompile(`(?i)^\s*(grand |sub-?)?totals?:?\s*$`)
+	likeData   = regexp.MustCompile(`^[-+]?\d[-\d.,:/ TZ]*$`)
 	jsonNumber = regexp.MustCompile(`^-?(0|[1-9]\d*)(\.\d+)?$`)
 )
 
@@ -98,6 +99,9 @@ func (s *sheet) begin() error {
 		if name = strings.TrimSpace(name); name != "" && slices.Contains(s.names, name) {
 			return fmt.Errorf("line %d, column %d: the header has %q twice; rename one", line, i+1, name)
 		}
+		if s.opts.HeaderLine == 0 && likeData.MatchString(name) { // or the first row would be lost
+			return fmt.Errorf("line %d, column %d: %.64q looks like data, not a column's name; add a header, or give its line with --header-line", line, i+1, name)
+		}
 		s.names = append(s.names, name)
 	}
 	for s.names[len(s.names)-1] == "" {
@@ -149,6 +153,10 @@ func (s *sheet) read() (event client.Event, line int, err error) {
 func (s *sheet) object(cells []string) ([]byte, error) {
 	if len(cells) < len(s.names) {
 		return nil, fmt.Errorf("column %d: the row ends before %q; add a delimiter for each empty cell, or remove the row", len(cells)+1, s.names[len(cells)])
+	}
+	// A title has no delimiter, and would make one cell of each row below it.
+	if i := strings.IndexAny(cells[0], ";\t|"); i >= 0 && len(s.names) == 1 && s.opts.Delimiter == "" && s.opts.HeaderLine == 0 {
+		return nil, fmt.Errorf("column 1: the row holds %q, but the header on line %d has one column; give the header's line with --header-line", cells[0][i], s.skipped+1)
 	}
 	// Published as an event, a spreadsheet's total would count its amounts twice.
 	if !s.opts.KeepTotals && totalLabel.MatchString(cells[0]) {

@@ -6,10 +6,13 @@ package input
 import (
 	"bufio"
 	"bytes"
-	"cmp"
 	"errors"
 	"fmt"
 	"io"
+	"regexp"
+	"slices"
+
+	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/eventweir/weir/client"
 )
@@ -33,15 +36,30 @@ type Options struct {
 	KeepTotals bool
 }
 
+// Check refuses options that are wrong whatever the input.
+func (o Options) Check() error {
+	switch {
+	case !slices.Contains([]string{"", "json", "ndjson", "lines", "csv"}, o.Format):
+		return fmt.Errorf("unknown format %q; use json, ndjson, lines or csv", o.Format)
+	case o.Envelope != nil && *o.Envelope && o.KeyField+o.IDField != "":
+		return errors.New("with --envelope, events have their own key and id; drop --key-field and --id-field")
+	case o.HeaderLine < 0:
+		return errors.New("--header-line counts from 1")
+	}
+	return nil
+}
+
 // Reader reads events.
 type Reader struct {
 	opts Options
 	text *text
 	in   *bufio.Reader
 	next func() (client.Event, int, error)
+	// likeCSV means that the text was taken for lines, though it begins like a header.
+	likeCSV bool
 }
 
-// NewReader returns a reader of r, of which it may wait for the first line.
+// NewReader returns a reader of r, of which it may wait for the first line. The options have passed Check.
 func NewReader(r io.Reader, opts Options) (*Reader, error) {
 	text, err := newText(r, opts.Encoding)
 	if err != nil {
@@ -49,15 +67,21 @@ func NewReader(r io.Reader, opts Options) (*Reader, error) {
 	}
 	// The inner buffer always offers text room for a whole character.
 	reader := &Reader{opts: opts, text: text, in: bufio.NewReaderSize(bufio.NewReader(text), 64<<10)}
-	switch format := cmp.Or(opts.Format, reader.sniff()); {
+	format := opts.Format
+	if format == "" {
+		if format, err = reader.sniff(); err != nil {
+			return nil, err
+		}
+	}
+	switch {
 	case format != "csv" && (opts.Delimiter != "" || opts.HeaderLine != 0 || opts.Numbers != nil):
 		return nil, fmt.Errorf("--delimiter, --header-line and --numbers need --format csv, and this is read as %s", format)
+	case format == "csv" && opts.Envelope != nil:
+		return nil, errors.New("--envelope is for JSON, and this is read as csv; use --key-field and --id-field")
 	case format == "csv":
 		reader.next = (&sheet{Reader: reader}).read
 	case format == "json" || format == "ndjson":
 		reader.next = newValues(reader, format == "json").read
-	case format != "lines":
-		return nil, fmt.Errorf("unknown format %q; use json, ndjson, lines or csv", format)
 	case opts.KeyField != "" || opts.IDField != "" || opts.Envelope != nil:
 		return nil, errors.New("plain lines have no fields; give --format csv, json or ndjson")
 	default:
@@ -66,13 +90,33 @@ func NewReader(r io.Reader, opts Options) (*Reader, error) {
 	return reader, nil
 }
 
-func (r *Reader) sniff() string {
-	for n := 1; ; n++ {
-		head, err := r.in.Peek(n)
-		if head = bytes.TrimSpace(head); len(head) > 0 && (head[0] == '{' || head[0] == '[') {
-			return "json"
-		} else if len(head) > 0 || err != nil {
-			return "lines"
+var (
+	likeJSON = regexp.MustCompile(`^(\[\s*)?\{`)
+	// likeHeader matches names between delimiters, as in id,amount.
+	likeHeader = regexp.MustCompile(`^"?\pL[\pL\d_ ]*"?([,;\t]"?\pL[\pL\d_ ]*"?)+$`)
+)
+
+// sniff tells JSON from lines by the first line that is not blank.
+func (r *Reader) sniff() (string, error) {
+	var line []byte
+	for n, whole := 1, false; !whole; n = r.in.Buffered() + 1 {
+		_, err := r.in.Peek(n) // a failure comes again with the first read
+		head, _ := r.in.Peek(r.in.Buffered())
+		line, _, whole = bytes.Cut(bytes.TrimLeft(head, " \t\n"), []byte("\n"))
+		if whole = whole || err != nil; likeJSON.Match(line) {
+			return "json", nil
+		}
+	}
+	if !bytes.HasPrefix(line, []byte("[")) {
+		r.likeCSV = likeHeader.Match(line)
+		return "lines", nil
+	}
+	// From a pipe, "[2026-03-01] started" would be stored as the number 2026 before it failed.
+	for values := jsontext.NewDecoder(bytes.NewReader(line)); ; {
+		if err := values.SkipValue(); errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF) {
+			return "json", nil
+		} else if err != nil {
+			return "", errors.New("the first line begins with [ but is not JSON; give --format lines or json")
 		}
 	}
 }
@@ -83,8 +127,16 @@ func (r *Reader) Read() (event client.Event, line int, err error) {
 	return r.next()
 }
 
-// Guessed reports whether the text was not UTF-8, and so was read as Windows-1252.
-func (r *Reader) Guessed() bool { return r.text.legacy }
+// Guesses returns what the user should know of how the text has been read so far.
+func (r *Reader) Guesses() (guesses []string) {
+	if r.text.legacy {
+		guesses = append(guesses, "is not UTF-8, so it is read as Windows-1252; --encoding names another")
+	}
+	if r.likeCSV {
+		guesses = append(guesses, "is read as plain lines, the first too; if that is a header, give --format csv")
+	}
+	return guesses
+}
 
 func (r *Reader) lines() func() (client.Event, int, error) {
 	line := 0

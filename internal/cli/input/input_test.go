@@ -32,6 +32,12 @@ func TestFilesReadAsTheyWereMeantOrSayWhereTheyAreWrong(t *testing.T) {
 		{"[1,", Options{}, "1line 1, column"},
 		{`{"key":7,"value":"<"}`, Options{}, "line 1, column 1: this looks like a whole event"},
 		{`{"key":7,"value":"<"}`, Options{Envelope: new(true)}, `7"<"$`},
+		{`{"value":1,"time":1767225600000}`, Options{Envelope: new(true)}, "1$"},
+		{"[2026-03-01] started\n", Options{}, "the first line begins with [ but is not JSON"},
+		{"\n[\n1]", Options{}, "1$"},
+		{"Report\nid;name\n007;Zoë", csv, "line 2, column 1: the row holds ';'"},
+		{"007,Zoë\n008,Al", csv, `line 1, column 1: "007" looks like data`},
+		{"2025,2026\n1,2", Options{Format: "csv", HeaderLine: 1}, `{"2025":"1","2026":"2"}$`},
 		{"a\r\n\nb", Options{}, "ab$"},
 	} {
 		r, err := NewReader(iotest.OneByteReader(strings.NewReader(c.text)), c.opts)

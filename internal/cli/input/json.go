@@ -8,6 +8,8 @@ import (
 	"io"
 	"maps"
 	"slices"
+	"strconv"
+	"time"
 	"unicode/utf8"
 
 	"github.com/go-json-experiment/json/jsontext"
@@ -17,7 +19,7 @@ import (
 )
 
 // envelopeFields are those of an event that was read. The last five say where it
-// was stored, and are ignored.
+// was stored, and are ignored, except a partition that comes without an offset.
 var envelopeFields = []string{"value", "text", "base64", "id", "key", "key_base64", "type", "time", "headers", "topic", "partition", "offset", "received", "attempt"}
 
 // values reads one JSON value after another.
@@ -101,6 +103,9 @@ func (v *values) event(raw []byte) (client.Event, error) {
 			if text, ok := scalar(members[name]); ok {
 				members[name], _ = json.Marshal(text) // a string always encodes
 			}
+		}
+		if millis, err := strconv.ParseInt(string(members["time"]), 10, 64); err == nil {
+			members["time"] = strconv.AppendQuote(nil, time.UnixMilli(millis).UTC().Format(time.RFC3339Nano))
 		}
 		value := members["value"]
 		data, _ := json.Marshal(members) // and so does valid JSON
