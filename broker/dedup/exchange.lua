@@ -4,38 +4,38 @@
 --
 -- KEYS   the head, the entries to write, the entries to read
 -- ARGV   the expected token, the next token, the head's life in milliseconds,
---        the number of writes, a value and a life for each write, and then a
---        name and a value for each field to set in the head
--- Reply  nil if the token is another; else a value, or '', for each read
+--        the entries' life, the number of writes, a value for each write, and
+--        then a name and a value for each field to set in the head
+-- Reply  nil if the token is another; else a value, or nil, for each read
 
-local head, writes = KEYS[1], tonumber(ARGV[4])
-if (redis.call('HGET', head, 'token') or '') ~= ARGV[1] then
+local KEYS, ARGV, call = KEYS, ARGV, redis.call
+local head, life, writes = KEYS[1], ARGV[4], tonumber(ARGV[5])
+if (call('HGET', head, 'token') or '') ~= ARGV[1] then
   return false
 end
 
 -- Redis refuses only a script's first write for lack of memory, so from here on
 -- the call runs whole.
-redis.call('HSET', head, 'token', ARGV[2])
-redis.call('PEXPIRE', head, ARGV[3])
+call('HSET', head, 'token', ARGV[2])
+call('PEXPIRE', head, ARGV[3])
 
 local function arrival(entry)
   return (struct.unpack('>I8', entry))
 end
 
 for i = 1, writes do
-  local key, entry, life = KEYS[1 + i], ARGV[3 + 2 * i], ARGV[4 + 2 * i]
-  if not redis.call('SET', key, entry, 'PX', life, 'NX')
-      and arrival(redis.call('GET', key)) <= arrival(entry) then
-    redis.call('SET', key, entry, 'PX', life)
+  local key, entry = KEYS[1 + i], ARGV[5 + i]
+  if not call('SET', key, entry, 'PX', life, 'NX')
+      and arrival(call('GET', key)) <= arrival(entry) then
+    call('SET', key, entry, 'PX', life)
   end
 end
 
-for i = 5 + 2 * writes, #ARGV, 2 do
-  redis.call('HSET', head, ARGV[i], ARGV[i + 1])
+for i = 6 + writes, #ARGV, 2 do
+  call('HSET', head, ARGV[i], ARGV[i + 1])
 end
 
-local values = {}
-for i = 2 + writes, #KEYS do
-  values[#values + 1] = redis.call('GET', KEYS[i]) or ''
+if #KEYS == 1 + writes then
+  return {}
 end
-return values
+return call('MGET', unpack(KEYS, 2 + writes))

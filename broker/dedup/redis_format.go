@@ -36,8 +36,8 @@ func entryKeyPrefix(topic broker.TopicID, generation int64) string {
 	return keyPrefix(topic) + strconv.FormatInt(generation, 36) + ":"
 }
 
-func entryKey(prefix string, k key) string {
-	return prefix + base64.RawURLEncoding.EncodeToString(k[:])
+func appendEntryKey(dst []byte, prefix string, k key) []byte {
+	return base64.RawURLEncoding.AppendEncode(append(dst, prefix...), k[:])
 }
 
 // appendEntry puts the arrival first, where exchange.lua expects it.

@@ -5,6 +5,7 @@ import (
 	_ "embed"
 	"errors"
 	"fmt"
+	"slices"
 	"strconv"
 	"time"
 
@@ -73,14 +74,15 @@ func (s *redisSession) exchange(ctx context.Context, x exchange) (map[key]entry,
 			return nil, err
 		}
 		for i, value := range values {
-			if value == "" {
+			value, ok := value.(string)
+			if !ok {
 				continue
 			}
 			k := part.reads[i]
 			e, ok := parseEntry([]byte(value))
 			if !ok {
 				return nil, fmt.Errorf("the Redis key %s holds something else than Weir wrote; delete it and %s",
-					entryKey(s.entryPrefix, k), s.headKey)
+					appendEntryKey(nil, s.entryPrefix, k), s.headKey)
 			}
 			entries[k] = e
 		}
@@ -88,35 +90,51 @@ func (s *redisSession) exchange(ctx context.Context, x exchange) (map[key]entry,
 	return entries, nil
 }
 
-// call runs exchange.lua once, and returns a value for each read.
-func (s *redisSession) call(ctx context.Context, x exchange) ([]string, error) {
+// call runs exchange.lua once, and returns a string or nil for each read.
+func (s *redisSession) call(ctx context.Context, x exchange) ([]any, error) {
 	s.calls++
 	next := s.id + "." + strconv.FormatInt(s.calls, 10)
-	keys := append(make([]string, 0, 1+len(x.writes)+len(x.reads)), s.headKey)
-	args := []any{s.token, next, pendingLife(s.window).Milliseconds() + headGrace.Milliseconds(), len(x.writes)}
-
-	cutoff, pendingCutoff := cutoffMillis(s.clock, s.window), cutoffMillis(s.clock, pendingLife(s.window))
-	for _, it := range x.writes {
-		keys = append(keys, entryKey(s.entryPrefix, it.key))
-		lifeMillis := it.arrivalMillis - cutoff
-		if it.txn != 0 {
-			lifeMillis = it.arrivalMillis - pendingCutoff
-		}
-		args = append(args, appendEntry(make([]byte, 0, entryBytes+txnBytes), it.entry), max(lifeMillis, 1))
-	}
-	for _, fields := range [][]field{x.leading, x.trailing} {
-		for _, f := range fields {
-			args = append(args, f.name, f.value)
-		}
+	a := spareArguments.Get().(*arguments)
+	defer spareArguments.Put(a)
+	a.reset("evalsha", exchangeScript.Hash(), 1+len(x.writes)+len(x.reads), s.headKey)
+	for i := range x.writes {
+		a.addText(appendEntryKey(a.text, s.entryPrefix, x.writes[i].key))
 	}
 	for _, k := range x.reads {
-		keys = append(keys, entryKey(s.entryPrefix, k))
+		a.addText(appendEntryKey(a.text, s.entryPrefix, k))
+	}
+	a.add(s.token, next, (pendingLife(s.window) + headGrace).Milliseconds(), s.lifeMillis(x.writes), len(x.writes))
+	for i := range x.writes {
+		a.addText(appendEntry(a.text, x.writes[i].entry))
+	}
+	for _, f := range slices.Concat(x.leading, x.trailing) {
+		a.add(f.name, f.value)
 	}
 
-	values, err := exchangeScript.Run(ctx, s.client, keys, args...).StringSlice()
+	command := a.finish()
+	reply := s.client.Do(ctx, command...)
+	if redis.HasErrorPrefix(reply.Err(), "NOSCRIPT") {
+		command[0], command[1] = "eval", exchangeSource
+		reply = s.client.Do(ctx, command...)
+	}
+	values, err := reply.Slice()
 	if errors.Is(err, redis.Nil) {
 		return nil, errStale
 	}
 	s.token = next
 	return values, s.client.observe(ctx, err)
+}
+
+// lifeMillis is long enough for each of the items. One that outlives its window
+// does no harm, since a lookup goes by its arrival.
+func (s *redisSession) lifeMillis(items []item) int64 {
+	life, cutoff, pendingCutoff := int64(1), cutoffMillis(s.clock, s.window), cutoffMillis(s.clock, pendingLife(s.window))
+	for i := range items {
+		if it := &items[i]; it.txn == 0 {
+			life = max(life, it.arrivalMillis-cutoff)
+		} else {
+			life = max(life, it.arrivalMillis-pendingCutoff)
+		}
+	}
+	return life
 }

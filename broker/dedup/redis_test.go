@@ -247,7 +247,7 @@ func TestRedisSetToEvictLaterIsRefusedAndItsKeysDistrusted(t *testing.T) {
 	g.redis.Do("CONFIG", "SET", "maxmemory", "100mb")
 	g.redis.Do("CONFIG", "SET", "maxmemory-policy", "allkeys-lru")
 	generation, _ := strconv.ParseInt(g.redis.Do("HGET", headKey(g.topic.ID, g.Epoch()), fieldGeneration), 10, 64)
-	if g.redis.Do("DEL", entryKey(entryKeyPrefix(g.topic.ID, generation), keyOf(g.topic.ID, &appends[0].Event))) != "1" {
+	if g.redis.Do("DEL", string(appendEntryKey(nil, entryKeyPrefix(g.topic.ID, generation), keyOf(g.topic.ID, &appends[0].Event)))) != "1" {
 		t.Fatal("no key to evict")
 	}
 	g.redis.Do("CLIENT", "KILL", "TYPE", "normal")
