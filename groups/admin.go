@@ -20,11 +20,14 @@ func (c *Coordinator) Put(ctx context.Context, name string, change func(*Setting
 			settings = g.settings
 			settings.Topics = slices.Clone(settings.Topics)
 		}
+		pushed := settings.Push.URL != ""
 		change(&settings)
 		if err := g.configure(settings); err != nil {
 			return err
 		}
-		notify(g.changed)
+		if pushed || settings.Push.URL != "" {
+			notify(g.changed)
+		}
 		d, err = g.describe()
 		return err
 	})
@@ -135,7 +138,9 @@ func (c *Coordinator) Delete(ctx context.Context, name string) error {
 		g.shown.Store(nil)
 		g.count.Add(-1)
 		g.dropProcessedTopic()
-		notify(g.changed)
+		if g.settings.Push.URL != "" {
+			notify(g.changed)
+		}
 		return nil
 	})
 }

@@ -109,7 +109,7 @@ func (c *Coordinator) Pushing(ctx context.Context) (map[string]Settings, error) 
 	return pushing, err
 }
 
-// SettingsChanged signals to one receiver that a group was changed or deleted.
+// SettingsChanged signals to one receiver that what Pushing returns has changed.
 func (c *Coordinator) SettingsChanged() <-chan struct{} { return c.changed }
 
 func notify(signal chan<- struct{}) {
