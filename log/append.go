@@ -7,13 +7,15 @@ import (
 	"github.com/eventweir/weir/internal/batch"
 )
 
-// Policy says when a partition rolls to a new segment.
+// Policy says how a partition is appended to.
 type Policy struct {
 	// SegmentBytes is exceeded only by a segment that holds a single frame.
 	SegmentBytes int64
 	// SegmentAge bounds the arrivals in one segment, so that a slow partition
 	// does not keep old records for the sake of the new ones beside them.
 	SegmentAge time.Duration
+	// Lazy lets a small append wait in memory for the next, or for a Sync.
+	Lazy bool
 }
 
 func (p Policy) fits(s SegmentState, f batch.Frame) bool {
@@ -60,7 +62,7 @@ func (p *Partition) Stage(frames []byte, policy Policy) error {
 	}
 	for _, w := range p.staged {
 		if len(w.frames) > 0 {
-			if err := w.segment.data.write(w.frames, w.position); err != nil {
+			if err := w.segment.data.append(w.frames, w.position, policy.Lazy); err != nil {
 				return err
 			}
 		}

@@ -52,6 +52,7 @@ type file struct {
 	removed bool
 
 	unsynced atomic.Bool
+	tail     tail
 
 	// mu guards opening and closing. A user, being counted, can rely on the
 	// handle and the mapping without it once they exist.
@@ -231,6 +232,9 @@ func (c *fileCache) evictWhere(choose func(*file) bool) {
 // read fills dst. With mapped it copies from a map, which costs no system call
 // but stalls a whole scheduler thread if the page is not in memory.
 func (f *file) read(dst []byte, position int64, mapped bool) error {
+	if dst = f.tail.read(dst, position); len(dst) == 0 {
+		return nil
+	}
 	return f.use(false, func(handle disk.File) error {
 		if mapped && position+int64(len(dst)) <= f.mapBytes {
 			if m := f.mapOnce(); m != nil {
@@ -246,10 +250,14 @@ func (f *file) read(dst []byte, position int64, mapped bool) error {
 
 // ReadAt implements io.ReaderAt.
 func (f *file) ReadAt(dst []byte, position int64) (n int, err error) {
+	written := f.tail.read(dst, position)
 	err = f.use(false, func(handle disk.File) (err error) {
-		n, err = handle.ReadAt(dst, position)
+		n, err = handle.ReadAt(written, position)
 		return err
 	})
+	if err == nil {
+		return len(dst), nil
+	}
 	return n, err
 }
 
@@ -274,6 +282,9 @@ func (f *file) write(data []byte, position int64) error {
 }
 
 func (f *file) sync() error {
+	if err := f.flush(); err != nil {
+		return err
+	}
 	return f.use(false, func(handle disk.File) error {
 		f.unsynced.Store(false)
 		return handle.SyncData()

@@ -52,7 +52,9 @@ func (e *Engine) replayAppend(p broker.Partition, frames []byte) error {
 	if err != nil {
 		return err
 	}
-	if err := partition.Stage(frames, policy(t.Config)); err != nil {
+	policy := policy(t.Config)
+	policy.Lazy = true
+	if err := partition.Stage(frames, policy); err != nil {
 		return err
 	}
 	partition.Publish()

@@ -210,7 +210,9 @@ func (e *Engine) writeEntry() error {
 	}
 	c.entry = slices.Grow(append(c.entry, c.ops...), journal.MaxPadding)
 	for _, t := range c.targets {
-		if err := t.partition.Stage(c.entry[t.from:t.from+t.bytes], policy(t.topic.Config)); err != nil {
+		policy := policy(t.topic.Config)
+		policy.Lazy = len(c.targets) > e.tuning.eagerTargets
+		if err := t.partition.Stage(c.entry[t.from:t.from+t.bytes], policy); err != nil {
 			return err
 		}
 	}

@@ -59,6 +59,9 @@ type tuning struct {
 	maxQueuedBytes, maxRoundBytes    int
 	maxOpenFiles, syncWorkers        int
 	maxCompactionKeys                int
+	// eagerTargets is the most partitions for which a round writes every append
+	// to its segment at once, where it is a second copy that repair can use.
+	eagerTargets int
 	// backupPatience is how long a backup may make no progress; 0 is for ever.
 	backupPatience time.Duration
 }
@@ -75,6 +78,7 @@ func defaultTuning() tuning {
 		maxOpenFiles:      min(disk.MaxOpenFiles()*5/8, 24_000), // the rest are for sockets
 		syncWorkers:       4,
 		maxCompactionKeys: 800_000, // about 30 MB
+		eagerTargets:      16,
 		backupPatience:    time.Minute,
 	}
 }

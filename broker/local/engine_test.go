@@ -38,6 +38,7 @@ func smallTuning() tuning {
 	t := defaultTuning()
 	t.journalFileBytes, t.maxOpenFiles, t.syncWorkers = 32<<10, 4, 1
 	t.maintainEvery, t.maxCompactionKeys = time.Hour, 3
+	t.eagerTargets = 2
 	return t
 }
 
