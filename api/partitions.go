@@ -66,13 +66,23 @@ func (s *Server) readPartition(x *exchange) error {
 		return err
 	}
 
+	missed, err := s.opts.Engine.Lost(x.ctx, fetch.Partition, broker.Range{From: fetch.Offset, To: fetched.Next})
+	if err != nil {
+		return err
+	}
+	if start := fetched.Bounds.Start; q.has("offset") && fetch.Offset < start {
+		missed = append([]broker.Range{{From: fetch.Offset, To: start}}, missed...)
+	}
+
 	index, records := fetch.Partition.Index, fetched.Records
 	x.sendEvents(len(records), func(dst []byte, i int) []byte {
 		return encoder.Append(dst, topic.Name, index, &records[i], 0)
 	}, func(dst []byte) []byte {
 		dst = strconv.AppendInt(append(dst, `,"next":`...), fetched.Next, 10)
-		if start := fetched.Bounds.Start; q.has("offset") && fetch.Offset < start {
-			dst = appendGaps(dst, []groups.Gap{{Topic: topic.Name, Partition: index, From: fetch.Offset, To: start}})
+		if len(missed) > 0 {
+			dst = appendGaps(dst, convert(missed, func(r broker.Range) groups.Gap {
+				return groups.Gap{Topic: topic.Name, Partition: index, From: r.From, To: r.To}
+			}))
 		}
 		return dst
 	})

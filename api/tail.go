@@ -123,27 +123,34 @@ func (t *tail) read(ctx context.Context, emit func(tailItem) error) error {
 }
 
 func (t *tail) readPartition(ctx context.Context, index int32, emit func(tailItem) error) error {
-	next := &t.cursor.next[index]
+	partition, next := broker.Partition{Topic: t.cursor.topic, Index: index}, &t.cursor.next[index]
 	defer t.memory.release()
 	fetched, err := t.memory.fetch(ctx, t.engine, broker.Fetch{
-		Partition: broker.Partition{Topic: t.cursor.topic, Index: index}, Offset: *next,
+		Partition: partition, Offset: *next,
 		MaxRecords: tailFetchRecords, MaxBytes: tailFetchBytes, Isolation: t.isolation,
 	})
 	if err != nil {
 		return err
 	}
-	if start := fetched.Bounds.Start; *next < start {
-		missed := gap{Topic: t.topic, Partition: index, From: *next, To: start}
-		*next = start
-		if err := emit(tailItem{partition: index, gap: &missed}); err != nil {
-			return err
-		}
+	missed, err := t.engine.Lost(ctx, partition, broker.Range{From: *next, To: fetched.Next})
+	if err != nil {
+		return err
 	}
-	for i := range fetched.Records {
-		if *next = fetched.Records[i].Offset + 1; i == len(fetched.Records)-1 {
-			*next = fetched.Next // past any markers, whose removal is no gap
+	if start := fetched.Bounds.Start; *next < start {
+		missed = append([]broker.Range{{From: *next, To: start}}, missed...)
+	}
+	for records := fetched.Records; len(records)+len(missed) > 0; {
+		item := tailItem{partition: index}
+		if len(missed) > 0 && (len(records) == 0 || missed[0].From < records[0].Offset) {
+			item.gap = &gap{Topic: t.topic, Partition: index, From: missed[0].From, To: missed[0].To}
+			*next, missed = missed[0].To, missed[1:]
+		} else {
+			item.record, *next = &records[0], records[0].Offset+1
+			if records = records[1:]; len(records)+len(missed) == 0 {
+				*next = fetched.Next // past any markers, whose removal is no gap
+			}
 		}
-		if err := emit(tailItem{partition: index, record: &fetched.Records[i]}); err != nil {
+		if err := emit(item); err != nil {
 			return err
 		}
 	}

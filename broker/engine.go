@@ -45,6 +45,11 @@ type Engine interface {
 	// OffsetAt returns the first offset that arrived at or after t, or else the
 	// partition's end.
 	OffsetAt(ctx context.Context, p Partition, t time.Time) (int64, error)
+	// Lost returns, in order, the parts of a range whose records were given up
+	// to damage. Fetch passes over them as it does over compacted offsets, so a
+	// reader that must account for every event asks here. None is added while
+	// the engine is open, and none lies before the partition's start.
+	Lost(ctx context.Context, p Partition, within Range) ([]Range, error)
 	// Watch sends on wake, without blocking, after the named topic is created,
 	// changed or deleted or its bounds move. Give wake a buffer of one, and
 	// start watching before the first read.
@@ -176,6 +181,9 @@ type Fetched struct {
 	Next   int64
 	Bounds Bounds
 }
+
+// Range is the offsets [From, To).
+type Range struct{ From, To int64 }
 
 // Bounds describes the durable part of a partition: offsets [Start, End).
 type Bounds struct {

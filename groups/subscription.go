@@ -71,7 +71,12 @@ func (g *group) refresh() error {
 				if err != nil {
 					return fmt.Errorf("group %q, topic %q, partition %d: %w", g.name, s.name, i, err)
 				}
+				lost, err := g.engine.Lost(g.ctx, id, broker.Range{From: progress.Committed, To: b.End})
+				if err != nil && broker.CodeOf(err) != broker.CodeTopicNotFound { // the next refresh sees a deletion
+					return err
+				}
 				s.cursors = append(s.cursors, g.machine.Add(machine.Source{ID: id, Topic: s.name, Redrive: s.redrive}, progress))
+				s.cursors[i].SetLost(lost)
 			}
 			g.setBounds(s.cursors[i], b)
 		}

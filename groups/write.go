@@ -85,7 +85,7 @@ func (g *group) startWrites() {
 		for _, c := range g.machine.Cursors() {
 			if lost, isNew := c.TakeNewGap(); isNew {
 				g.tally.gaps.Add(1)
-				g.logger.Warn("retention removed events that the group had not acknowledged",
+				g.logger.Warn("retention or a repair removed events that the group had not acknowledged",
 					"topic", c.Topic, "partition", c.ID.Index, "from", lost.From, "to", lost.To)
 			}
 			if c.NeedsStoring() && !slices.Contains(reserved, c) {

@@ -46,6 +46,9 @@ func (s *Salvage) Examine(ctx context.Context) (flaws []Flaw, err error) {
 		if err := w.run(s.fs); err != nil {
 			return nil, err
 		}
+		for _, flaw := range w.flaws {
+			s.lost = append(s.lost, Range{flaw.First, flaw.Next})
+		}
 		if flaws = append(flaws, w.flaws...); w.indexFlaw != nil && len(w.flaws) == 0 {
 			flaws, segment.badIndex, segment.entries = append(flaws, *w.indexFlaw), true, fresh.recent
 		}

@@ -15,6 +15,8 @@ type State struct {
 	Open          []Span         `json:"open,omitempty"`
 	Aborted       []Span         `json:"aborted,omitempty"`
 	Cleaning      Cleaning       `json:"cleaning,omitzero"`
+	// Lost is the offsets that repairs have given up, in order.
+	Lost []Range `json:"lost,omitempty"`
 }
 
 // Bounds describes what readers can see: offsets [Start, End), in Bytes.
@@ -29,6 +31,7 @@ type Partition struct {
 	store  *Store
 	dir    string
 	number int32
+	lost   []Range // only a repair, which no Store is open for, adds to them
 
 	staged []stagedWrite // the writer's
 
@@ -45,7 +48,7 @@ type Partition struct {
 // State is a new partition; any other must have been passed to Recover.
 func (s *Store) Open(topic string, number int32, state State, policy Policy) *Partition {
 	p := &Partition{
-		store: s, dir: filepath.Join(s.opts.Dir, topic), number: number,
+		store: s, dir: filepath.Join(s.opts.Dir, topic), number: number, lost: state.Lost,
 		bounds:        Bounds{Start: state.Start, End: state.End},
 		lastArrivalMs: state.LastArrivalMs,
 		txns:          restoreTransactions(state.Open, state.Aborted),
@@ -79,6 +82,7 @@ type Snapshot struct {
 func (p *Partition) Snapshot() Snapshot {
 	state := State{Start: p.bounds.Start, End: p.bounds.End, LastArrivalMs: p.lastArrivalMs, Cleaning: p.cleaning}
 	state.Open, state.Aborted = p.txns.spans()
+	state.Lost = clip(p.lost, Range{state.Start, state.End})
 	for _, s := range p.segments {
 		state.Segments = append(state.Segments, s.state)
 	}

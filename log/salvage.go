@@ -20,10 +20,11 @@ type Salvage struct {
 	dir    string
 	number int32
 
-	state    State // but for its segments and transactions
+	state    State // but for its segments, transactions and losses
 	txns     transactions
 	segments []*examined
 	replayed []batch.Frame
+	lost     []Range // besides those of earlier repairs
 }
 
 // NewSalvage begins at a partition's saved State. Dir is its topic's directory.
@@ -46,7 +47,10 @@ func (s *Salvage) Start() int64 { return s.state.Start }
 func (s *Salvage) End() int64 { return s.state.End }
 
 // SkipTo leaves the offsets from End up to this one unused for good.
-func (s *Salvage) SkipTo(offset int64) { s.state.End = max(s.state.End, offset) }
+func (s *Salvage) SkipTo(offset int64) {
+	s.lost = append(s.lost, Range{s.state.End, offset})
+	s.state.End = max(s.state.End, offset)
+}
 
 // Append keeps a copy of checked frames from the journal, which begin at End.
 func (s *Salvage) Append(frames []byte) error {
@@ -90,6 +94,7 @@ func (s *Salvage) Rebuild(policy Policy) (State, error) {
 	}
 	state := s.state
 	state.Segments = nil
+	state.Lost = clip(merge(slices.Concat(state.Lost, s.lost)), Range{state.Start, state.End})
 	state.Open, state.Aborted = s.txns.spans()
 	write := func(segment SegmentState, fill func(io.Writer) error) error {
 		if segment.Bytes == 0 || segment.Next <= state.Start {

@@ -109,6 +109,33 @@ func (s *Store) recoverTopic(dir string, states []State) error {
 	return nil
 }
 
+// Unsaved returns how many bytes were appended to each partition of a topic
+// after its State was saved, going by the files in the topic's directory.
+func Unsaved(files []disk.Entry, states []State) map[int32]int64 {
+	saved := map[string]int64{}
+	for partition, state := range states {
+		for _, segment := range state.Segments {
+			saved[segmentName(int32(partition), segment)+segmentSuffix] = segment.Bytes
+		}
+	}
+	unsaved := map[int32]int64{}
+	for _, file := range files {
+		bytes, named := saved[file.Name]
+		if named && file.Size <= bytes || !IsSegment(file.Name) {
+			continue
+		}
+		var partition int32
+		var s SegmentState
+		if _, err := fmt.Sscanf(file.Name, "%d-%d-%d", &partition, &s.Base, &s.Revision); err != nil || partition < 0 || s.Revision > 0 {
+			continue
+		}
+		if named || int(partition) >= len(states) || s.Base >= states[partition].End { // any other is garbage
+			unsaved[partition] += file.Size - bytes
+		}
+	}
+	return unsaved
+}
+
 func (s *Store) cut(path string, size int64) error {
 	f, err := s.opts.FS.Open(path)
 	if err != nil {

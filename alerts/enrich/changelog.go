@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"errors"
 	"maps"
+	"math"
 	"slices"
 	"strings"
 	"time"
@@ -94,6 +95,12 @@ func (t *tables) restore(ctx context.Context) (err error) {
 		}
 	}
 
+	// A row whose change a repair gave up would come back with an older value.
+	if lost, err := t.engine.Lost(ctx, broker.Partition{Topic: t.Changelog}, broker.Range{To: math.MaxInt64}); err != nil {
+		return err
+	} else if len(lost) > 0 {
+		return errChangelogDiffers
+	}
 	t.close()
 	if t.cache, err = rowcache.Create(t.path, names); err != nil {
 		return err

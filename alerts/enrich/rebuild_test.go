@@ -1,10 +1,13 @@
 package enrich
 
 import (
+	"bytes"
 	"os"
+	"path/filepath"
 	"testing"
 
 	"github.com/eventweir/weir/broker"
+	"github.com/eventweir/weir/broker/local"
 	"github.com/eventweir/weir/groups"
 	"github.com/eventweir/weir/internal/supervise"
 )
@@ -131,6 +134,27 @@ func TestDamagedChangelogIsRebuiltFromTheInput(t *testing.T) {
 	f.put(payments())
 	f.publish(payment(1))
 	f.wantJoins(joined("a"))
+}
+
+func TestRowWhoseChangeARepairGaveUpDoesNotGoBack(t *testing.T) {
+	f := setUp(t)
+	f.put(payments())
+	for _, name := range []string{"stale", "fresh"} {
+		f.publish(account(1, name))
+		f.drain()
+	}
+	segments, err := filepath.Glob(filepath.Join(f.data, "topics", f.topic(changelogOf("e")).ID.String(), "*.log"))
+	f.must(err)
+	f.reboot(func() {
+		data, err := os.ReadFile(segments[0])
+		f.must(err)
+		f.must(os.WriteFile(segments[0], bytes.Replace(data, []byte("fresh"), []byte("FRESH"), 1), 0o600))
+		if report, err := local.Repair(t.Context(), local.Options{Dir: f.data}); err != nil || !report.Has(local.Loss) {
+			t.Fatalf("the repair gave %+v, %v", report, err)
+		}
+	})
+	f.publish(payment(1))
+	f.wantJoins(joined("fresh"))
 }
 
 func TestDeleteLeavesOnlyTheOutput(t *testing.T) {

@@ -22,6 +22,10 @@ func (e *Engine) recover() error {
 		return err
 	}
 	e.load(saved)
+	surplus, err := e.measureSurplus(saved)
+	if err != nil {
+		return err
+	}
 	// The journal is checked before the segments are cut back. If it is damaged,
 	// what they hold beyond the checkpoint may be the last copy.
 	if e.journal, err = journal.Open(e.journalOptions(), saved.Journal, plausible); err != nil {
@@ -33,11 +37,12 @@ func (e *Engine) recover() error {
 	entries := 0
 	err = e.journal.Replay(saved.Journal, func(payload []byte) error {
 		entries++
-		return ops(payload).each(e.apply)
+		return ops(payload).each(surplus.deducting(e.apply))
 	})
 	if err != nil {
 		return err
 	}
+	e.logSurplus(surplus)
 	e.checkpointer.generation = e.journal.End().Generation
 	if entries > 0 {
 		if err := e.save(e.snapshot(), false); err != nil {

@@ -70,6 +70,18 @@ func (s *survey) repair(ctx context.Context) error {
 	return errors.Join(journal.DropBefore(s.journalOptions(), start), s.store.Recover(repaired.logs()))
 }
 
+// Lost implements broker.Engine.
+func (e *Engine) Lost(_ context.Context, p broker.Partition, within broker.Range) (lost []broker.Range, err error) {
+	_, partition, err := e.catalog.partition(p)
+	if err != nil {
+		return nil, err
+	}
+	for _, r := range partition.Lost(log.Range(within)) {
+		lost = append(lost, broker.Range(r))
+	}
+	return lost, nil
+}
+
 // syncNames makes the names of a checkpoint's segments durable, and the journal's directory.
 func (e *Engine) syncNames(c *checkpointFile) error {
 	dirs := []string{e.path(topicsName), e.opts.Dir}

@@ -6,6 +6,7 @@ import (
 	"strings"
 	"syscall"
 	"testing"
+	"time"
 
 	"github.com/eventweir/weir/broker"
 	"github.com/eventweir/weir/internal/batch"
@@ -133,6 +134,45 @@ func TestRepairReadsAroundABadSector(t *testing.T) {
 	if ids != "0 1 2 3 4 5 6 7 8 9 21 22 23 24" || !slices.Equal(report.Findings[0].Lost, []OffsetRange{{"t", 0, 10, 20}}) {
 		t.Fatalf("read %q after %+v", ids, report)
 	}
+}
+
+func TestBadSectorUnderTheLastJournalEntryIsALoss(t *testing.T) {
+	d := simdisk.New(1)
+	e := openSmall(t, on(d))
+	p := createTopic(t, e, nil)
+	publishNumbered(t, e, p, 0, 1)
+	report, ids := repairAndRead(t, badSector{d.Restart(), firstJournal}, p)
+	if ids != "" || !report.Has(Loss) || !slices.Equal(report.Findings[0].Lost, []OffsetRange{{"t", 0, 0, 0}}) {
+		t.Fatalf("read %q after %+v", ids, report)
+	}
+}
+
+func TestLostOffsetsAreRememberedUntilTheyWouldHaveExpired(t *testing.T) {
+	d := simdisk.New(1)
+	e := openSmall(t, on(d))
+	p := createTopic(t, e, nil)
+	publishNumbered(t, e, p, 0, 25)
+	must(t, e.Close())
+	_, err := Repair(t.Context(), on(badSector{d, segmentPath(p)}))
+	must(t, err)
+
+	var archive bytes.Buffer
+	must(t, BackupDirectory(t.Context(), on(d), &archive))
+	d = simdisk.New(2)
+	_, err = newEngine(on(d), smallTuning()).restore(t.Context(), &archive)
+	must(t, err)
+	e = openSmall(t, on(d))
+	wantLost := func(within broker.Range, want ...broker.Range) {
+		t.Helper()
+		if got, err := e.Lost(t.Context(), p, within); err != nil || !slices.Equal(got, want) {
+			t.Fatalf("within %v: got %v, %v, want %v", within, got, err, want)
+		}
+	}
+	wantLost(broker.Range{To: 25}, broker.Range{From: 10, To: 21})
+	wantLost(broker.Range{From: 12, To: 15}, broker.Range{From: 12, To: 15})
+	wantLost(broker.Range{To: 10})
+	must(t, e.Truncate(t.Context(), p.Topic, time.Now().Add(time.Hour)))
+	wantLost(broker.Range{To: 25})
 }
 
 func TestRepairTouchesNothingWithoutACheckpoint(t *testing.T) {

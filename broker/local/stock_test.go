@@ -159,6 +159,7 @@ type contents struct {
 	ends       map[broker.Partition]int64
 	names      map[broker.TopicID]string
 	state      map[string]string // offsets too
+	lost       []OffsetRange
 	beforeLast *contents
 }
 
@@ -183,6 +184,10 @@ func readContents(e *Engine) (_ *contents, err error) {
 			}
 			for _, r := range records {
 				c.records[place{p, r.Offset}] = r
+			}
+			lost, _ := e.Lost(context.Background(), p, broker.Range{To: bounds.End}) // the partition exists
+			for _, r := range lost {
+				c.lost = append(c.lost, OffsetRange{Topic: t.Name, Partition: i, First: r.From, Last: r.To - 1})
 			}
 		}
 	}

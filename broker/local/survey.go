@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"maps"
 	"path/filepath"
 	"slices"
 
@@ -39,7 +40,7 @@ type survey struct {
 	losses []loss
 	// gap is the latest loss of journal entries, if there is one.
 	gap        *gap
-	unreadable map[string]disk.Extent // the first such block of each file
+	unreadable map[string]map[int64]bool // the positions of such blocks, by file
 }
 
 // loss is offsets [first, next) that a finding accounts for.
@@ -53,12 +54,13 @@ type loss struct {
 func newSurvey(opts Options) *survey {
 	s := &survey{
 		Engine: newEngine(opts, defaultTuning()), report: Report{Findings: []Finding{}},
-		partitions: map[broker.Partition]*log.Salvage{}, unreadable: map[string]disk.Extent{},
+		partitions: map[broker.Partition]*log.Salvage{}, unreadable: map[string]map[int64]bool{},
 	}
 	s.opts.FS = disk.Lenient{FS: s.opts.FS, Unreadable: func(block disk.Extent) {
-		if _, known := s.unreadable[block.Path]; !known {
-			s.unreadable[block.Path] = block
+		if s.unreadable[block.Path] == nil {
+			s.unreadable[block.Path] = map[int64]bool{}
 		}
+		s.unreadable[block.Path][block.From] = true
 	}}
 	return s
 }
@@ -84,9 +86,9 @@ func (s *survey) run(ctx context.Context) error {
 		return err
 	}
 	s.nameLosses()
-	for path, block := range s.unreadable {
-		if !slices.ContainsFunc(s.report.Findings, func(f Finding) bool { return f.File == s.relative(path) }) {
-			s.find(Repairable, path, block.From, errors.New("the device cannot read this block"))
+	for _, path := range slices.Sorted(maps.Keys(s.unreadable)) {
+		if !slices.ContainsFunc(s.report.Findings, func(f Finding) bool { return f.File == s.relative(path) && f.Severity != Note }) {
+			s.find(Repairable, path, slices.Min(slices.Collect(maps.Keys(s.unreadable[path]))), errors.New("the device cannot read this block"))
 		}
 	}
 	s.report.Topics = len(s.catalog.byID)

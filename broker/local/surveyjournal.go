@@ -27,18 +27,30 @@ type gap struct {
 }
 
 func (s *survey) replay(ctx context.Context) error {
-	err := journal.Scan(s.journalOptions(), s.saved.Journal, journal.Visitor{
-		Plausible: plausible,
-		Flaw:      func(f journal.Flaw) error { s.noteFlaw(f); return nil },
+	surplus, err := s.measureSurplus(s.saved)
+	if err != nil {
+		return err
+	}
+	err = journal.Scan(s.journalOptions(), s.saved.Journal, journal.Visitor{
+		Plausible:  plausible,
+		Flaw:       func(f journal.Flaw) error { s.noteFlaw(f); return nil },
+		Unreadable: func(path string, block int64) bool { return s.unreadable[path][block] },
 		Apply: func(payload []byte) error {
 			if err := ctx.Err(); err != nil {
 				return err
 			}
-			return ops(payload).each(s.replayOp)
+			return ops(payload).each(surplus.deducting(s.replayOp))
 		},
 	})
-	if err != nil || s.gap == nil {
+	if err != nil {
 		return err
+	}
+	if s.gap == nil {
+		for _, u := range surplus.left(&s.catalog) {
+			s.find(Note, s.topicDir(u.Topic), 0, fmt.Errorf("topic %q, partition %d, has %d bytes from offset %d on that the journal lacks, "+
+				"and a start drops them; %s", u.name, u.Index, u.bytes, s.salvage(u.Partition).End(), surplusMeaning))
+		}
+		return nil
 	}
 	written, err := s.examineUnsaved()
 	for _, t := range s.catalog.topics() {

@@ -154,6 +154,18 @@ func checkRepaired(d *simdisk.Disk, want *contents, report *Report) error {
 	if err != nil {
 		return fmt.Errorf("after the repair: %w", err)
 	}
+	for _, f := range report.Findings {
+		for _, r := range slices.Concat(f.Lost, f.Skipped) {
+			if !slices.ContainsFunc(got.lost, func(l OffsetRange) bool {
+				return l.Topic == r.Topic && l.Partition == r.Partition && l.First <= r.First && r.Last <= l.Last
+			}) {
+				return fmt.Errorf("the report gives up %+v, but readers are told of %+v", r, got.lost)
+			}
+		}
+	}
+	if !report.Has(Loss) && len(got.lost) > 0 {
+		return fmt.Errorf("nothing was lost, but readers are told of %+v", got.lost)
+	}
 	if renewed := got.epoch != want.epoch; renewed != (len(report.Findings) > 0) {
 		return fmt.Errorf("a new epoch: %v, with findings %+v", renewed, report.Findings)
 	}

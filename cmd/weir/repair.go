@@ -15,7 +15,8 @@ func repairCommand() *cobra.Command {
 		Short: "Set the damage in a data directory aside, and keep the rest",
 		Long: `Move the damaged parts of a data directory that no server is using to its folder
 "damaged", keep everything else, and list the offsets and state that are lost.
-Lost offsets are never given out again. If it is interrupted, run it again.
+Lost offsets are never given out again, and consumers are told of them as gaps.
+If it is interrupted, run it again.
 
 Exits with 0 if the directory is now sound, even at a loss, 3 if it is still
 damaged, and 1 if the repair failed.`,

@@ -96,7 +96,15 @@ func seal(entry []byte, at Position, salt uint32) []byte {
 	be.PutUint64(entry[atSequence:], at.Sequence)
 	be.PutUint64(entry[atLength:], uint64(len(payload)))
 	be.PutUint32(entry[atHeaderCRC:], header(entry).crc(salt))
-	return append(entry, make([]byte, padded(int64(len(entry)))-int64(len(entry)))...)
+	end := len(entry)
+	entry = append(entry, make([]byte, padded(int64(end))-int64(end))...)
+	copy(entry[end:], header(entry).stamp())
+	return entry
 }
+
+// stamp is what an entry's padding begins with, as far as there is room. An
+// entry's last sector may hold only a byte or two of it, and so differ by a
+// single bit from what a torn write leaves there. The stamp tells the two apart.
+func (h header) stamp() []byte { return h[atHeaderCRC:atPayloadCRC] }
 
 func padded(n int64) int64 { return (n + blockBytes - 1) / blockBytes * blockBytes }

@@ -49,6 +49,12 @@ func Seal(opts Options) error {
 	return opts.FS.SyncDir(opts.Dir)
 }
 
+// IsSealed reports whether a Seal is in force.
+func IsSealed(opts Options) (bool, error) {
+	_, _, sealed, err := opts.list()
+	return sealed, err
+}
+
 // Succeed begins an empty journal after the files of a damaged one, which began
 // at a position. To that one the new file is only a spare, until DropBefore.
 func Succeed(opts Options, old Position) (Position, error) {

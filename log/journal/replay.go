@@ -60,7 +60,7 @@ func (j *Journal) Replay(from Position, apply func(payload []byte) error) error 
 func (o Options) tolerate(f Flaw) error {
 	switch f.Kind {
 	case Torn:
-		o.Logger.Warn("dropped a journal entry that a crash left incomplete; it was never acknowledged as durable",
+		o.Logger.Warn("dropped an incomplete last journal entry; a crash leaves one, before it is acknowledged as durable",
 			"file", f.Path, "position", f.Position)
 	case Harmless:
 		o.Logger.Warn("mended a journal file; no entry was lost", "file", f.Path, "position", f.Position, "error", f.Err)

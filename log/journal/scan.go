@@ -1,6 +1,7 @@
 package journal
 
 import (
+	"bytes"
 	"errors"
 	"fmt"
 	"io"
@@ -44,6 +45,9 @@ type Visitor struct {
 	// against taking a torn entry for one with a flipped bit.
 	Plausible func(payload []byte) bool
 	Flaw      func(Flaw) error
+	// Unreadable is for a disk that gives zeros for the blocks it cannot read,
+	// and tells whether one was such. It may be nil.
+	Unreadable func(path string, block int64) bool
 }
 
 // Scan reads the journal from a position on, past any damage, and changes nothing.
@@ -164,8 +168,14 @@ func (s *scanner) read(at Position) (bool, error) {
 	if n < len(s.payload) {
 		s.noteEnd(at.Generation)
 	} else if !intact {
-		if i := h.mendPayload(s.payload, s.Plausible); i >= 0 {
-			intact, flippedAt = true, HeaderBytes+i
+		stamped, err := s.isStamped(h, at)
+		if err != nil {
+			return false, err
+		}
+		if stamped {
+			if i := h.mendPayload(s.payload, s.Plausible); i >= 0 {
+				intact, flippedAt = true, HeaderBytes+i
+			}
 		}
 	}
 	switch {
@@ -177,6 +187,14 @@ func (s *scanner) read(at Position) (bool, error) {
 		return true, s.Flaw(Flaw{DamageError: s.damage(at, cause), Kind: Flipped, Extents: []disk.Extent{extent}})
 	}
 	return intact, nil
+}
+
+// isStamped reports whether the end of the entry at a position reached the disk.
+func (s *scanner) isStamped(h header, at Position) (bool, error) {
+	end := at.Byte + HeaderBytes + h.payloadBytes()
+	found := make([]byte, min(int64(len(h.stamp())), padded(end)-end))
+	_, err := s.readAt(found, Position{Generation: at.Generation, Byte: end})
+	return bytes.HasPrefix(h.stamp(), found), err
 }
 
 // noteEnd follows a read that met the end of a file. No crash shortens one.
@@ -223,11 +241,16 @@ func (s *scanner) search(after Position) (_ Position, found bool, err error) {
 // finish judges what lies after the last entry.
 func (s *scanner) finish(from Position) error {
 	var reported uint64
-	switch {
+	switch bad, unreadable := s.unreadableEnd(); {
 	case s.cut != nil && !s.sealed:
 		reported = s.cut.Generation
 		cause := fmt.Errorf("%s, and may have held journal entry %d and later ones", s.shortness(reported), s.end.Sequence)
 		if err := s.lose(*s.cut, Position{Generation: reported + 1}, cause); err != nil {
+			return err
+		}
+	case unreadable && !s.sealed:
+		cause := fmt.Errorf("the device cannot read this block, which may have held journal entry %d", s.end.Sequence)
+		if err := s.lose(bad, Position{Generation: bad.Generation + 1}, cause); err != nil {
 			return err
 		}
 	case s.broken != nil:
@@ -247,6 +270,20 @@ func (s *scanner) finish(from Position) error {
 		}
 	}
 	return nil
+}
+
+// unreadableEnd finds a block that the device cannot read, where the next entry would be.
+func (s *scanner) unreadableEnd() (Position, bool) {
+	places := []Position{{Generation: s.end.Generation + 1}, s.end}
+	for n := int64(0); s.broken != nil && n < HeaderBytes+int64(len(s.remains)); n += blockBytes {
+		places = append(places, Position{Generation: s.broken.Generation, Byte: s.broken.Byte + n})
+	}
+	for _, at := range places {
+		if s.Unreadable != nil && s.Unreadable(s.opts.path(at.Generation), at.Byte) {
+			return at, true
+		}
+	}
+	return Position{}, false
 }
 
 // short lists the files that are too short, and the last entry's if it is missing.

@@ -3,6 +3,7 @@ package machine
 import (
 	"cmp"
 	"slices"
+	"sort"
 	"time"
 
 	"github.com/eventweir/weir/broker"
@@ -31,6 +32,7 @@ type Cursor struct {
 	Trouble *Trouble
 
 	bounds  broker.Bounds
+	lost    []broker.Range // to damage, in order
 	scanned int64
 	slots   []*slot // by offset
 	saved   []Run   // what is known of the offsets from scanned on
@@ -108,6 +110,10 @@ func (g *Group) SetBounds(c *Cursor, b broker.Bounds) {
 	g.noteGap(c)
 }
 
+// SetLost tells the machine which offsets of a partition were given up to
+// damage. Each range becomes a gap when the group's reading reaches it.
+func (c *Cursor) SetLost(lost []broker.Range) { c.lost = lost }
+
 // noteGap gives up the events that retention has removed. Those under a lease
 // may still be acknowledged, so they are given up only if it fails.
 func (g *Group) noteGap(c *Cursor) {
@@ -123,11 +129,29 @@ func (g *Group) noteGap(c *Cursor) {
 	}
 	g.drop(c, func(s *slot) bool { return s.offset < start && s.lease == nil })
 	c.scanTo(start)
-	if c.gapOpen || c.gap.To >= from && c.gap.To > 0 { // one range must cover all that is untold
-		from = min(from, c.gap.From)
+	c.openGap(Range{from, start})
+}
+
+func (c *Cursor) openGap(r Range) {
+	if c.gapOpen || c.gap.To > 0 && c.gap.To >= r.From && c.gap.From <= r.To { // one range must cover all that is untold
+		r = Range{min(r.From, c.gap.From), max(r.To, c.gap.To)}
 	}
-	c.gap, c.gapOpen, c.gapNew = Range{from, start}, true, true
+	c.gap, c.gapOpen, c.gapNew = r, true, true
 	c.dirty, c.urgent = true, true
+}
+
+// readTo is scanTo for offsets that a read has passed over. Those of them that
+// were lost, unless the group had finished them, are a gap.
+func (c *Cursor) readTo(offset int64) {
+	i := sort.Search(len(c.lost), func(i int) bool { return c.lost[i].To > c.scanned })
+	for ; i < len(c.lost) && c.lost[i].From < offset; i++ {
+		lost := c.lost[i]
+		if c.scanTo(lost.From); c.scanned < lost.To {
+			c.openGap(Range{c.scanned, lost.To})
+			c.scanTo(lost.To)
+		}
+	}
+	c.scanTo(offset)
 }
 
 // Admit takes the events that a read returned, less those that the group does
@@ -140,7 +164,7 @@ func (g *Group) Admit(read Read, arrivals []Arrival, next int64) {
 		if a.Offset >= c.bounds.End {
 			break
 		}
-		if c.scanTo(a.Offset); a.Offset < c.scanned {
+		if c.readTo(a.Offset); a.Offset < c.scanned {
 			continue // finished before a restart
 		}
 		s := &slot{cursor: c, offset: a.Offset, id: a.ID, size: a.Size, tentative: a.Tentative}
@@ -154,7 +178,7 @@ func (g *Group) Admit(read Read, arrivals []Arrival, next int64) {
 		g.slots++
 		g.enqueue(s, cmp.Or(a.Home, c), a.Key)
 	}
-	c.scanTo(min(next, c.bounds.End))
+	c.readTo(min(next, c.bounds.End))
 	c.dirty = c.dirty || c.scanned-from > int64(len(c.slots)-had)
 }
 

@@ -12,7 +12,7 @@ type Progress struct {
 	Committed int64
 	// Runs describes later offsets, in order. Those it omits are yet to be tried.
 	Runs []Run
-	// Gap is the last range that retention took from the group. It is open until
+	// Gap is the last range that retention or a repair took from the group. It is open until
 	// a consumer that was told of it has been heard from.
 	Gap     Range
 	GapOpen bool
