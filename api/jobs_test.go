@@ -23,11 +23,11 @@ func sourceOf(dsn, table string) string {
 	return fmt.Sprintf(`{"postgres": %q, "tables": [%q]}`, dsn, table)
 }
 
-func (w *weir) awaitSource(state string, events int64) {
+func (w *weir) awaitStreaming(events int64) {
 	w.t.Helper()
-	eventually(w.t, "the source is "+state, func() bool {
+	eventually(w.t, "the source is streaming", func() bool {
 		source := as[sourceDescription](w.do("GET /v1/sources/shop", "").is(200))
-		return source.State == state && source.Events >= events
+		return source.State == "streaming" && source.Events >= events
 	})
 }
 
@@ -40,7 +40,7 @@ func TestSourceIsManagedWithoutShowingItsPassword(t *testing.T) {
 	equal(t, testpg.Value[int](t, dsn, `SELECT count(*) FROM pg_publication`), 0)
 
 	created := w.do("PUT /v1/sources/shop", sourceOf(dsn, "orders")).is(201)
-	w.awaitSource("streaming", 1)
+	w.awaitStreaming(1)
 	listed := w.do("GET /v1/sources", "").is(200)
 	equal(t, len(as[sourceList](listed).Sources), 1)
 	equal(t, strings.Contains(created.body+listed.body, "hunter2"), false)
@@ -50,7 +50,7 @@ func TestSourceIsManagedWithoutShowingItsPassword(t *testing.T) {
 
 	w.do("POST /v1/sources/shop/retry", "").is(200)
 	w.do("POST /v1/sources/shop/snapshot", `{"tables": ["public.orders"]}`).is(200)
-	w.awaitSource("streaming", 2)
+	w.awaitStreaming(2)
 
 	w.do("DELETE /v1/sources/shop", "").is(204)
 	equal(t, w.do("GET /v1/sources", "").is(200).body, `{"sources":[]}`+"\n")
@@ -72,14 +72,14 @@ func TestJobIsPausedWhileItsDatabaseIsDown(t *testing.T) {
 	w := start(t)
 	w.do("PUT /v1/sources/shop", `{"paused": true}`).fails(404, supervise.CodeNotFound)
 	w.do("PUT /v1/sources/shop", sourceOf(dsn, "orders")).is(201)
-	w.awaitSource("streaming", 1)
+	w.awaitStreaming(1)
 
 	server.Stop(testpg.Fast)
 	equal(t, as[sourceDescription](w.do("PUT /v1/sources/shop", `{"paused": true}`).is(200)).State, "paused")
 	server.Restart()
 	testpg.Exec(t, dsn, `INSERT INTO orders VALUES (2)`)
 	w.do("PUT /v1/sources/shop", `{"paused": false}`).is(200)
-	w.awaitSource("streaming", 2)
+	w.awaitStreaming(2)
 }
 
 func TestMistakeInADefinitionIsRefusedWithFieldAndLine(t *testing.T) {

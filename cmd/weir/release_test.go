@@ -62,7 +62,7 @@ func TestAnArchiveAndAFreshCloneEachGiveAWholeWeir(t *testing.T) {
 
 	unpacked, installed := t.TempDir(), t.TempDir()
 	runIn(t, unpacked, "tar", "-xzf", archive)
-	runIn(t, filepath.Join(unpacked, name), "ls", "LICENSE", "README.md", "docs/monitoring.md", "examples/mybank.yaml", "examples/weir.service")
+	runIn(t, filepath.Join(unpacked, name), "ls", "LICENSE", "THIRD-PARTY-NOTICES", "README.md", "docs/monitoring.md", "examples/mybank.yaml", "examples/weir.service")
 	// A release's flags let this reuse its compiled packages.
 	runIn(t, clone, "GOBIN="+installed, "CGO_ENABLED=0", "GOFLAGS=-trimpath", "go", "install", "./cmd/weir")
 	check(t, os.RemoveAll(clone))

@@ -166,7 +166,7 @@ func TestKeysAreFollowedThroughOutagesAndRotation(t *testing.T) {
 		issuer.publish(old, next)
 		time.Sleep(keysMinAge)
 		expect(t, a, byNext, "")
-		if expect(t, a, byOld, "") != expect(t, a, byOld, "") {
+		if first, again := expect(t, a, byOld, ""), expect(t, a, byOld, ""); first != again {
 			t.Error("a JWT was verified twice")
 		}
 

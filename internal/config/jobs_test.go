@@ -98,7 +98,7 @@ func TestPostgresAndTablesGoTogether(t *testing.T) {
 }
 
 func TestMyBanksFileLoads(t *testing.T) {
-	c := given{file: string(examples.MyBank), env: []string{"MYBANK_POSTGRES=postgres://db/bank"}}.mustLoad(t)
+	c := given{file: examples.MyBank, env: []string{"MYBANK_POSTGRES=postgres://db/bank"}}.mustLoad(t)
 	if len(c.Sources) != 1 || len(c.Enrichers[0].Definition.Joins) != 3 || c.Alerts[0].Definition.Thresholds.Postgres != "postgres://db/bank" {
 		t.Fatalf("got %+v", c)
 	}
