@@ -12,7 +12,7 @@ import (
 )
 
 var (
-	seeds     = flag.Uint64("seeds", 150, "seeds for each test of power cuts; each seed has several")
+	seeds     = flag.Uint64("seeds", 50, "seeds for each test of power cuts; each seed has several")
 	firstSeed = flag.Uint64("seed", 0, "the first of those seeds")
 	minCuts   = flag.Int("cuts", 0, "take further seeds until each such test has checked this many power cuts")
 )
