@@ -138,6 +138,8 @@ func (j *Journal) spareCount() int {
 
 // Prepare writes a spare file if there is none, to keep that off the commit path.
 func (j *Journal) Prepare() error {
+	j.preparing.Lock()
+	defer j.preparing.Unlock()
 	if j.spareCount() > 0 {
 		return nil
 	}

@@ -48,6 +48,8 @@ type Journal struct {
 	unsynced bool
 	failure  error
 
+	preparing sync.Mutex // a blank has one temporary name
+
 	mu     sync.Mutex
 	used   []uint64 // generations up to the one being written, oldest first
 	spares []uint64 // generations after it
