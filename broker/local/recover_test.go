@@ -2,6 +2,8 @@ package local
 
 import (
 	"bytes"
+	"maps"
+	"slices"
 	"strings"
 	"testing"
 
@@ -48,5 +50,13 @@ func TestLastEntryThatVanishesWithItsHeaderIsReported(t *testing.T) {
 		if noted != destroyed || logged != destroyed || !destroyed && (report.Has(Note) || strings.Contains(warnings, "WARN")) {
 			t.Fatalf("destroyed: %v; verify found %+v, and a start logged %s", destroyed, report.Findings, warnings)
 		}
+	}
+
+	d = crashed.disk()
+	report, err := Repair(t.Context(), on(d))
+	must(t, err)
+	kept := bytes.Join(slices.Collect(maps.Values(readFiles(t, d, report.SetAside))), nil)
+	if !bytes.Contains(kept, numbered(p, 3).Appends[0].Event.Value) {
+		t.Fatal("a repair did not keep the last copy of the event")
 	}
 }

@@ -46,11 +46,15 @@ func (s *survey) replay(ctx context.Context) error {
 		return err
 	}
 	if s.gap == nil {
-		for _, u := range surplus.left(&s.catalog) {
+		left := surplus.left(&s.catalog)
+		for _, u := range left {
 			s.find(Note, s.topicDir(u.Topic), 0, fmt.Errorf("topic %q, partition %d, has %d bytes from offset %d on that the journal lacks, "+
 				"and a start drops them; %s", u.name, u.Index, u.bytes, s.salvage(u.Partition).End(), surplusMeaning))
 		}
-		return nil
+		if len(left) > 0 {
+			_, err = s.examineUnsaved()
+		}
+		return err
 	}
 	written, err := s.examineUnsaved()
 	for _, t := range s.catalog.topics() {
@@ -205,8 +209,8 @@ func (s *survey) closeGap(p broker.Partition, written map[broker.Partition]int64
 }
 
 // examineUnsaved looks at what the segments hold beyond the checkpoint, which
-// may be the last copy of a gap's events. It has that set aside, and returns how
-// far each partition is seen to have come.
+// may be the last copy of events that the journal lacks. It has that set aside,
+// and returns how far each partition is seen to have come.
 func (s *survey) examineUnsaved() (map[broker.Partition]int64, error) {
 	saved, written := map[string]int64{}, map[broker.Partition]int64{}
 	for name, segment := range s.saved.segments() {
@@ -237,6 +241,9 @@ func (s *survey) examineUnsaved() (map[broker.Partition]int64, error) {
 			p := broker.Partition{Topic: id, Index: index}
 			written[p] = max(written[p], end)
 			s.aside = append(s.aside, disk.Extent{Path: path, From: saved[path], To: file.Size})
+			if s.gap == nil {
+				continue
+			}
 			if t := s.catalog.byID[id]; t == nil && s.partitions[p] == nil {
 				s.noteState("a topic with the id %s, whose files are set aside", id)
 			} else if t != nil && end > 0 { // a lost entry may have added the partition

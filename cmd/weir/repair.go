@@ -47,8 +47,10 @@ damaged, and 1 if the repair failed.`,
 			fmt.Fprintln(out, "No damage, so nothing was changed.")
 		case report.Has(local.Loss):
 			fmt.Fprintf(out, "Repaired, without what is listed as lost. The damaged bytes and this report are in %s.\n", report.SetAside)
-		default:
+		case report.Has(local.Repairable):
 			fmt.Fprintf(out, "Repaired without loss. The damaged bytes and this report are in %s.\n", report.SetAside)
+		default:
+			fmt.Fprintf(out, "No damage. What is noted was dealt with as by a start, but its bytes and this report are kept in %s.\n", report.SetAside)
 		}
 		return nil
 	})
