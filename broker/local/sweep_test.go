@@ -26,7 +26,11 @@ func TestDamageToAnyFileIsMendedOrReportedAndRepairKeepsTheRest(t *testing.T) {
 		stop := []string{"clean stop", "kill", "power cut"}[seed%3]
 		sound, want := stockDirectory(t, random, stop)
 		for _, path := range slices.Sorted(maps.Keys(sound)) {
-			for _, harm := range []harm{flip, shorten, scribble} {
+			harms := []harm{flip, shorten, scribble}
+			if strings.HasSuffix(path, ".journal") { // so little of one is in use that a seeded cut may miss it
+				harms = append(harms, empty)
+			}
+			for _, harm := range harms {
 				damaged := maps.Clone(sound)
 				if damaged[path] = harm.do(random, slices.Clone(sound[path])); bytes.Equal(damaged[path], sound[path]) {
 					continue
@@ -42,7 +46,7 @@ func TestDamageToAnyFileIsMendedOrReportedAndRepairKeepsTheRest(t *testing.T) {
 	t.Log(outcomes)
 	for _, outcome := range []string{
 		"flip log: loss", "flip journal: repairable", "flip checkpoint: repairable", "flip copy: repairable", "flip index: note",
-		"flip format: repairable", "shorten log: loss", "shorten journal: loss", "scribble journal: loss",
+		"flip format: repairable", "shorten log: loss", "empty journal: loss", "scribble journal: loss",
 	} {
 		if outcomes[outcome] == 0 {
 			t.Errorf("the sweep never met %q", outcome)
@@ -65,6 +69,7 @@ var (
 	shorten = harm{"shorten", func(random *rand.Rand, data []byte) []byte {
 		return data[:[]int{0, aim(random, data), aim(random, data), aim(random, data) / 4096 * 4096}[random.IntN(4)]]
 	}}
+	empty    = harm{"empty", func(_ *rand.Rand, data []byte) []byte { return data[:0] }}
 	scribble = harm{"scribble", func(random *rand.Rand, data []byte) []byte {
 		from := aim(random, data)
 		for i := from; i < min(from+200, len(data)); i++ {
