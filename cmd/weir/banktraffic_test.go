@@ -12,6 +12,7 @@ import (
 
 	"github.com/jackc/pgx/v5"
 
+	"github.com/eventweir/weir/internal/testbank"
 	"github.com/eventweir/weir/internal/testweir"
 )
 
@@ -51,7 +52,7 @@ func (b *bankTraffic) writeSQL(ctx context.Context, dsn string, random *rand.Ran
 			continue
 		}
 		for !conn.IsClosed() && paced(ctx) {
-			if _, err := conn.Exec(uncut, randomBankSQL(random)); err == nil {
+			if _, err := conn.Exec(uncut, myBank.RandomSQL(random)); err == nil {
 				b.bySQL.Add(1)
 			}
 		}
@@ -61,49 +62,14 @@ func (b *bankTraffic) writeSQL(ctx context.Context, dsn string, random *rand.Ran
 
 func (b *bankTraffic) writeHTTP(ctx context.Context, random *rand.Rand) {
 	for paced(ctx) {
-		method, path := http.MethodPut, fmt.Sprintf("/v1/customers/%d/thresholds/%s", 1+random.IntN(20), randomCurrency(random))
+		method, path := http.MethodPut, fmt.Sprintf("/v1/customers/%d/thresholds/%s", 1+random.IntN(20), testbank.RandomCurrency(random))
 		if random.IntN(5) == 0 {
 			method = http.MethodDelete
 		}
-		if b.weir.Call(method, path, map[string]string{"amount": randomAmount(random)}, nil) == nil {
+		if b.weir.Call(method, path, map[string]string{"amount": testbank.RandomAmount(random)}, nil) == nil {
 			b.byHTTP.Add(1)
 		}
 	}
-}
-
-func randomCurrency(random *rand.Rand) string { return []string{"EUR", "USD"}[random.IntN(2)] }
-
-// randomAmount often equals another, or differs by less than a float can tell.
-func randomAmount(random *rand.Rand) string {
-	return []string{"100", "499.9999", "500", "900", "900000000000000.0001", "900000000000000.0002"}[random.IntN(6)]
-}
-
-// randomBankSQL returns the statements of one transaction.
-func randomBankSQL(random *rand.Rand) string {
-	account, customer, currency := 1+random.IntN(40), 1+random.IntN(20), randomCurrency(random)
-	pay := fmt.Sprintf(`INSERT INTO transactions (account_id, amount, currency) VALUES (%d, %s, '%s'), (%d, -%s, '%[3]s');`,
-		account, randomAmount(random), currency, 1+random.IntN(40), randomAmount(random))
-	setThreshold := func() string {
-		return fmt.Sprintf(`INSERT INTO alert_thresholds SELECT customer_id, '%s', %s FROM accounts WHERE id = %d
-			ON CONFLICT (customer_id, currency) DO UPDATE SET amount = excluded.amount;`, currency, randomAmount(random), account)
-	}
-	switch random.IntN(16) {
-	case 0:
-		return setThreshold()
-	case 1:
-		return setThreshold() + pay + setThreshold() + pay
-	case 2:
-		return fmt.Sprintf(`DELETE FROM alert_thresholds WHERE customer_id = %d AND currency = '%s';`, customer, currency) + pay
-	case 3:
-		return fmt.Sprintf(`UPDATE accounts SET customer_id = %d WHERE id = %d;`, customer, account) + pay
-	case 4:
-		return "BEGIN;" + setThreshold() + pay + "ROLLBACK"
-	case 5:
-		return fmt.Sprintf(`UPDATE transactions SET amount = amount + 1 WHERE id = %d; UPDATE customers SET email = md5(name) WHERE id = %d`, 1+random.IntN(30000), customer)
-	case 6:
-		return fmt.Sprintf(`UPDATE transactions SET id = -id WHERE id = %d; DELETE FROM transactions WHERE id = %d`, 1+random.IntN(30000), 1+random.IntN(30000))
-	}
-	return pay
 }
 
 func (b *bankTraffic) awaitWrites(t *testing.T) {

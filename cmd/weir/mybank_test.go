@@ -13,39 +13,20 @@ import (
 	"syscall"
 	"testing"
 
+	"github.com/eventweir/weir/internal/testbank"
 	"github.com/eventweir/weir/internal/testpg"
 	"github.com/eventweir/weir/internal/testredis"
 	"github.com/eventweir/weir/internal/testweir"
 )
 
-// oracleSQL fills MyBank, and makes Postgres itself note each alert that is due.
-// Its locks let transactions run together, but not while a threshold or an owner
-// changes, so what the trigger sees is what holds in commit order.
-const oracleSQL = `
-INSERT INTO customers SELECT i, 'Zoë "' || i || '"', NULL FROM generate_series(1, 20) i;
-INSERT INTO accounts SELECT i, 1 + i % 20 FROM generate_series(1, 40) i;
-INSERT INTO alert_thresholds SELECT i, 'EUR', 500 FROM generate_series(1, 20) i;
-INSERT INTO transactions (account_id, amount, currency) SELECT 1 + i % 40, 900, 'EUR' FROM generate_series(1, 30000) i;
-
-CREATE TABLE due (transaction_id bigint, alert text);
-CREATE FUNCTION note_alert() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN
-  INSERT INTO due SELECT NEW.id, concat_ws(' ', NEW.id, customer_id, NEW.amount, currency, t.amount)
-  FROM accounts a JOIN alert_thresholds t USING (customer_id)
-  WHERE a.id = NEW.account_id AND currency = NEW.currency AND abs(NEW.amount) >= t.amount;
-  RETURN NULL;
-END $$;
-CREATE FUNCTION together() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN PERFORM pg_advisory_xact_lock_shared(1); RETURN NULL; END $$;
-CREATE FUNCTION alone() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN PERFORM pg_advisory_xact_lock(1); RETURN NULL; END $$;
-CREATE TRIGGER note AFTER INSERT ON transactions FOR EACH ROW EXECUTE FUNCTION note_alert();
-CREATE TRIGGER turn BEFORE INSERT ON transactions EXECUTE FUNCTION together();
-CREATE TRIGGER turn BEFORE INSERT OR UPDATE OR DELETE ON alert_thresholds EXECUTE FUNCTION alone();
-CREATE TRIGGER turn BEFORE UPDATE ON accounts EXECUTE FUNCTION alone();`
+// myBank has enough rows for a kill to fall within its snapshot.
+var myBank = testbank.Bank{OldTransactions: 30000}
 
 func TestMyBankAlertsExactlyOnceThroughEveryFailure(t *testing.T) {
 	postgres, redis := testpg.Start(t), testredis.Start(t)
 	dsn := postgres.NewDatabase(t)
 	check(t, exec.Command(testweir.Binary(t), "migrate", "--postgres", dsn).Run())
-	testpg.Exec(t, dsn, oracleSQL)
+	testpg.Exec(t, dsn, myBank.SetUpSQL())
 	t.Setenv("MYBANK_POSTGRES", dsn)
 	example, err := filepath.Abs("../../examples/mybank.yaml")
 	check(t, err)

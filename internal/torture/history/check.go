@@ -36,13 +36,17 @@ func (v Violation) String() string { return fmt.Sprintf("violated %q: %s", v.Inv
 // Check returns every violation in a history.
 func Check(h *History) []Violation {
 	c := newChecker(h)
-	c.checkWrites()
 	c.checkProducerOrder()
-	c.checkReads()
-	for _, g := range h.Groups {
-		c.checkGroup(g)
+	if h.Unfinished {
+		c.report(Exercised, "it was cut short")
+	} else {
+		c.checkWrites()
+		c.checkReads()
+		for _, g := range h.Groups {
+			c.checkGroup(g)
+		}
+		c.checkBank()
 	}
-	c.checkBank()
 	for _, surprise := range h.Surprises {
 		c.report(NoSurprises, "%s", surprise)
 	}

@@ -146,6 +146,7 @@ func TestEachFlawViolatesItsInvariant(t *testing.T) {
 		{"an alert is repeated", AlertsAreDue, func(h *History) { h.Bank.Alerts = []string{"x", "x"} }},
 		{"Weir does not start again", NoSurprises, func(h *History) { h.Surprises = []string{"the journal is damaged"} }},
 		{"a fault never fires", Exercised, func(h *History) { h.Counts = nil }},
+		{"the run is cut short", Exercised, func(h *History) { h.Unfinished, h.Logs = true, nil }},
 		{"nothing happens at all", Exercised, func(h *History) { *h = History{} }},
 	} {
 		h := good()

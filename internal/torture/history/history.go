@@ -19,6 +19,8 @@ type History struct {
 	// Logs is what the partitions held at the end, after a last crash.
 	Logs []Log
 	Bank Bank
+	// Unfinished says that the run was cut short, so there are no Logs and no Bank.
+	Unfinished bool
 
 	// Surprises are replies that no fault excuses, and waits that never ended.
 	Surprises []string

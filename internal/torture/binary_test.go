@@ -1,0 +1,78 @@
+package torture
+
+import (
+	"syscall"
+	"time"
+
+	"github.com/eventweir/weir/internal/pgserver"
+	"github.com/eventweir/weir/internal/testpg"
+	"github.com/eventweir/weir/internal/testredis"
+	"github.com/eventweir/weir/internal/testweir"
+)
+
+// binary is `weir serve` as a process, on a real disk, with Redis.
+type binary struct {
+	*run
+	weir  *testweir.Server
+	redis *testredis.Server
+}
+
+func startBinary(r *run) *binary {
+	redis := testredis.Start(r.t)
+	return &binary{run: r, redis: redis, weir: testweir.Start(r.t, "--redis", redis.URL())}
+}
+
+func (b *binary) address() string {
+	if p := b.weir.Process(); p != nil {
+		return p.Addr
+	}
+	return ""
+}
+
+func (b *binary) crash() error {
+	b.weir.Restart()
+	return nil
+}
+
+func (b *binary) faults() []fault {
+	return []fault{
+		{"kill -9", b.crash},
+		{"pause", b.pause},
+		{"dropped connections", b.dropConnections},
+		{"Redis killed", b.killRedis},
+		{"Redis flushed", func() error { b.redis.FlushAll(); return nil }},
+		{"Postgres restarted", func() error { return b.restartPostgres(testpg.Fast) }},
+		{"Postgres crashed", func() error { return b.restartPostgres(testpg.Immediate) }},
+	}
+}
+
+// pause outlasts the leases. Halfway through, the clients give up on their requests
+// and send new ones, so Weir wakes to find both.
+func (b *binary) pause() error {
+	p := b.weir.Process()
+	p.Signal(syscall.SIGSTOP)
+	defer p.Signal(syscall.SIGCONT)
+	abandoned := b.grown(unanswered, 1)
+	time.Sleep(longLease * 2 / 3)
+	b.hangUp()
+	time.Sleep(longLease * 2 / 3)
+	return b.await("an abandoned request", abandoned)
+}
+
+// killRedis brings it back with a snapshot that is out of date.
+func (b *binary) killRedis() error {
+	b.redis.Save()
+	if err := b.await("progress", b.progress()); err != nil {
+		return err
+	}
+	noticed := b.grown(replies("unavailable"), 1)
+	b.redis.Kill()
+	defer b.redis.Restart()
+	return b.await("a refusal for want of Redis", noticed)
+}
+
+func (b *binary) restartPostgres(mode pgserver.Mode) error {
+	b.bank.postgres.Stop(mode)
+	b.bank.postgres.Restart()
+	return nil
+}
