@@ -5,7 +5,7 @@ BROWSER_TESTS := internal/browser
 # All but the race tests build as a release does, and so share its compiled packages.
 STATIC := CGO_ENABLED=0 GOFLAGS='$(strip $(GOFLAGS) -trimpath)'
 
-.PHONY: build run demo test lint bench release openapi clean
+.PHONY: build run demo test lint torture bench release openapi clean
 
 # Build bin/weir. This and `run` need only Go.
 build:
@@ -30,6 +30,16 @@ test:
 lint:
 	$(STATIC) scripts/lint.sh . $(BENCH) $(BROWSER_TESTS)
 	$(STATIC) scripts/check-openapi.sh
+
+# Inflict faults under load and check what clients saw; then make 10,000 power cuts.
+# Repeat or lengthen a run as in: make torture SEED=7 DURATION=20m CUTS=100000
+SEED := $(shell date +%s)
+DURATION := 150s
+CUTS := 10000
+torture:
+	scripts/install-test-tools.sh redis postgres
+	go test ./internal/torture -count=1 -v -timeout=0 -seed=$(SEED) -duration=$(DURATION)
+	go test ./broker/local -count=1 -v -timeout=0 -run='SurvivePowerLoss$$|^TestPowerLossDuringCompaction' -seed=$(SEED) -cuts=$$((($(CUTS) + 1) / 2))
 
 # Measure against the targets. List the options with: make bench ARGS=-h
 bench:

@@ -49,6 +49,7 @@ func newRig(seed uint64) *rig {
 // survive runs a story for every seed, and makes sure that faults fell in each phase.
 func survive(t *testing.T, newStory func(*rig) story, phases ...string) {
 	t.Helper()
+	t.Parallel()
 	cutDuring := map[string]int{}
 	var tried uint64
 	var cuts int
