@@ -39,7 +39,7 @@ type run struct {
 	ctx    context.Context // ends when the run is given up
 	random *rand.Rand      // for faults
 	bank   *bank           // nil in a run without Postgres
-	// brief makes a run wait only for what its faults wait for.
+	// brief makes a run strike each fault once, and not wait for variety.
 	brief bool
 }
 
@@ -73,10 +73,10 @@ func (r *run) play(s system, faults []fault, producers, consumers *crew) error {
 	}
 	r.startProducers(producers)
 	r.startConsumers(consumers)
-	if err := r.inflict(faults); err != nil {
+	if err := r.awaitVariety(); err != nil {
 		return err
 	}
-	if err := r.awaitVariety(); err != nil {
+	if err := r.inflict(faults); err != nil {
 		return err
 	}
 	producers.stop()
@@ -128,7 +128,7 @@ func (r *run) progress() func() bool {
 	return func() bool { return !slices.ContainsFunc(conditions, func(holds func() bool) bool { return !holds() }) }
 }
 
-// awaitVariety lets a short run go on until all that should happen has.
+// awaitVariety holds the faults back until there is something of everything to break.
 func (r *run) awaitVariety() error {
 	if r.brief {
 		return nil
@@ -143,7 +143,7 @@ func (r *run) awaitVariety() error {
 	return r.await("compaction", func() bool {
 		written := r.acknowledgedIn(compacted)
 		logs, err := r.readTopic(compacted)
-		return err == nil && recordsIn(logs) < written
+		return err == nil && r.noteCompacted(written, logs) > 0
 	})
 }
 

@@ -119,7 +119,7 @@ func (r *run) readEverything() error {
 			r.add(trimmedOffsets, int(log.Start))
 		}
 		if name == compacted {
-			r.add(compactedEvents, max(0, r.acknowledgedIn(name)-recordsIn(logs)))
+			r.noteCompacted(r.acknowledgedIn(name), logs)
 		}
 	}
 	if r.bank != nil {
@@ -141,9 +141,12 @@ func (r *run) acknowledgedIn(topic string) (n int) {
 	return n
 }
 
-func recordsIn(logs []history.Log) (n int) {
+// noteCompacted returns how many of the events written are gone from the logs, at least.
+func (r *run) noteCompacted(written int, logs []history.Log) (gone int) {
+	gone = written
 	for _, log := range logs {
-		n += len(log.Records)
+		gone -= len(log.Records)
 	}
-	return n
+	r.record(func(h *history.History) { h.Counts[compactedEvents] = max(h.Counts[compactedEvents], gone) })
+	return gone
 }
