@@ -150,11 +150,17 @@ func (e *Engine) initialize() error {
 // of its ancestors; one that cannot be opened or synced at all is not of those.
 func (e *Engine) syncAncestors() error {
 	for dir := filepath.Clean(e.opts.Dir); dir != filepath.Dir(dir); dir = filepath.Dir(dir) {
-		if err := e.opts.FS.SyncDir(filepath.Dir(dir)); errors.Is(err, syscall.EIO) {
+		if err := e.opts.FS.SyncDir(filepath.Dir(dir)); err != nil && !isUnsyncable(err) {
 			return err
 		}
 	}
 	return nil
+}
+
+// isUnsyncable tells a directory that takes no sync from one whose sync failed.
+func isUnsyncable(err error) bool {
+	return errors.Is(err, syscall.EACCES) || errors.Is(err, syscall.EPERM) || errors.Is(err, syscall.EROFS) ||
+		errors.Is(err, syscall.EINVAL) || errors.Is(err, errors.ErrUnsupported)
 }
 
 func (e *Engine) journalOptions() journal.Options {

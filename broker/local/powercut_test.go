@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"syscall"
 	"testing"
 	"time"
 
@@ -48,6 +49,29 @@ func TestPowerLossTestNoticesAMissingSync(t *testing.T) {
 		}
 		if !noticed {
 			t.Errorf("without the sync of the %s, nothing went wrong", name)
+		}
+	}
+}
+
+// Until the directories above it are synced, a power cut can take the whole data directory.
+func TestANewDirectoryIsNotUsedUnlessItsNameIsDurable(t *testing.T) {
+	for cause, wantStart := range map[syscall.Errno]bool{
+		syscall.ENOSPC: false, syscall.EDQUOT: false, syscall.EIO: false, syscall.EMFILE: false,
+		syscall.EACCES: true, syscall.EROFS: true, syscall.EINVAL: true,
+	} {
+		disk := simdisk.New(1)
+		disk.Inject(func(op simdisk.Op, path string) error {
+			if op == simdisk.OpSyncDir && path == "/" {
+				return cause
+			}
+			return nil
+		})
+		e, err := open(on(disk), smallTuning())
+		if err == nil {
+			_ = e.Close() // nothing was written
+		}
+		if (err == nil) != wantStart {
+			t.Errorf("when the sync of an ancestor fails with %q, opening gives %v", cause, err)
 		}
 	}
 }
