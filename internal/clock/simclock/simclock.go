@@ -18,7 +18,7 @@ func (c *Clock) Jump(by time.Duration) { c.skew.Add(int64(by)) }
 func (c *Clock) Now() time.Time {
 	skew := time.Duration(c.skew.Load())
 	t := time.Now().Add(skew)
-	if t != t.Round(0) { //nolint:staticcheck // unlike Equal, != tells whether t has a monotonic reading
+	if t != t.Round(0) { // unlike Equal, != tells whether t has a monotonic reading
 		// Add moved both readings, and package time has no way to move only one.
 		(*timeLayout)(unsafe.Pointer(&t)).monotonic -= skew
 	}
