@@ -2,7 +2,7 @@ package broker
 
 import (
 	"context"
-	"sync"
+	"encoding/binary"
 	"sync/atomic"
 	"time"
 )
@@ -24,10 +24,10 @@ type Router struct {
 	engine     Engine
 	defaults   TopicConfig
 	autoCreate bool
-	// turns rotates keyless requests over partitions. A counter is per topic,
-	// or producers that alternate between topics would keep missing the same
-	// partitions; by name, so there are no more than names ever published to.
-	turns sync.Map // string → *atomic.Uint32
+	// turns rotates keyless requests over partitions. With one counter, producers
+	// that alternate between topics would keep missing the same partitions. A
+	// topic's random id picks its counter, so a deleted topic leaves nothing here.
+	turns [1 << 16]atomic.Uint32
 }
 
 // NewRouter returns a Router. With autoCreate, a message for a topic that does
@@ -141,17 +141,13 @@ func (r *Router) partition(m *Message, d *destination) int32 {
 	case m.Event.Key != nil:
 		return PartitionFor(m.Event.Key, d.topic.Config.Partitions)
 	case d.keyless == AnyPartition:
-		d.keyless = int32(r.nextTurn(d.topic.Name) % uint32(d.topic.Config.Partitions))
+		d.keyless = int32(r.nextTurn(d.topic.ID) % uint32(d.topic.Config.Partitions))
 	}
 	return d.keyless
 }
 
-func (r *Router) nextTurn(topic string) uint32 {
-	counter, ok := r.turns.Load(topic)
-	if !ok {
-		counter, _ = r.turns.LoadOrStore(topic, new(atomic.Uint32))
-	}
-	return counter.(*atomic.Uint32).Add(1) - 1
+func (r *Router) nextTurn(topic TopicID) uint32 {
+	return r.turns[binary.BigEndian.Uint16(topic[:])].Add(1) - 1
 }
 
 // EnsureTopic returns the named topic, creating it with config if it is missing.
