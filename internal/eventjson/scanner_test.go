@@ -14,7 +14,7 @@ const order = `{"order_id":"0190b6a2-7c1e-7d3a-9f10-5b2c8e4a6d01","customer":"al
 
 func FuzzScannerAgreesWithJSONText(f *testing.F) {
 	for _, seed := range []string{
-		order, ``, ` `, `null`, `nul`, `truefalse`, ` 1`, `1 `, `-`, `-0`, `01`, `1.`, `1.e1`, `1e`, `1E+9`, `1e+-1`, `-1.5e-7`,
+		order, nested(MaxDepth + 1), ``, ` `, `null`, `nul`, `truefalse`, ` 1`, `1 `, `-`, `-0`, `01`, `1.`, `1.e1`, `1e`, `1E+9`, `1e+-1`, `-1.5e-7`,
 		`""`, `"`, `"\`, `"\x"`, `"\u00e9"`, `"\u00G9"`, `"\ud83d\ude00"`, `"\ud83d"`, `"\ude00\ud83d"`, `"\ud83d\u0041"`,
 		`"é😀�"`, "\"\xff\"", "\"\xed\xa0\x80\"", "\"1234567\n\"", "\"12345678\x7f\"", `"1234567\"12345678"`,
 		`[]`, `[,]`, `[1,]`, `[1 2]`, `[ 1 , "a b" ]`, `{}`, `{,}`, `{"a"}`, `{"a":1,}`, `{"a":1,"a":2}`, `{1:2}`, `[}`, "{\r\n\t\"a\" : [ ] }", "[\x00]",
@@ -24,8 +24,11 @@ func FuzzScannerAgreesWithJSONText(f *testing.F) {
 	f.Fuzz(func(t *testing.T, text []byte) {
 		s := scanner{text: text}
 		err := s.value()
-		if errors.Is(err, errTooDeep) {
-			t.Skip("jsontext's own limit is higher")
+		if errors.Is(err, errTooDeep) { // jsontext's own limit is higher, so it cannot judge
+			if opened := bytes.Count(text, []byte("[")) + bytes.Count(text, []byte("{")); opened <= MaxDepth {
+				t.Fatalf("%q is too deep with %d brackets", text, opened)
+			}
+			return
 		}
 		valid := err == nil && s.atEnd()
 		if want := jsontext.Value(text).IsValid(jsontext.AllowDuplicateNames(true)); valid != want {

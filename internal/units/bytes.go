@@ -20,7 +20,7 @@ var sizeUnits = [...]struct {
 	{"B", 1},
 }
 
-var size = regexp.MustCompile(`^([0-9]+(?:\.[0-9]+)?) ?([A-Za-z]*)$`)
+var size = regexp.MustCompile(`^([0-9]{1,64}(?:\.[0-9]{1,64})?) ?([A-Za-z]*)$`)
 
 // ParseBytes reads a size such as "1048576", "32MiB" or "1.5GB". KB, MB, GB and
 // TB are powers of 1,000; KiB, MiB, GiB and TiB are powers of 1,024. Letter
