@@ -20,6 +20,7 @@ const (
 	audited trait = 1 << iota // it is recorded in the audit log
 	waits                     // it may last long, so it is cut short when its token lapses
 	settles                   // it finishes work, so a quota sheds it last
+	probes                    // it reports health, so a full server still answers it
 	foreign                   // its handler is not this package's, and reads its own query
 )
 
@@ -32,7 +33,7 @@ func (s *Server) serve(r route, observe func(status int, elapsed time.Duration))
 			began = time.Since(s.began) // cheaper than time.Now, which reads two clocks
 		}
 		x := &exchange{server: s, ctx: c.Request.Context(), request: c.Request, writer: c.Writer, path: pathOf(c), caller: access.Nobody}
-		x.memory.budget = &s.replyMemory
+		x.memory.budget, x.control.budget = &s.replyMemory, &s.controlMemory
 		x.run(&r, params)
 		x.caller.Meter.Charge(x.writer.Size() - x.chargedBytes)
 		if r.traits&audited != 0 {
@@ -48,7 +49,7 @@ func (s *Server) serve(r route, observe func(status int, elapsed time.Duration))
 }
 
 func (x *exchange) run(r *route, params []string) {
-	defer x.memory.release()
+	defer x.leaveRoom()
 	defer func() {
 		if cause := recover(); cause != nil {
 			x.fail(fmt.Errorf("panic: %v\n%s", cause, debug.Stack()))
@@ -57,6 +58,10 @@ func (x *exchange) run(r *route, params []string) {
 	var queryErr error
 	if r.traits&foreign == 0 {
 		queryErr = x.query.parse(x.request.URL.RawQuery, params)
+	}
+	if err := x.findRoom(r); err != nil {
+		x.fail(err)
+		return
 	}
 	err := x.admit(r)
 	if err != nil && r.rule == signedOrToken && x.server.verifiesSenders(x) {

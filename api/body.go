@@ -1,6 +1,7 @@
 package api
 
 import (
+	"cmp"
 	"errors"
 	"io"
 	"os"
@@ -20,6 +21,10 @@ const firstReadBytes = 64<<10 + 1
 type bodyReader struct {
 	maxBytes int64
 	claim    claim
+	// freeBytes, if it is set, is the first room that a body gets, and is not claimed.
+	freeBytes int64
+	// runQueue, if it is set, may refuse a body once it has arrived.
+	runQueue *runQueue
 
 	received, decompressed []byte
 }
@@ -52,6 +57,9 @@ func (b *bodyReader) read(x *exchange) ([]byte, error) {
 		return nil, invalidRequest("the body broke off after %d bytes: %v", len(b.received), err)
 	}
 	if err := x.caller.Check(); err != nil { // a body can be held back until after a revocation
+		return nil, err
+	}
+	if err := b.runQueue.admit(); err != nil { // only now, so that the connection can be kept
 		return nil, err
 	}
 	if codec == nil {
@@ -94,9 +102,11 @@ func (b *bodyReader) fill(buffer *[]byte, r io.Reader, expected int64) error {
 	*buffer = (*buffer)[:0]
 	for room := int64(0); ; {
 		if int64(len(*buffer)) == room {
-			more := min(max(room, firstReadBytes), expected+1-room)
-			if err := b.claim.grow(more); err != nil {
-				return err
+			more := min(max(room, cmp.Or(b.freeBytes, firstReadBytes)), expected+1-room)
+			if room+more > b.freeBytes {
+				if err := b.claim.grow(more); err != nil {
+					return err
+				}
 			}
 			if room += more; int64(cap(*buffer)) < room {
 				*buffer = append(make([]byte, 0, room), *buffer...)

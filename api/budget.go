@@ -12,6 +12,8 @@ import (
 type budget struct {
 	maxBytes  int64
 	usedBytes atomic.Int64
+	// holders names, for a refusal, what the budget is for.
+	holders string
 }
 
 // claim is one request's share of a budget. With no budget, it is never refused.
@@ -29,7 +31,7 @@ func (c *claim) grow(bytes int64) error {
 	c.bytes += bytes
 	if used := c.budget.usedBytes.Add(bytes); used > c.budget.maxBytes && used > c.bytes {
 		c.release()
-		return broker.Errorf(broker.CodeOverloaded, "the publishes in flight hold all the memory set aside for them; nothing was stored, so retry shortly")
+		return broker.Errorf(broker.CodeOverloaded, "%s hold all the memory set aside for them; nothing was stored, so retry shortly", c.budget.holders)
 	}
 	return nil
 }

@@ -18,11 +18,7 @@ import (
 func (s *Server) commit(x *exchange) error {
 	u := s.newUpload()
 	defer u.release()
-	body, err := u.readJSON(x)
-	if err != nil {
-		return err
-	}
-	messages, rawAck, err := u.decoder.Commit(body)
+	messages, rawAck, err := u.readCommit(x)
 	if err != nil {
 		return err
 	}
@@ -42,6 +38,15 @@ func (s *Server) commit(x *exchange) error {
 		return err
 	}
 	return s.publish(x, u, messages, broker.Commit{}, commit)
+}
+
+func (u *upload) readCommit(x *exchange) (messages []broker.Message, ack []byte, err error) {
+	body, err := u.readJSON(x)
+	if err != nil {
+		return nil, nil, err
+	}
+	defer x.server.turnToParse(body)()
+	return u.decoder.Commit(body)
 }
 
 // commitFunc is Engine.Commit, or a function that adds to the commit.

@@ -18,14 +18,12 @@ import (
 // maxControlBytes bounds a body that holds no events.
 const maxControlBytes = 1 << 20
 
-// decodeBody reads a body that holds no events; an empty one counts as {}. It
-// draws on no budget, so that acknowledgements get through when publishes do not.
+// decodeBody reads a body that holds no events; an empty one counts as {}.
 func decodeBody[Request any](x *exchange) (request Request, err error) {
 	if x.request.ContentLength == 0 {
 		return request, nil
 	}
-	reader := bodyReader{maxBytes: maxControlBytes}
-	text, err := reader.readJSON(x)
+	text, err := x.readControl()
 	if err != nil || len(bytes.TrimSpace(text)) == 0 {
 		return request, err
 	}

@@ -19,7 +19,7 @@ const (
 	// maxZstdWindowBytes is the most that RFC 9659 lets a sender ask for.
 	maxZstdWindowBytes = 8 << 20
 	// maxDecompressWait is how long a body waits for its turn to be decompressed.
-	maxDecompressWait = 2 * time.Second
+	maxDecompressWait = 500 * time.Millisecond
 )
 
 // codec is a Content-Encoding, with a pool of its decompressors.

@@ -26,6 +26,10 @@ type exchange struct {
 	query   query
 	// memory is the share of the reply budget that the events being sent hold.
 	memory claim
+	// control is its share of the budget for large headers and bodies without events.
+	control claim
+	// waiting reports that it is counted in Server.waiting.
+	waiting bool
 	// bodyRead reports that the request's body has been read to its end.
 	bodyRead bool
 	// broken has the connection cut, since the reply is not whole.
@@ -36,7 +40,7 @@ type exchange struct {
 	caller *access.Principal
 	// unlessSigned is a refusal that a webhook's signature overrides.
 	unlessSigned error
-	// afterAck is a quota's refusal of a poll, due once its acknowledgement is stored.
+	// afterAck is the refusal of a poll, due once its acknowledgement is stored.
 	afterAck error
 	// chargedBytes is how much of the reply the caller's quota has counted.
 	chargedBytes int
@@ -98,6 +102,10 @@ func sendJSON[Reply any](x *exchange, status int, kind contentType, reply Reply)
 	body, err := json.Marshal(reply, jsontext.AllowInvalidUTF8(true))
 	if err != nil {
 		return fmt.Errorf("encode reply: %w", err)
+	}
+	// A slow reader holds a long listing as it would events. Only a GET can still be refused.
+	if len(body) > ConnectionBytes && x.request.Method == http.MethodGet && status == http.StatusOK && !x.memory.admit(int64(len(body))) {
+		return errNoReplyMemory
 	}
 	x.send(status, kind, append(body, '\n'))
 	return nil

@@ -103,6 +103,9 @@ func start(t testing.TB, changes ...func(*setup)) *weir {
 		if held := w.server.replyMemory.usedBytes.Load(); held != 0 {
 			t.Errorf("%d bytes of the reply budget were never released", held)
 		}
+		if waiting := w.server.waiting.Load(); waiting != 0 {
+			t.Errorf("%d requests are still counted as waiting", waiting)
+		}
 		s.api.Access.Close()
 		coordinator.Close()
 		_ = engine.Close() // fails in the tests that break the disk

@@ -112,8 +112,7 @@ func (j jobs[D, P, Reply]) read(x *exchange) (name string, body []byte, err erro
 	if name, err = x.name(j.noun); err != nil {
 		return "", nil, err
 	}
-	reader := bodyReader{maxBytes: maxControlBytes}
-	if body, err = reader.readJSON(x); err == nil && len(bytes.TrimSpace(body)) == 0 {
+	if body, err = x.readControl(); err == nil && len(bytes.TrimSpace(body)) == 0 {
 		err = invalidRequest("the body is empty; send the %s's definition as JSON", j.noun)
 	}
 	return name, body, err

@@ -49,12 +49,14 @@ func (u *upload) readEvents(x *exchange, topic string) ([]broker.Message, error)
 		if err != nil {
 			return nil, err
 		}
+		defer x.server.turnToParse(body)()
 		return cloudevents.Decode(header, body, topic, u.decoder.MaxEvents)
 	}
 	body, err := u.readJSON(x)
 	if err != nil {
 		return nil, err
 	}
+	defer x.server.turnToParse(body)()
 	messages, err := u.decoder.Events(body, topic)
 	if errors.Is(err, eventjson.ErrBareObject) {
 		return nil, broker.Errorf(broker.CodeInvalidEvent, "%w. To store a body as it is, POST it to /v1/topics/%s/raw", err, topic)
@@ -132,7 +134,7 @@ func (s *Server) publish(x *exchange, u *upload, messages []broker.Message, c br
 		}
 	}
 	trace := traceOf(x.request.Header)
-	if err := u.claim.grow(int64(len(messages)) * (eventOverheadBytes + trace.bytes())); err != nil {
+	if err := u.claimEvents(messages, trace.bytes()); err != nil {
 		return err
 	}
 	if err := deriveIDs(messages, x.request.Header["Idempotency-Key"]); err != nil {

@@ -99,13 +99,13 @@ func (s *Server) routes() []route {
 		{get, "/v1/audit", s.listAudit, admin, 0, "after max"},
 
 		{get, "/v1/backup", s.backup, admin, audited | waits, ""},
-		{get, "/metrics", mounted(metrics), monitor, foreign, ""},
+		{get, "/metrics", mounted(metrics), monitor, foreign | probes, ""},
 		{get, "/debug/pprof/*profile", serveProfile, admin, foreign | waits, ""},
 
 		{get, "/", mounted(s.opts.Console), public, foreign, ""},
 		{get, "/console/*file", mounted(s.opts.Console), public, foreign, ""},
-		{get, "/healthz", s.health, public, 0, ""},
-		{get, "/readyz", s.readiness, public, 0, ""},
+		{get, "/healthz", s.health, public, probes, ""},
+		{get, "/readyz", s.readiness, public, probes, ""},
 		{get, "/openapi.json", serveSpec, public, 0, ""},
 		{get, "/docs", serveDocsPage, public, 0, ""},
 		{get, "/docs/:file", serveDocsFile, public, 0, ""},

@@ -9,12 +9,14 @@ package api
 import (
 	"cmp"
 	"context"
+	"crypto/tls"
 	"errors"
 	"io"
 	"log/slog"
 	"net"
 	"net/http"
 	"runtime"
+	"sync/atomic"
 	"time"
 
 	"github.com/rs/cors"
@@ -33,6 +35,8 @@ const (
 	DefaultMaxRequestEvents = 100_000
 	DefaultMaxInFlightBytes = 256 << 20
 	DefaultMaxReplyBytes    = 256 << 20
+	DefaultMaxControlBytes  = 64 << 20
+	DefaultMaxConnections   = 16_384
 	DefaultMaxWaitingReads  = 10_000
 	DefaultReadTimeout      = 30 * time.Second
 	DefaultWriteTimeout     = time.Minute
@@ -69,6 +73,8 @@ type Options struct {
 	Metrics Metrics
 	Console http.Handler
 
+	// TLS, if it is set, encrypts every connection.
+	TLS *tls.Config
 	// Insecure admits any Host name and cross-origin browser requests although
 	// authentication is off.
 	Insecure bool
@@ -84,6 +90,11 @@ type Options struct {
 	// MaxReplyBytes bounds the memory that the events of all polls, reads and
 	// streams hold while they are sent.
 	MaxReplyBytes int64
+	// MaxControlBytes bounds the memory of large header blocks, and of large
+	// bodies that hold no events.
+	MaxControlBytes int64
+	// MaxConnections bounds the open connections, and so the requests in flight.
+	MaxConnections int
 	// MaxWaitingReads bounds the streams, and partition reads that wait, at one time.
 	MaxWaitingReads int
 
@@ -103,6 +114,8 @@ func (o Options) withDefaults() Options {
 	o.MaxRequestEvents = cmp.Or(o.MaxRequestEvents, DefaultMaxRequestEvents)
 	o.MaxInFlightBytes = cmp.Or(o.MaxInFlightBytes, DefaultMaxInFlightBytes)
 	o.MaxReplyBytes = cmp.Or(o.MaxReplyBytes, DefaultMaxReplyBytes)
+	o.MaxControlBytes = cmp.Or(o.MaxControlBytes, DefaultMaxControlBytes)
+	o.MaxConnections = cmp.Or(o.MaxConnections, DefaultMaxConnections)
 	o.MaxWaitingReads = cmp.Or(o.MaxWaitingReads, DefaultMaxWaitingReads)
 	o.ReadTimeout = cmp.Or(o.ReadTimeout, DefaultReadTimeout)
 	o.WriteTimeout = cmp.Or(o.WriteTimeout, DefaultWriteTimeout)
@@ -133,10 +146,14 @@ type Server struct {
 	stopping context.Context
 	stop     context.CancelFunc
 
-	publishMemory, replyMemory budget
-	// These semaphores have a slot for each stream or read that waits and each body
-	// that is being decompressed.
-	waitingReads, decompressing chan struct{}
+	publishMemory, replyMemory, controlMemory budget
+	connections                               *connections
+	runQueue                                  runQueue
+	// waiting counts the requests in flight that may last long.
+	waiting atomic.Int64
+	// These semaphores have a slot for each stream or read that waits, each body
+	// that is being decompressed, and each large one that is being parsed.
+	waitingReads, decompressing, parsing chan struct{}
 }
 
 // New returns a Server that is ready to Serve.
@@ -146,11 +163,14 @@ func New(opts Options) *Server {
 		opts:          opts,
 		cors:          newCORS(opts.CORSOrigins),
 		began:         time.Now(),
-		publishMemory: budget{maxBytes: opts.MaxInFlightBytes},
+		publishMemory: budget{maxBytes: opts.MaxInFlightBytes, holders: "the publishes in flight"},
 		replyMemory:   budget{maxBytes: opts.MaxReplyBytes},
+		controlMemory: budget{maxBytes: opts.MaxControlBytes, holders: "large headers and bodies without events"},
+		parsing:       make(chan struct{}, runtime.GOMAXPROCS(0)),
 		waitingReads:  make(chan struct{}, opts.MaxWaitingReads),
 		decompressing: make(chan struct{}, runtime.GOMAXPROCS(0)),
 	}
+	s.connections = newConnections(opts.MaxConnections, &s.controlMemory, &s.runQueue, opts.TLS != nil)
 	s.stopping, s.stop = context.WithCancel(context.Background())
 	// Long polls outlive both timeouts: net/http lifts the read deadline once a
 	// body has been read, and the write deadline is set when a reply is ready.
@@ -161,6 +181,10 @@ func New(opts Options) *Server {
 		ReadTimeout:       opts.ReadTimeout,
 		IdleTimeout:       opts.IdleTimeout,
 		ErrorLog:          slog.NewLogLogger(opts.Logger.Handler(), slog.LevelWarn),
+		ConnState:         s.connections.track,
+		ConnContext: func(ctx context.Context, conn net.Conn) context.Context {
+			return context.WithValue(ctx, connectionKey{}, connectionOf(conn))
+		},
 	}
 	return s
 }
@@ -168,6 +192,10 @@ func New(opts Options) *Server {
 // Serve answers the connections of l, which it closes. It returns nil as soon
 // as Shutdown begins.
 func (s *Server) Serve(l net.Listener) error {
+	l = limitedListener{l, s.connections}
+	if s.opts.TLS != nil {
+		l = tls.NewListener(l, s.opts.TLS)
+	}
 	if err := s.http.Serve(l); !errors.Is(err, http.ErrServerClosed) {
 		return err
 	}

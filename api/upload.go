@@ -3,6 +3,7 @@ package api
 import (
 	"sync"
 
+	"github.com/eventweir/weir/broker"
 	"github.com/eventweir/weir/internal/eventjson"
 )
 
@@ -25,15 +26,35 @@ var uploads = sync.Pool{New: func() any { return new(upload) }}
 func (s *Server) newUpload() *upload {
 	u := uploads.Get().(*upload)
 	u.maxBytes = s.opts.MaxRequestBytes
-	u.claim.budget = &s.publishMemory
+	u.claim.budget, u.runQueue = &s.publishMemory, &s.runQueue
 	u.decoder.MaxEvents = s.opts.MaxRequestEvents
 	return u
+}
+
+// turnToParse waits, if body is large, until a core is free of other such bodies.
+// Their events take up to 20 times their text, and cannot be claimed until they
+// are counted. The publish budget bounds the queue. Call done after parsing.
+func (s *Server) turnToParse(body []byte) (done func()) {
+	if len(body) < firstReadBytes {
+		return func() {}
+	}
+	s.parsing <- struct{}{}
+	return func() { <-s.parsing }
+}
+
+// claimEvents adds to the claim what messages hold beyond their text, and extraBytes for each.
+func (u *upload) claimEvents(messages []broker.Message, extraBytes int64) error {
+	bytes := int64(len(messages)) * (eventOverheadBytes + extraBytes)
+	for i := range messages {
+		bytes += int64(len(messages[i].Event.Headers)) * headerOverheadBytes
+	}
+	return u.claim.grow(bytes)
 }
 
 func (u *upload) release() {
 	u.claim.release()
 	if cap(u.received)+cap(u.decompressed) <= maxPooledBodyBytes {
-		u.claim.budget = nil
+		u.claim.budget, u.runQueue = nil, nil
 		u.decoder.Reset()
 		uploads.Put(u)
 	}

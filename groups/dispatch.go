@@ -3,6 +3,7 @@ package groups
 import (
 	"cmp"
 	"fmt"
+	"sync"
 	"time"
 
 	"github.com/eventweir/weir/broker"
@@ -77,11 +78,14 @@ func (g *group) want(w *waiter) machine.Want {
 // serve answers a poll if there is enough for it. It reports whether there was anything.
 func (g *group) serve(w *waiter) (found bool, err error) {
 	r := cmp.Or(w.ahead, &reader{group: g})
+	unreserve := func() {}
 	if r.want, w.ahead = g.want(w), nil; w.Memory != nil {
-		if r.want.MaxBytes = w.Memory.Room(w.MaxBytes); r.want.MaxBytes == 0 {
+		if r.want.MaxBytes = w.Memory.Reserve(w.MaxBytes); r.want.MaxBytes == 0 {
 			g.answer(w, Delivery{Reason: ReasonOverloaded}, nil)
 			return true, nil
 		}
+		unreserve = sync.OnceFunc(func() { w.Memory.Unreserve(r.want.MaxBytes) })
+		defer unreserve()
 	}
 	for {
 		selection := r.fill()
@@ -96,6 +100,7 @@ func (g *group) serve(w *waiter) (found bool, err error) {
 			return false, err
 		}
 		if events != nil { // or else some have just been removed, so choose again
+			unreserve() // deliver charges for what is kept
 			g.deliver(w, selection, events)
 			return true, nil
 		}

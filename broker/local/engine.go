@@ -40,7 +40,9 @@ type Options struct {
 	MaxPartitions int
 	// MaxTransactions, open at one time, defaults to 1,000.
 	MaxTransactions int
-	Logger          *slog.Logger
+	// MaxQueuedBytes of events may wait for the disk. It defaults to 128 MiB.
+	MaxQueuedBytes int
+	Logger         *slog.Logger
 	// In tests, FS replaces the real disk, Clock the system's clock, and
 	// JournalFileBytes the 16 MiB of a journal file.
 	FS               disk.FS
@@ -122,6 +124,7 @@ func newEngine(opts Options, tuning tuning) *Engine {
 	opts.MaxTopics = cmp.Or(opts.MaxTopics, 10_000)
 	opts.MaxPartitions = cmp.Or(opts.MaxPartitions, 20_000)
 	opts.MaxTransactions = cmp.Or(opts.MaxTransactions, 1_000)
+	tuning.maxQueuedBytes = cmp.Or(opts.MaxQueuedBytes, tuning.maxQueuedBytes)
 	opts.Logger = cmp.Or(opts.Logger, slog.New(slog.DiscardHandler))
 	if opts.FS == nil {
 		opts.FS = disk.OS{}

@@ -20,6 +20,14 @@ func keepGCHeadroom() {
 	}
 }
 
+// limitMemory has the collector work harder as the process nears softBytes,
+// unless the user has set that limit.
+func limitMemory(softBytes int64) {
+	if os.Getenv("GOMEMLIMIT") == "" {
+		debug.SetMemoryLimit(softBytes)
+	}
+}
+
 // retuneGC runs again after every collection, as the cleanup of an object that
 // is garbage from the start.
 func retuneGC(previous int) {

@@ -2,7 +2,6 @@ package main
 
 import (
 	"context"
-	"crypto/tls"
 	"errors"
 	"fmt"
 	"log/slog"
@@ -22,6 +21,7 @@ import (
 	"github.com/eventweir/weir/groups/push"
 	"github.com/eventweir/weir/internal/access"
 	"github.com/eventweir/weir/internal/config"
+	"github.com/eventweir/weir/internal/disk"
 )
 
 func serveCommand() *cobra.Command {
@@ -52,6 +52,7 @@ variable overrides the file. Durations read 30s or 7d, and sizes 32MiB or 1GB.`,
 				logger.Warn(warning)
 			}
 			keepGCHeadroom()
+			limitMemory(cfg.SoftMemoryBytes())
 			ctx, release := untilSignalled(cmd.Context(), logger)
 			defer release()
 			reloads, stopReloading := reloadOnHangup(load, logger)
@@ -83,7 +84,6 @@ func serve(ctx context.Context, cfg *config.Config, logger *slog.Logger, ready f
 			return fmt.Errorf("--tls-cert and --tls-key: %w", err)
 		}
 		defer certificate.Close()
-		listener = tls.NewListener(listener, certificate.Config())
 	}
 
 	store, engine, err := openEngine(ctx, cfg, logger)
@@ -142,12 +142,17 @@ func serve(ctx context.Context, cfg *config.Config, logger *slog.Logger, ready f
 		MaxRequestEvents: cfg.MaxRequestEvents,
 		MaxInFlightBytes: cfg.MaxInFlightBytes,
 		MaxReplyBytes:    cfg.MaxReplyBytes,
+		MaxControlBytes:  cfg.ControlBytes(),
+		MaxConnections:   min(cfg.MaxConnections, disk.MaxOpenFiles()*3/4), // the rest are for spare connections and files
 		MaxWaitingReads:  cfg.MaxWaitingReads,
 		ReadTimeout:      cfg.ReadTimeout,
 		WriteTimeout:     cfg.WriteTimeout,
 		IdleTimeout:      cfg.IdleTimeout,
 		KeepAlive:        cfg.StreamKeepAlive,
 		Logger:           logger,
+	}
+	if certificate != nil {
+		options.TLS = certificate.Config()
 	}
 	if cfg.Metrics {
 		options.Metrics = newMetrics(store, engine, coordinator, jobs)
@@ -157,7 +162,7 @@ func serve(ctx context.Context, cfg *config.Config, logger *slog.Logger, ready f
 	go func() { failed <- server.Serve(listener) }()
 
 	logger.Info("serving", "address", listener.Addr().String(), "data", cfg.Data, "config", cfg.File, "redis", cfg.Redis != "",
-		"authentication", authority.Enabled(), "tls", certificate != nil)
+		"authentication", authority.Enabled(), "tls", certificate != nil, "max_connections", options.MaxConnections)
 	ready(listener.Addr().(*net.TCPAddr).AddrPort())
 
 	for err == nil && ctx.Err() == nil {
@@ -197,6 +202,7 @@ func openEngine(ctx context.Context, cfg *config.Config, logger *slog.Logger) (*
 		MaxTopics:       cfg.MaxTopics,
 		MaxPartitions:   cfg.MaxPartitions,
 		MaxTransactions: cfg.MaxTransactions,
+		MaxQueuedBytes:  cfg.QueuedBytes(),
 		Logger:          logger,
 	})
 	if err != nil {

@@ -40,6 +40,8 @@ type Config struct {
 	AutoCreate bool
 	Topic      broker.TopicConfig
 
+	MaxMemoryBytes   int64
+	MaxConnections   int
 	MaxRequestBytes  int64
 	MaxRequestEvents int
 	MaxInFlightBytes int64
@@ -77,6 +79,9 @@ type Config struct {
 	File string
 	// Warnings describes what looks like a mistake but need not be one.
 	Warnings []string
+
+	// given holds, during Load, the flags of the settings that have been applied.
+	given map[string]bool
 }
 
 // LogFormat is the encoding of log lines.
@@ -100,6 +105,8 @@ func defaults() *Config {
 		AutoCreate: true,
 		Topic:      broker.DefaultTopicConfig(),
 
+		MaxMemoryBytes:   defaultMemoryBytes,
+		MaxConnections:   api.DefaultMaxConnections,
 		MaxRequestBytes:  api.DefaultMaxRequestBytes,
 		MaxRequestEvents: api.DefaultMaxRequestEvents,
 		MaxInFlightBytes: api.DefaultMaxInFlightBytes,

@@ -56,6 +56,7 @@ func Load(flags *pflag.FlagSet, environ []string) (*Config, error) {
 	}
 
 	c := defaults()
+	c.given = map[string]bool{}
 	if err := c.applyFile(flags, env); err != nil {
 		return nil, err
 	}
@@ -79,6 +80,8 @@ func Load(flags *pflag.FlagSet, environ []string) (*Config, error) {
 		return nil, err
 	}
 	c.Warnings = c.misspeltVariables(env)
+	c.shareMemory()
+	c.given = nil
 	return c, nil
 }
 
@@ -88,6 +91,7 @@ func (c *Config) apply(s setting, text string) error {
 	if err := s.value.set(text); err != nil {
 		return err
 	}
+	c.given[s.flag] = true
 	return c.Topic.Validate()
 }
 

@@ -64,7 +64,7 @@ func TestFlagOverridesVariableOverridesFileOverridesDefault(t *testing.T) {
 func TestEverySettingIsAFlagAVariableAndAKeyForAFieldOfItsOwn(t *testing.T) {
 	samples := map[string]string{
 		"address": "127.0.0.1:1", "directory": "elsewhere", "file": "cpu.pprof", "url": "redis://127.0.0.1:1",
-		"count": "7", "size": "7MiB", "duration": "7s", "codec": "lz4", "level": "warn", "format": "json",
+		"count": "7", "size": "200MiB", "duration": "7s", "codec": "lz4", "level": "warn", "format": "json",
 		networksKind: "10.0.0.0/8", originsKind: "https://app.example.com", "secret": "0123456789abcdef", "name": "other",
 	}
 	seen := []*Config{defaults()}

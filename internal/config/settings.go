@@ -45,6 +45,8 @@ func (c *Config) settings() []setting {
 			broker.CompressionNone, broker.CompressionGzip, broker.CompressionSnappy, broker.CompressionLZ4, broker.CompressionZstd),
 			"how a new topic stores events: none, gzip, snappy, lz4 or zstd"},
 
+		{"max-memory", size(&c.MaxMemoryBytes, leastMemoryBytes), "most memory to use under any load; the defaults of the other memory limits follow it"},
+		{"max-connections", count(&c.MaxConnections), "most connections open at one time"},
 		{"max-request-bytes", size(&c.MaxRequestBytes, 1), "largest body of a publish, after decompression"},
 		{"max-request-events", count(&c.MaxRequestEvents), "most events in one publish"},
 		{"max-in-flight-bytes", size(&c.MaxInFlightBytes, 1), "most memory that all publishes hold at one time"},
