@@ -5,7 +5,7 @@ BROWSER_TESTS := internal/browser
 # All but the race tests build as a release does, and so share its compiled packages.
 STATIC := CGO_ENABLED=0 GOFLAGS='$(strip $(GOFLAGS) -trimpath)'
 
-.PHONY: build run demo test lint torture bench release openapi clean
+.PHONY: build run demo test lint torture bench soak overload fuzz release openapi clean
 
 # Build bin/weir. This and `run` need only Go.
 build:
@@ -46,6 +46,21 @@ bench:
 	scripts/install-test-tools.sh redis postgres
 	$(STATIC) go -C $(BENCH) build -o "$(CURDIR)/bin/bench" .
 	$(STATIC) bin/bench $(ARGS)
+
+# Look for leaks under a light load, as in: make soak SOAK=2h
+SOAK ?= 20m
+soak:
+	scripts/install-test-tools.sh postgres
+	$(STATIC) go test -count=1 -timeout=0 -v ./internal/stress -run Soak -soak $(SOAK)
+
+# Check memory, refusals and recovery under far too much load. It wants an idle machine.
+overload:
+	$(STATIC) go test -count=1 -v ./internal/stress -run 'TenTimes|Thousands' -overload
+
+# Fuzz each parser in turn, as in: make fuzz FUZZTIME=5m FUZZ=Cursor
+FUZZTIME ?= 10s
+fuzz:
+	$(STATIC) scripts/fuzz.sh $(FUZZTIME) $(FUZZ)
 
 # Build archives and checksums in dist/, as in: make release VERSION=v1.2.3 TARGETS=linux/amd64
 release:

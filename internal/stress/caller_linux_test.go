@@ -1,0 +1,111 @@
+package stress
+
+import (
+	"bufio"
+	"fmt"
+	"io"
+	"net"
+	"net/http"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+)
+
+// wire returns a request as it is sent. Line is "METHOD /path".
+func wire(line, body string, headers ...string) []byte {
+	return fmt.Appendf(nil, "%s HTTP/1.1\r\nHost: localhost\r\nAuthorization: Bearer %s\r\nContent-Length: %d\r\n%s\r\n%s",
+		line, adminToken, len(body), strings.Join(append(headers, ""), "\r\n"), body)
+}
+
+// caller is a client with one connection, which costs far less than net/http's.
+type caller struct {
+	addr    string
+	conn    net.Conn
+	replies *bufio.Reader
+}
+
+// noReply is the status of a request whose connection failed.
+const noReply = 0
+
+func (c *caller) call(request []byte) (status int) {
+	if c.conn == nil {
+		conn, err := net.DialTimeout("tcp", c.addr, time.Minute)
+		if err != nil {
+			return noReply
+		}
+		c.conn, c.replies = conn, bufio.NewReader(conn)
+	}
+	_ = c.conn.SetDeadline(time.Now().Add(time.Minute))
+	_, _ = c.conn.Write(request) // a refusal may have come all the same
+	reply, err := http.ReadResponse(c.replies, nil)
+	if err != nil {
+		c.close()
+		return noReply
+	}
+	defer reply.Body.Close()
+	if _, err := io.Copy(io.Discard, reply.Body); err != nil || reply.Close {
+		c.close()
+	}
+	return reply.StatusCode
+}
+
+func (c *caller) close() {
+	if c.conn != nil {
+		_ = c.conn.Close()
+		c.conn = nil
+	}
+}
+
+// tally holds how long requests took, by status.
+type tally struct {
+	mu   sync.Mutex
+	took map[int][]time.Duration
+}
+
+func (t *tally) call(c *caller, request []byte) (status int) {
+	began := time.Now()
+	status = c.call(request)
+	took := time.Since(began)
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if t.took == nil {
+		t.took = map[int][]time.Duration{}
+	}
+	t.took[status] = append(t.took[status], took)
+	return status
+}
+
+// callOnce uses a connection of its own.
+func (t *tally) callOnce(addr string, request []byte) {
+	c := &caller{addr: addr}
+	defer c.close()
+	t.call(c, request)
+}
+
+func (t *tally) count(status int) int { return len(t.took[status]) }
+
+func (t *tally) total() (n int) {
+	for _, times := range t.took {
+		n += len(times)
+	}
+	return n
+}
+
+// percentile is 0 for a status that never came.
+func (t *tally) percentile(status, p int) time.Duration {
+	times := slices.Sorted(slices.Values(t.took[status]))
+	if len(times) == 0 {
+		return 0
+	}
+	return times[len(times)*p/100].Round(time.Millisecond)
+}
+
+func (t *tally) String() string {
+	var parts []string
+	for status := range t.took {
+		parts = append(parts, fmt.Sprintf("%03d × %d (median %s, p99 %s)", status, t.count(status), t.percentile(status, 50), t.percentile(status, 99)))
+	}
+	slices.Sort(parts)
+	return strings.Join(parts, "; ")
+}
