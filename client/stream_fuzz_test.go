@@ -12,13 +12,23 @@ import (
 	"github.com/eventweir/weir/client"
 )
 
-// cannedStream answers every request with its text, and uses no network.
-type cannedStream string
+// cannedStream answers one request with its text, and ends the test's stream at
+// the next. It uses no network.
+type cannedStream struct {
+	text     string
+	stop     func()
+	answered bool
+}
 
-func (s cannedStream) RoundTrip(*http.Request) (*http.Response, error) {
+func (s *cannedStream) RoundTrip(*http.Request) (*http.Response, error) {
+	if s.answered {
+		s.stop()
+		return nil, context.Canceled
+	}
+	s.answered = true
 	return &http.Response{
 		StatusCode: http.StatusOK, Header: http.Header{"Content-Type": {"text/event-stream"}},
-		Body: io.NopCloser(strings.NewReader(string(s))),
+		Body: io.NopCloser(strings.NewReader(s.text)),
 	}, nil
 }
 
@@ -39,12 +49,13 @@ func FuzzACutStreamYieldsExactlyItsWholeEvents(f *testing.F) {
 				want++ // a lone CR ends a line too
 			}
 		}
-		c, err := client.New("http://127.0.0.1", client.Options{HTTPClient: &http.Client{Transport: cannedStream(stream[:min(int(cut), len(stream))])}})
+		ctx, stop := context.WithCancel(t.Context())
+		defer stop()
+		canned := &cannedStream{text: stream[:min(int(cut), len(stream))], stop: stop}
+		c, err := client.New("http://127.0.0.1", client.Options{HTTPClient: &http.Client{Transport: canned}})
 		if err != nil {
 			t.Fatal(err)
 		}
-		ctx, stop := context.WithCancel(t.Context())
-		defer stop()
 		got := 0
 		for item, err := range c.Stream(ctx, "t", client.StreamOptions{OnError: func(error) { stop() }}) {
 			if err != nil || item.Record == nil || item.Record.Offset != int64(got) || string(item.Record.Value) != value || item.Cursor != fmt.Sprint("c", got) {
