@@ -61,7 +61,7 @@ type weir struct {
 // start is the only place that names an engine.
 func start(t testing.TB, changes ...func(*setup)) *weir {
 	t.Helper()
-	s := setup{local: local.Options{Dir: t.TempDir()}}
+	s := setup{local: local.Options{Dir: t.TempDir(), JournalFileBytes: 1 << 20}}
 	for _, change := range changes {
 		change(&s)
 	}
@@ -71,7 +71,9 @@ func start(t testing.TB, changes ...func(*setup)) *weir {
 	if s.wrap != nil {
 		engine = s.wrap(engine)
 	}
-	s.groups.Seen = deduplicated.Contains
+	if s.groups.Seen == nil {
+		s.groups.Seen = deduplicated.Contains
+	}
 	coordinator := must(groups.Open(t.Context(), engine, s.groups))
 	s.api.Engine, s.api.Groups, s.api.DedupWindow = engine, coordinator, deduplicated.Window
 	s.api.Router = broker.NewRouter(engine, broker.DefaultTopicConfig(), !s.noAutoCreate)

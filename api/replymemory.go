@@ -54,15 +54,11 @@ func (c *claim) fetch(ctx context.Context, engine broker.Engine, f broker.Fetch)
 	return fetched, err
 }
 
-// Reserve implements groups.Memory. It leaves the claim itself alone.
-func (c *claim) Reserve(wantBytes int) int {
-	bytes := c.budget.share(wantBytes)
-	c.budget.usedBytes.Add(int64(bytes))
-	return bytes
-}
+// Room implements groups.Memory.
+func (c *claim) Room(wantBytes int) int { return c.budget.share(wantBytes) }
 
-// Unreserve implements groups.Memory.
-func (c *claim) Unreserve(bytes int) { c.budget.usedBytes.Add(-int64(bytes)) }
+// Reserve implements groups.Memory. It leaves the claim itself alone.
+func (c *claim) Reserve(bytes int) { c.budget.usedBytes.Add(int64(bytes)) }
 
 // Hold implements groups.Memory.
 func (c *claim) Hold(events []groups.Event) {

@@ -1,6 +1,7 @@
 package api
 
 import (
+	"context"
 	"fmt"
 	"net"
 	"strings"
@@ -48,6 +49,27 @@ func TestSlowReadersStayWithinTheReplyBudget(t *testing.T) {
 		conn.Close()
 	}
 	w.awaitFreeReplyMemory()
+}
+
+func TestGroupsThatWaitForTheIDCacheKeepNoMemoryFromOthers(t *testing.T) {
+	const stalled = 3
+	asked, answer := make(chan struct{}, stalled), make(chan struct{})
+	w := withOrders(t, 1, func(s *setup) {
+		s.groups.Seen = func(_ context.Context, _ broker.TopicID, events []broker.Event) ([]bool, error) {
+			asked <- struct{}{}
+			<-answer
+			return make([]bool, len(events)), nil
+		}
+	})
+	defer close(answer)
+	for i := range stalled {
+		w.do(fmt.Sprint("PUT /v1/groups/g", i), `{"topics": ["orders"], "skip_duplicates": "1h"}`).is(201)
+		w.dial(fmt.Sprintf("POST /v1/groups/g%d/poll?max_bytes=64MiB", i))
+		<-asked
+	}
+	if held := w.server.replyMemory.usedBytes.Load(); held > 1<<10 {
+		t.Errorf("%d groups with a small event each hold %d bytes", stalled, held)
+	}
 }
 
 func TestRepliesShrinkToTheMemoryThatIsFree(t *testing.T) {

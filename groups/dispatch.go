@@ -3,7 +3,6 @@ package groups
 import (
 	"cmp"
 	"fmt"
-	"sync"
 	"time"
 
 	"github.com/eventweir/weir/broker"
@@ -77,15 +76,14 @@ func (g *group) want(w *waiter) machine.Want {
 
 // serve answers a poll if there is enough for it. It reports whether there was anything.
 func (g *group) serve(w *waiter) (found bool, err error) {
-	r := cmp.Or(w.ahead, &reader{group: g})
-	unreserve := func() {}
+	r := cmp.Or(w.ahead, &reader{group: g, memory: w.Memory})
+	defer r.reserve(0)
 	if r.want, w.ahead = g.want(w), nil; w.Memory != nil {
-		if r.want.MaxBytes = w.Memory.Reserve(w.MaxBytes); r.want.MaxBytes == 0 {
+		if r.want.MaxBytes = w.Memory.Room(w.MaxBytes); r.want.MaxBytes == 0 {
 			g.answer(w, Delivery{Reason: ReasonOverloaded}, nil)
 			return true, nil
 		}
-		unreserve = sync.OnceFunc(func() { w.Memory.Unreserve(r.want.MaxBytes) })
-		defer unreserve()
+		r.reserve(r.want.MaxBytes)
 	}
 	for {
 		selection := r.fill()
@@ -100,7 +98,7 @@ func (g *group) serve(w *waiter) (found bool, err error) {
 			return false, err
 		}
 		if events != nil { // or else some have just been removed, so choose again
-			unreserve() // deliver charges for what is kept
+			r.reserve(0) // deliver charges for what is kept
 			g.deliver(w, selection, events)
 			return true, nil
 		}

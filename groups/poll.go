@@ -135,6 +135,9 @@ func (g *group) poll(w *waiter) error {
 			if err == nil {
 				g.returning-- // it is back already
 			}
+			if w.ahead != nil {
+				w.ahead.reserve(0) // serve reserves it again
+			}
 			then(err)
 		})
 		g.startWrites()

@@ -28,6 +28,17 @@ type reader struct {
 	// fetched holds records by partition, in order of offset, within a budget.
 	fetched map[*machine.Cursor][]broker.Record
 	bytes   int
+
+	memory   Memory // may be nil
+	reserved int
+}
+
+// reserve sets how much of the memory budget the reader keeps from others.
+func (r *reader) reserve(bytes int) {
+	if r.memory != nil {
+		r.memory.Reserve(bytes - r.reserved)
+		r.reserved = bytes
+	}
 }
 
 // fill reads until the poll's selection cannot get better.
@@ -62,10 +73,14 @@ func (r *reader) fill() *machine.Selection {
 
 // readAhead fetches a poll's next batch while its acknowledgement is being stored.
 func (g *group) readAhead(w *waiter, ending *machine.Lease) {
-	r := &reader{group: g, want: g.want(w)}
+	if !ending.Pinned() || w.Memory != nil && w.Memory.Room(minReadBytes) < minReadBytes {
+		return
+	}
+	r := &reader{group: g, want: g.want(w), memory: w.Memory}
 	if read, ok := g.machine.ReadAhead(r.want, ending); ok && !g.settings.Paused {
 		w.ahead = r
 		_, _, _ = r.admit(read, minReadBytes) // fill will meet any error again
+		r.reserve(r.bytes)
 	}
 }
 
@@ -76,14 +91,17 @@ func (r *reader) admit(read machine.Read, maxBytes int) (offsets int64, bytes in
 	if !ok {
 		return 0, 0, err
 	}
-	arrivals, err := r.screen(c, &fetched, r.want.Isolation)
-	if err != nil {
-		return 0, 0, err
-	}
-	r.machine.Admit(read, arrivals, fetched.Next)
 	for i := range fetched.Records {
 		bytes += fetched.Records[i].Size()
 	}
+	// Screening may wait for Redis, so it keeps only what is in use.
+	reserved := r.reserved
+	r.reserve(r.bytes + bytes)
+	arrivals, err := r.screen(c, &fetched, r.want.Isolation)
+	if r.reserve(reserved); err != nil {
+		return 0, 0, err
+	}
+	r.machine.Admit(read, arrivals, fetched.Next)
 	if r.bytes < 2*r.want.MaxBytes {
 		if r.fetched == nil {
 			r.fetched = map[*machine.Cursor][]broker.Record{}

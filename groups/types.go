@@ -58,10 +58,11 @@ type Poll struct {
 // Memory is a budget for delivered events. It is asked only when there may be
 // some, so a waiting poll holds none of it. Its methods must not block.
 type Memory interface {
-	// Reserve returns how many of wantBytes may be fetched now, and keeps them
-	// from other groups until Unreserve, which may come after the poll has returned.
-	Reserve(wantBytes int) int
-	Unreserve(bytes int)
+	// Room returns how many of wantBytes may be fetched now.
+	Room(wantBytes int) int
+	// Reserve keeps bytes from other groups or, if negative, gives them back,
+	// which may be after the poll has returned.
+	Reserve(bytes int)
 	// Hold charges for events that are about to be returned.
 	Hold(events []Event)
 }

@@ -38,7 +38,7 @@ type fixture struct {
 func newFixture(t *testing.T, opts Options) *fixture {
 	t.Parallel()
 	f := &fixture{T: t}
-	engine, err := local.Open(local.Options{Dir: t.TempDir()})
+	engine, err := local.Open(local.Options{Dir: t.TempDir(), JournalFileBytes: 1 << 20})
 	f.check(err)
 	t.Cleanup(func() { f.check(engine.Close()) })
 	f.engine, f.router = engine, broker.NewRouter(engine, broker.DefaultTopicConfig(), true)
