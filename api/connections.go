@@ -1,6 +1,7 @@
 package api
 
 import (
+	"context"
 	"crypto/tls"
 	"math"
 	"net"
@@ -18,7 +19,8 @@ const (
 	// want its place, and sweepEvery how often that is looked for.
 	idleGrace, sweepEvery = time.Second, 100 * time.Millisecond
 
-	never = math.MaxInt64
+	// never and evicted are values of connection.yieldsAt.
+	never, evicted = math.MaxInt64, -1
 )
 
 // connections bounds the open connections, and so the requests in flight and
@@ -59,7 +61,9 @@ func (all *connections) place(c *connection) bool {
 	all.mu.Lock()
 	defer all.mu.Unlock()
 	spares := max(all.limit/8, 4)
-	if now := all.after(0); len(all.regular) >= all.limit && now-all.sweptAt >= int64(sweepEvery) {
+	// Under strain, a connection that seems slow may be waiting for a processor.
+	strained := all.runQueue.strained()
+	if now := all.after(0); len(all.regular) >= all.limit && !strained && now-all.sweptAt >= int64(sweepEvery) {
 		all.sweptAt = now
 		evict(all.regular, spares, now)
 	}
@@ -67,8 +71,7 @@ func (all *connections) place(c *connection) bool {
 		all.regular[c] = struct{}{}
 		return true
 	}
-	// Under strain, a spare connection that seems slow may be waiting for a processor.
-	if len(all.spare) >= spares && (all.runQueue.strained() || evict(all.spare, 1, all.after(0)) == 0) {
+	if len(all.spare) >= spares && (strained || evict(all.spare, 1, all.after(0)) == 0) {
 		return false
 	}
 	c.spare = true
@@ -79,7 +82,7 @@ func (all *connections) place(c *connection) bool {
 // evict closes up to most of the connections whose grace is over.
 func evict(from map[*connection]struct{}, most int, now int64) (closed int) {
 	for c := range from {
-		if c.yieldsAt.Load() <= now {
+		if at := c.yieldsAt.Load(); at <= now && c.yieldsAt.CompareAndSwap(at, evicted) {
 			_ = c.Close()
 			delete(from, c)
 			if closed++; closed == most {
@@ -126,7 +129,8 @@ func (all *connections) track(conn net.Conn, state http.ConnState) {
 // limitedListener hands out connections that have a place.
 type limitedListener struct {
 	net.Listener
-	all *connections
+	all      *connections
+	stopping context.Context
 }
 
 // Accept waits, while the kernel queues those behind, until a spare place is given up.
@@ -138,6 +142,10 @@ func (l limitedListener) Accept() (net.Conn, error) {
 	c := &connection{Conn: conn, all: l.all, header: claim{budget: l.all.headers}}
 	c.yieldsAt.Store(never)
 	for !l.all.place(c) {
+		if l.stopping.Err() != nil {
+			_ = conn.Close()
+			return nil, net.ErrClosed
+		}
 		time.Sleep(time.Millisecond)
 	}
 	return c, nil
@@ -179,6 +187,11 @@ func (c *connection) Read(p []byte) (int, error) {
 		c.yieldsAt.Store(c.all.after(grace))
 	}
 	n, err := c.Conn.Read(p)
+	// A request's first bytes renew the grace. If that comes too late, the request
+	// must not run, since nobody could be told of its outcome.
+	if n > 0 && c.headerBytes == 0 && !c.spare && c.yieldsAt.Swap(c.all.after(idleGrace)) == evicted {
+		return 0, net.ErrClosed
+	}
 	if c.headerBytes += n; c.headerBytes > c.all.freeHeaderBytes && c.header.grow(int64(n)*parsedGrowth) != nil {
 		_ = c.Close()
 		return 0, net.ErrClosed

@@ -192,7 +192,7 @@ func New(opts Options) *Server {
 // Serve answers the connections of l, which it closes. It returns nil as soon
 // as Shutdown begins.
 func (s *Server) Serve(l net.Listener) error {
-	l = limitedListener{l, s.connections}
+	l = limitedListener{l, s.connections, s.stopping}
 	if s.opts.TLS != nil {
 		l = tls.NewListener(l, s.opts.TLS)
 	}
