@@ -42,7 +42,10 @@ type Options struct {
 	MaxTransactions int
 	// MaxQueuedBytes of events may wait for the disk. It defaults to 128 MiB.
 	MaxQueuedBytes int
-	Logger         *slog.Logger
+	// MaxOpenFiles bounds the descriptors of segments and indexes. It defaults to
+	// five eighths of the process's limit, and is never above 24,000.
+	MaxOpenFiles int
+	Logger       *slog.Logger
 	// In tests, FS replaces the real disk, Clock the system's clock, and
 	// JournalFileBytes the 16 MiB of a journal file.
 	FS               disk.FS
@@ -77,7 +80,7 @@ func defaultTuning() tuning {
 		maintainEvery:     time.Second,
 		maxQueuedBytes:    128 << 20,
 		maxRoundBytes:     8 << 20,
-		maxOpenFiles:      min(disk.MaxOpenFiles()*5/8, 24_000), // the rest are for sockets
+		maxOpenFiles:      24_000, // each may be mapped too
 		syncWorkers:       4,
 		maxCompactionKeys: 800_000, // about 30 MB
 		eagerTargets:      16,
@@ -125,6 +128,7 @@ func newEngine(opts Options, tuning tuning) *Engine {
 	opts.MaxPartitions = cmp.Or(opts.MaxPartitions, 20_000)
 	opts.MaxTransactions = cmp.Or(opts.MaxTransactions, 1_000)
 	tuning.maxQueuedBytes = cmp.Or(opts.MaxQueuedBytes, tuning.maxQueuedBytes)
+	tuning.maxOpenFiles = min(cmp.Or(opts.MaxOpenFiles, disk.MaxOpenFiles()*5/8), tuning.maxOpenFiles)
 	opts.Logger = cmp.Or(opts.Logger, slog.New(slog.DiscardHandler))
 	if opts.FS == nil {
 		opts.FS = disk.OS{}

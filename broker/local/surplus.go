@@ -14,7 +14,7 @@ import (
 // Segments are written before the journal, so a crash can leave one round's
 // worth. But it is also the only trace of last entries that were destroyed with
 // their headers. Nothing tells the two apart for sure, so it is reported and
-// does not stop a start.
+// does not stop a start. Appends that waited in memory (log.Policy.Lazy) leave no trace.
 type surplus map[broker.Partition]int64
 
 const surplusMeaning = "a crash in the middle of a write leaves such events, which were never acknowledged as durable, " +

@@ -143,7 +143,7 @@ func serve(ctx context.Context, cfg *config.Config, logger *slog.Logger, ready f
 		MaxInFlightBytes: cfg.MaxInFlightBytes,
 		MaxReplyBytes:    cfg.MaxReplyBytes,
 		MaxControlBytes:  cfg.ControlBytes(),
-		MaxConnections:   min(cfg.MaxConnections, disk.MaxOpenFiles()*3/4), // the rest are for spare connections and files
+		MaxConnections:   shareDescriptors(disk.MaxOpenFiles(), cfg.MaxConnections).connections,
 		MaxWaitingReads:  cfg.MaxWaitingReads,
 		ReadTimeout:      cfg.ReadTimeout,
 		WriteTimeout:     cfg.WriteTimeout,
@@ -202,6 +202,7 @@ func openEngine(ctx context.Context, cfg *config.Config, logger *slog.Logger) (*
 		MaxTopics:       cfg.MaxTopics,
 		MaxPartitions:   cfg.MaxPartitions,
 		MaxTransactions: cfg.MaxTransactions,
+		MaxOpenFiles:    shareDescriptors(disk.MaxOpenFiles(), cfg.MaxConnections).files,
 		MaxQueuedBytes:  cfg.QueuedBytes(),
 		Logger:          logger,
 	})
