@@ -3,7 +3,12 @@ BENCH := internal/bench
 BROWSER_TESTS := internal/browser
 
 # All but the race tests build as a release does, and so share its compiled packages.
-STATIC := CGO_ENABLED=0 GOFLAGS='$(strip $(GOFLAGS) -trimpath)'
+# The flags leave out gin's MessagePack codec and debug information, which are slow to compile.
+FLAGS := $(strip $(GOFLAGS) $(shell cat scripts/goflags))
+STATIC := CGO_ENABLED=0 GOFLAGS='$(FLAGS)'
+
+# These tests drive the built binary from outside. The rest have the race detector.
+OUTSIDE := cmd/weir internal/stress
 
 .PHONY: build run demo test lint torture bench soak overload fuzz release openapi clean
 
@@ -20,12 +25,13 @@ demo: build
 	scripts/install-test-tools.sh postgres curl
 	bin/weir demo $(ARGS)
 
-# Run every test, the product's under the race detector.
+# Run every test. Many wait more than they compute, so three packages run at once.
 test:
 	scripts/install-test-tools.sh
-	CGO_ENABLED=1 go test -race -count=1 ./...
-	$(STATIC) go -C $(BENCH) test -count=1 ./...
-	$(STATIC) go -C $(BROWSER_TESTS) test -count=1 ./...
+	CGO_ENABLED=1 GOFLAGS='$(filter-out -trimpath,$(FLAGS))' go test -race -p=3 -vet=off -count=1 $$(go list ./... | grep -v $(OUTSIDE:%=-e '/%$$'))
+	$(STATIC) go test -p=3 -vet=off -count=1 $(OUTSIDE:%=./%)
+	$(STATIC) go -C $(BENCH) test -vet=off -count=1 ./...
+	$(STATIC) go -C $(BROWSER_TESTS) test -vet=off -count=1 ./...
 
 lint:
 	$(STATIC) scripts/lint.sh . $(BENCH) $(BROWSER_TESTS)
@@ -38,8 +44,8 @@ DURATION := 150s
 CUTS := 10000
 torture:
 	scripts/install-test-tools.sh redis postgres
-	go test ./internal/torture -count=1 -v -timeout=0 -seed=$(SEED) -duration=$(DURATION)
-	go test ./broker/local -count=1 -v -timeout=0 -run='SurvivePowerLoss$$|^TestPowerLossDuringCompaction' -seed=$(SEED) -cuts=$$((($(CUTS) + 1) / 2))
+	$(STATIC) go test ./internal/torture -count=1 -v -timeout=0 -seed=$(SEED) -duration=$(DURATION)
+	$(STATIC) go test ./broker/local -count=1 -v -timeout=0 -run='SurvivePowerLoss$$|^TestPowerLossDuringCompaction' -seed=$(SEED) -cuts=$$((($(CUTS) + 1) / 2))
 
 # Measure against the targets. List the options with: make bench ARGS=-h
 bench:
@@ -68,7 +74,7 @@ release:
 
 # Regenerate the OpenAPI description from the handlers.
 openapi:
-	go generate ./openapi
+	$(STATIC) go generate ./openapi
 
 clean:
 	rm -rf bin dist

@@ -65,9 +65,9 @@ func boot(f *fixture) *fixture {
 }
 
 func (f *fixture) start() {
-	options := local.Options{Dir: f.dir}
+	options := local.Options{Dir: f.dir, JournalFileBytes: 1 << 20}
 	if f.disk != nil {
-		options = local.Options{Dir: "/data", FS: f.disk}
+		options = local.Options{Dir: "/data", FS: f.disk, JournalFileBytes: 1 << 20}
 	}
 	store, err := local.Open(options)
 	f.check(err)

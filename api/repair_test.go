@@ -11,7 +11,7 @@ import (
 )
 
 func TestEveryReaderIsToldOfWhatARepairGaveUp(t *testing.T) {
-	store := local.Options{Dir: t.TempDir()}
+	store := local.Options{Dir: t.TempDir(), JournalFileBytes: 1 << 20}
 	w := start(t, func(s *setup) { s.local = store })
 	w.do("PUT /v1/topics/orders", `{"partitions": 1}`).is(201)
 	for _, value := range []string{"0", `"doomed"`, "2", `"doomed"`} {

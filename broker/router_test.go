@@ -24,7 +24,7 @@ func TestKeysGoWhereKafkasJavaClientSendsThem(t *testing.T) {
 
 func newRouter(t *testing.T, autoCreate bool) (*broker.Router, broker.Engine) {
 	t.Helper()
-	engine, err := local.Open(local.Options{Dir: "data", FS: simdisk.New(1)})
+	engine, err := local.Open(local.Options{Dir: "data", FS: simdisk.New(1), JournalFileBytes: 1 << 20})
 	if err != nil {
 		t.Fatal(err)
 	}

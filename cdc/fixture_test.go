@@ -57,9 +57,9 @@ func newFixtureOn(t *testing.T, server *testpg.Server, setup string) *fixture {
 func (f *fixture) start() {
 	f.t.Helper()
 	var err error
-	opts := local.Options{Dir: f.dir}
+	opts := local.Options{Dir: f.dir, JournalFileBytes: 1 << 20}
 	if f.disk != nil {
-		opts = local.Options{Dir: "/data", FS: f.disk}
+		opts = local.Options{Dir: "/data", FS: f.disk, JournalFileBytes: 1 << 20}
 	}
 	f.engine, err = local.Open(opts)
 	f.must(err)

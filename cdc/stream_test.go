@@ -61,6 +61,7 @@ func TestChangesFollowTheSnapshotInCommitOrder(t *testing.T) {
 		`update public.items:2 null {"id":2,"n":6}`,
 		`truncate public.items: null null`)
 	f.checkOrderAndIDs(f.events("all"))
+	f.await("the progress to follow", func() bool { return f.status().Progress.Events >= 8 })
 	if p := f.status().Progress; p.Events != 8 || p.Slot != f.slot || p.LSN == "" {
 		t.Errorf("progress is %+v", p)
 	}

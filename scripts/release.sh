@@ -6,6 +6,8 @@
 # same bytes anywhere.
 set -euo pipefail
 cd "$(dirname "$0")/.."
+GOFLAGS=$(<scripts/goflags)
+export GOFLAGS
 
 (($#)) || set -- linux/amd64 linux/arm64 darwin/amd64 darwin/arm64
 changes=$(git status --porcelain)
@@ -43,7 +45,7 @@ notices() {
 for target; do
 	name=weir-$version-${target/\//-}
 	echo "Building dist/$name.tar.gz"
-	CGO_ENABLED=0 GOOS=${target%/*} GOARCH=${target#*/} GOAMD64=v1 GOARM64=v8.0 GOFLAGS=-trimpath \
+	CGO_ENABLED=0 GOOS=${target%/*} GOARCH=${target#*/} GOAMD64=v1 GOARM64=v8.0 \
 		go build -ldflags "-s -w -X github.com/eventweir/weir/internal/version.stamped=$version" -o "$work/weir" ./cmd/weir
 	notices "$target" >"$work/THIRD-PARTY-NOTICES"
 	# Git gives every entry the commit's time and no owner, which tar does only with GNU's flags.

@@ -58,7 +58,7 @@ func (f *fixture) open() {
 	if f.disk != nil {
 		fs = f.disk
 	}
-	engine, err := local.Open(local.Options{Dir: f.data, FS: fs})
+	engine, err := local.Open(local.Options{Dir: f.data, FS: fs, JournalFileBytes: 1 << 20})
 	f.must(err)
 	f.engine = engine
 	f.groups, err = groups.Open(f.Context(), engine, groups.Options{})

@@ -56,7 +56,7 @@ func startGateway(t *testing.T, opts Options) *gateway {
 
 func (g *gateway) open() {
 	g.t.Helper()
-	opts := local.Options{Dir: g.dir}
+	opts := local.Options{Dir: g.dir, JournalFileBytes: 1 << 20}
 	if g.disk != nil {
 		opts.FS = g.disk
 	}

@@ -64,7 +64,7 @@ func TestAnArchiveAndAFreshCloneEachGiveAWholeWeir(t *testing.T) {
 	runIn(t, unpacked, "tar", "-xzf", archive)
 	runIn(t, filepath.Join(unpacked, name), "ls", "LICENSE", "THIRD-PARTY-NOTICES", "README.md", "docs/monitoring.md", "examples/mybank.yaml", "examples/weir.service")
 	// A release's flags let this reuse its compiled packages.
-	runIn(t, clone, "GOBIN="+installed, "CGO_ENABLED=0", "GOFLAGS=-trimpath", "go", "install", "./cmd/weir")
+	runIn(t, clone, "GOBIN="+installed, "CGO_ENABLED=0", "GOFLAGS="+runIn(t, clone, "cat", "scripts/goflags"), "go", "install", "./cmd/weir")
 	check(t, os.RemoveAll(clone))
 
 	t.Run("archive", func(t *testing.T) { tryBinary(t, filepath.Join(unpacked, name, "weir")) })

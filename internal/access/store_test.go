@@ -8,7 +8,7 @@ import (
 )
 
 func newStore(t *testing.T) Store {
-	engine := must(local.Open(local.Options{Dir: t.TempDir()}))
+	engine := must(local.Open(local.Options{Dir: t.TempDir(), JournalFileBytes: 1 << 20}))
 	t.Cleanup(func() { _ = engine.Close() })
 	return engine
 }

@@ -63,9 +63,9 @@ type tally struct {
 	took map[int][]time.Duration
 }
 
-func (t *tally) call(c *caller, request []byte) (status int) {
+func (t *tally) call(c *caller, request []byte) {
 	began := time.Now()
-	status = c.call(request)
+	status := c.call(request)
 	took := time.Since(began)
 	t.mu.Lock()
 	defer t.mu.Unlock()
@@ -73,7 +73,6 @@ func (t *tally) call(c *caller, request []byte) (status int) {
 		t.took = map[int][]time.Duration{}
 	}
 	t.took[status] = append(t.took[status], took)
-	return status
 }
 
 // callOnce uses a connection of its own.

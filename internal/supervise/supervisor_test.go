@@ -84,7 +84,7 @@ type fixture struct {
 
 func scenario(t *testing.T, play func(*fixture)) {
 	synctest.Test(t, func(t *testing.T) {
-		engine, err := local.Open(local.Options{Dir: "data", FS: simdisk.New(1)})
+		engine, err := local.Open(local.Options{Dir: "data", FS: simdisk.New(1), JournalFileBytes: 1 << 20})
 		if err != nil {
 			t.Fatal(err)
 		}

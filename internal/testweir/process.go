@@ -35,7 +35,7 @@ func Build(dir string) (string, error) {
 	if err != nil {
 		return "", fmt.Errorf("find Weir's source from the working directory: %w", err)
 	}
-	build := exec.Command("go", "build", fmt.Sprintf("-race=%t", raceEnabled), "-o", binary, "./cmd/weir")
+	build := exec.Command("go", "build", fmt.Sprintf("-race=%t", raceEnabled), "-ldflags=-w", "-o", binary, "./cmd/weir")
 	build.Dir = strings.TrimSpace(string(root))
 	if output, err := build.CombinedOutput(); err != nil {
 		return "", fmt.Errorf("build weir: %w\n%s", err, output)

@@ -167,8 +167,8 @@ func (s *simulated) fillDisk() error {
 	return s.await("writes to find no room", func() bool { return failures.Load() >= 30 })
 }
 
-func (s *simulated) jump(direction time.Duration) error {
-	s.clock.Jump(direction * []time.Duration{time.Second, 2 * time.Minute, 3 * time.Hour}[s.random.IntN(3)])
+func (s *simulated) jump(direction int64) error {
+	s.clock.Jump(time.Duration(direction) * []time.Duration{time.Second, 2 * time.Minute, 3 * time.Hour}[s.random.IntN(3)])
 	return nil
 }
 
