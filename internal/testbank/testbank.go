@@ -38,6 +38,29 @@ CREATE TRIGGER turn BEFORE INSERT ON transactions EXECUTE FUNCTION together();
 CREATE TRIGGER turn BEFORE INSERT OR UPDATE OR DELETE ON alert_thresholds EXECUTE FUNCTION alone();
 CREATE TRIGGER turn BEFORE UPDATE ON accounts EXECUTE FUNCTION alone();`
 
+// LogChangesSQL has Postgres note in the table change_log the rows that a table
+// has, and from then on each change, with the op and key that change capture
+// gives it. A row is locked until its change commits, so n orders those of a key.
+func LogChangesSQL(table string) string {
+	return fmt.Sprintf(`
+CREATE TABLE IF NOT EXISTS change_log (n bigserial, op text, "table" text, key text, after jsonb);
+CREATE OR REPLACE FUNCTION log_row(op text, tab text, r jsonb) RETURNS void LANGUAGE sql AS $$
+  INSERT INTO change_log (op, "table", key, after) VALUES (op, tab,
+    concat('public.', tab, ':', coalesce(r->>'id', concat('[', r->'customer_id', ',', r->'currency', ']'))),
+    CASE WHEN op <> 'd' THEN r END) $$;
+CREATE OR REPLACE FUNCTION log_change() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN
+  IF TG_OP = 'UPDATE' AND to_jsonb(OLD)->'id' IS NOT DISTINCT FROM to_jsonb(NEW)->'id' THEN
+    PERFORM log_row('u', TG_TABLE_NAME, to_jsonb(NEW));
+    RETURN NULL;
+  END IF;
+  IF TG_OP <> 'INSERT' THEN PERFORM log_row('d', TG_TABLE_NAME, to_jsonb(OLD)); END IF;
+  IF TG_OP <> 'DELETE' THEN PERFORM log_row('c', TG_TABLE_NAME, to_jsonb(NEW)); END IF;
+  RETURN NULL;
+END $$;
+SELECT log_row('r', '%[1]s', to_jsonb(t)) FROM %[1]s t;
+CREATE TRIGGER log AFTER INSERT OR UPDATE OR DELETE ON %[1]s FOR EACH ROW EXECUTE FUNCTION log_change();`, table)
+}
+
 // RandomCurrency returns one of two.
 func RandomCurrency(random *rand.Rand) string { return []string{"EUR", "USD"}[random.IntN(2)] }
 

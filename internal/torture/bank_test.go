@@ -38,6 +38,9 @@ func newBank(t *testing.T) *bank {
 	_, err := migrations.Apply(t.Context(), b.dsn)
 	must(t, err)
 	testpg.Exec(t, b.dsn, myBank.SetUpSQL())
+	for _, table := range bankTables {
+		testpg.Exec(t, b.dsn, testbank.LogChangesSQL(table))
+	}
 	b.pool, err = pgxpool.New(t.Context(), b.dsn)
 	must(t, err)
 	t.Cleanup(b.pool.Close)
@@ -88,6 +91,12 @@ type changeEvent struct {
 	}
 }
 
+// loggedChange is a row of change_log.
+type loggedChange struct {
+	Op, Table, Key string
+	After          row
+}
+
 // awaitCapture makes a last change, and waits until it has become an event.
 func (r *run) awaitCapture() error {
 	testpg.Exec(r.t, r.bank.dsn, `INSERT INTO customers VALUES (0, 'the last change')`)
@@ -107,6 +116,12 @@ func (r *run) readBank() error {
 	}
 	for _, e := range events {
 		b.Changes = append(b.Changes, history.Change{Op: e.Value.Op, Key: e.Key, Row: e.Value.After.text(e.Value.Source.Table)})
+	}
+	for _, c := range testpg.Value[[]loggedChange](r.t, r.bank.dsn, `SELECT jsonb_agg(c ORDER BY n) FROM change_log c`) {
+		b.Logged = append(b.Logged, history.Change{Op: c.Op, Key: c.Key, Row: c.After.text(c.Table)})
+		if c.Op == "u" {
+			r.add(updates, 1)
+		}
 	}
 	for _, table := range bankTables {
 		for _, row := range testpg.Value[[]row](r.t, r.bank.dsn, `SELECT jsonb_agg(t) FROM `+table+` t`) {

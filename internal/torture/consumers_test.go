@@ -1,6 +1,7 @@
 package torture
 
 import (
+	"errors"
 	"fmt"
 	"net/http"
 	"time"
@@ -21,16 +22,24 @@ func (r *run) startConsumers(c *crew) {
 			c.start(consumerPause, (&worker{writer: r.newWriter(fmt.Sprint(g.Name, i)), group: g.Name, member: i == 1}).work)
 		}
 	}
-	for _, topic := range inputTopics {
+	followed := inputTopics
+	if !r.brief {
+		followed = append([]string{wide}, followed...)
+		c.start(4*consumerPause, func() { _ = r.noteExtent() }) // it fails while Weir is down
+	}
+	for _, topic := range followed {
 		c.start(2*consumerPause, (&reader{writer: r.newWriter("reader-" + topic), topic: topic, next: map[int32]int64{}}).read)
 	}
 }
 
-// worker makes one output of each event of its group, and is unreliable.
+// worker makes one output of each event of its group, or only acknowledges it,
+// and is unreliable.
 type worker struct {
 	*writer
 	group  string
 	member bool
+	// finished is the batch that its next poll acknowledges, if it has a Receipt.
+	finished history.Ack
 }
 
 func (w *worker) work() {
@@ -44,19 +53,48 @@ func (w *worker) work() {
 	case dawdles:
 		time.Sleep(shortLease * 3 / 2)
 		if w.add(expiredLeases, 1); w.oneIn(2) {
-			w.process(records, receipt) // perhaps in a race with the next holder
+			w.finish(records, receipt) // perhaps in a race with the next holder
 		}
 	case w.oneIn(12):
 		if w.call(http.MethodPost, "/v1/groups/"+w.group+"/nack", fmt.Sprintf(`{"receipt": %q}`, receipt), nil) == nil {
 			w.add(nacks, 1)
 		}
 	default:
+		w.finish(records, receipt)
+	}
+}
+
+// finish acknowledges a batch in one of the ways there are.
+func (w *worker) finish(records []history.Record, receipt string) {
+	ack := history.Ack{Group: w.group, Receipt: receipt, Records: records}
+	switch w.random.IntN(5) {
+	case 0:
+		w.finished = ack
+	case 1:
+		ack.Began = w.tick()
+		outcome, _ := w.persist(func() error {
+			return w.call(http.MethodPost, "/v1/groups/"+w.group+"/ack", fmt.Sprintf(`{"receipt": %q}`, receipt), nil)
+		})
+		w.endAck(ack, outcome, plainAcks)
+	default:
 		w.process(records, receipt)
 	}
 }
 
+// endPollAck notes what came of a poll's acknowledgement, and keeps it for the
+// next poll if that may fare better.
+func (w *worker) endPollAck(err error) {
+	outcome := outcomeOf(err)
+	if passing(err) && !errors.Is(err, errDown) {
+		outcome = history.Unknown // a poll can fail after its acknowledgement is stored
+	}
+	if w.endAck(w.finished, outcome, pollAcks); !passing(err) {
+		w.finished = history.Ack{}
+	}
+}
+
 func (w *worker) poll(lease time.Duration) (records []history.Record, receipt string) {
-	path := fmt.Sprintf("/v1/groups/%s/poll?wait=100ms&max=%d&lease=%s", w.group, 1+w.random.IntN(200), lease)
+	path := fmt.Sprintf("/v1/groups/%s/poll?wait=100ms&max=%d&lease=%s&ack=%s", w.group, 1+w.random.IntN(200), lease, w.finished.Receipt)
 	if w.member {
 		path += "&consumer=" + w.name
 	}
@@ -64,8 +102,13 @@ func (w *worker) poll(lease time.Duration) (records []history.Record, receipt st
 		page[history.Record]
 		Receipt string
 	}
+	w.finished.Began = w.tick()
 	began := w.tick()
-	if w.call(http.MethodPost, path, nil, &reply) != nil || len(reply.Events)+len(reply.Gaps) == 0 {
+	err := w.call(http.MethodPost, path, nil, &reply)
+	if w.finished.Receipt != "" {
+		w.endPollAck(err)
+	}
+	if err != nil || len(reply.Events)+len(reply.Gaps) == 0 {
 		return nil, ""
 	}
 	w.record(func(h *history.History) {

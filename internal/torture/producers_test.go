@@ -24,6 +24,9 @@ func (r *run) startProducers(c *crew) {
 			c.start(2*producerPause, r.newWriter(fmt.Sprint("sql", i)).changeBank)
 		}
 	}
+	if !r.brief {
+		c.start(5*producerPause, r.newWriter("wide").publishWide)
+	}
 }
 
 // newRequest is one event, several in one topic, or several across topics.
@@ -42,6 +45,28 @@ func (w *writer) publishOnce() {
 	if w.address() != "" {
 		write := w.newRequest(inputTopics)
 		w.endWrite(write, outcomeOf(w.send(request{events: write.Events})))
+	}
+}
+
+// publishWide writes to so many partitions at once that the appends wait in memory
+// (log/tail.go). So do those to the other topics, which roll, expire and compact.
+func (w *writer) publishWide() {
+	const eagerPartitions = 16 // the most that broker/local writes to straight away
+	write := w.newWrite(8, inputTopics...)
+	for range 2 * eagerPartitions {
+		e := w.newEvent(wide)
+		e.Key = e.Value
+		write.Events = append(write.Events, e)
+	}
+	w.endWrite(write, outcomeOf(w.send(request{events: write.Events})))
+	partitions := map[history.Partition]bool{}
+	for _, e := range write.Events {
+		for _, at := range e.Told {
+			partitions[at.Partition] = true
+		}
+	}
+	if len(partitions) > eagerPartitions {
+		w.add(wideWrites, 1)
 	}
 }
 

@@ -13,12 +13,15 @@ const (
 	requests        = "HTTP requests"
 	unanswered      = "requests with no reply"
 	ackedWrites     = "writes acknowledged"
+	wideWrites      = "writes to more than 16 partitions"
 	duplicates      = "events recognised as duplicates"
 	committedTxns   = "transactions committed"
 	abortedTxns     = "transactions aborted"
 	fencedTxns      = "transactions fenced"
 	timedOutTxns    = "transactions timed out"
 	batches         = "batches processed"
+	plainAcks       = "batches acknowledged by /ack"
+	pollAcks        = "batches acknowledged by a poll"
 	nacks           = "batches handed back"
 	expiredLeases   = "leases left to expire"
 	polls           = "polls with events or gaps"
@@ -28,6 +31,7 @@ const (
 	compactedEvents = "events removed by compaction, at least"
 	sqlWrites       = "SQL transactions"
 	changes         = "changes captured"
+	updates         = "updates among the changes"
 	alertsRaised    = "alerts raised"
 	lostRequests    = "connections cut within a request"
 	lostReplies     = "connections cut before the reply"
@@ -76,5 +80,18 @@ func (r *recorder) endWrite(w *history.Write, outcome history.Outcome) {
 		h.Writes = append(h.Writes, *w)
 		h.Counts["writes "+string(outcome)]++
 		h.Counts["events "+string(outcome)] += len(w.Events)
+	})
+}
+
+func (r *recorder) endAck(ack history.Ack, outcome history.Outcome, counter string) {
+	if outcome == history.Refused {
+		return
+	}
+	ack.Confirmed = outcome == history.Acknowledged
+	r.record(func(h *history.History) {
+		if h.Acks = append(h.Acks, ack); ack.Confirmed {
+			h.Counts[counter]++
+			h.Counts[batches]++
+		}
 	})
 }

@@ -39,13 +39,14 @@ type run struct {
 	ctx    context.Context // ends when the run is given up
 	random *rand.Rand      // for faults
 	bank   *bank           // nil in a run without Postgres
-	// brief makes a run strike each fault once, and not wait for variety.
+	began  time.Time
+	// brief makes a run strike each fault once, with less variety and no wait for it.
 	brief bool
 }
 
 func newRun(t *testing.T) *run {
 	t.Logf("seed %d", *seed)
-	r := &run{t: t, random: rand.New(rand.NewPCG(*seed, 0))}
+	r := &run{t: t, began: time.Now(), random: rand.New(rand.NewPCG(*seed, 0))}
 	r.history.Counts = map[string]int{}
 	return r
 }
@@ -122,6 +123,9 @@ func (r *run) inflict(faults []fault) error {
 // progress returns a condition that holds once each kind of client has got on.
 func (r *run) progress() func() bool {
 	conditions := []func() bool{r.grown(ackedWrites, 20), r.grown(committedTxns, 1), r.grown(batches, 3), r.grown(duplicates, 1)}
+	if !r.brief {
+		conditions = append(conditions, r.grown(wideWrites, 1))
+	}
 	if r.bank != nil {
 		conditions = append(conditions, r.grown(sqlWrites, 3))
 	}
@@ -133,8 +137,8 @@ func (r *run) awaitVariety() error {
 	if r.brief {
 		return nil
 	}
-	variety := []string{duplicates, committedTxns, abortedTxns, fencedTxns, timedOutTxns, batches, nacks, expiredLeases, reads, gaps}
-	r.history.Required = slices.Concat(r.history.Required, variety, []string{trimmedOffsets, compactedEvents, changes, alertsRaised})
+	variety := []string{duplicates, committedTxns, abortedTxns, fencedTxns, timedOutTxns, wideWrites, batches, plainAcks, pollAcks, nacks, expiredLeases, reads, gaps}
+	r.history.Required = slices.Concat(r.history.Required, variety, []string{trimmedOffsets, compactedEvents, changes, updates, alertsRaised})
 	for _, what := range variety {
 		if err := r.await(what, func() bool { return r.count(what) > 0 }); err != nil {
 			return err

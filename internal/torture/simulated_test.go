@@ -14,6 +14,7 @@ import (
 	"github.com/eventweir/weir/internal/clock/simclock"
 	"github.com/eventweir/weir/internal/disk/simdisk"
 	"github.com/eventweir/weir/internal/testredis"
+	"github.com/eventweir/weir/internal/torture/history"
 )
 
 const (
@@ -168,7 +169,10 @@ func (s *simulated) fillDisk() error {
 }
 
 func (s *simulated) jump(direction int64) error {
-	s.clock.Jump(time.Duration(direction) * []time.Duration{time.Second, 2 * time.Minute, 3 * time.Hour}[s.random.IntN(3)])
+	jump := history.Jump{Began: s.tick(), By: time.Duration(direction) * []time.Duration{time.Second, 2 * time.Minute, 3 * time.Hour}[s.random.IntN(3)]}
+	s.clock.Jump(jump.By)
+	jump.Ended = s.tick()
+	s.record(func(h *history.History) { h.Retention.Jumps = append(h.Retention.Jumps, jump) })
 	return nil
 }
 

@@ -5,6 +5,7 @@ import (
 	"maps"
 	"net/http"
 	"slices"
+	"time"
 
 	"github.com/eventweir/weir/internal/torture/history"
 )
@@ -14,6 +15,7 @@ const (
 	ledger    = "ledger"
 	trimmed   = "trimmed"
 	compacted = "compacted"
+	wide      = "wide"
 	outputs   = "outputs" // of every group
 )
 
@@ -27,13 +29,17 @@ type topicSettings struct {
 	Compact        bool   `json:"compact,omitempty"`
 }
 
+// retention is that of trimmed. Its largest record is an event in a frame of its own.
+var retention = history.Retention{Age: time.Hour, Bytes: 4 << 10, RecordBytes: 200}
+
 // Segments are small, so that they roll often. The clock jumps by less than the
 // dedup windows, and by more than the retention of trimmed.
 var topics = map[string]topicSettings{
 	orders:    {Partitions: 3, SegmentBytes: "32KiB", Retention: "forever", DedupWindow: "365d"},
 	ledger:    {Partitions: 2, SegmentBytes: "32KiB", Retention: "forever", DedupWindow: "365d", Compression: "snappy"},
-	trimmed:   {Partitions: 2, SegmentBytes: "2KiB", Retention: "1h", RetentionBytes: "4KiB"},
+	trimmed:   {Partitions: 1, SegmentBytes: "2KiB", Retention: retention.Age.String(), RetentionBytes: fmt.Sprint(retention.Bytes>>10, "KiB")},
 	compacted: {Partitions: 2, SegmentBytes: "2KiB", Retention: "forever", Compact: true},
+	wide:      {Partitions: 40, SegmentBytes: "16KiB", Retention: "forever"},
 	outputs:   {Partitions: 2, SegmentBytes: "256KiB", Retention: "forever"},
 }
 
@@ -55,7 +61,7 @@ func (r *run) setUp() error {
 			return err
 		}
 	}
-	r.history.Groups = consumerGroups
+	r.history.Groups, r.history.Retention = consumerGroups, retention
 	for _, g := range consumerGroups {
 		settings := fmt.Sprintf(`{"topics": [%q, %q], "order": %q, "backoff": {"min": "10ms", "max": "100ms"}}`, g.Topics[0], g.Topics[1], g.Order)
 		if err := r.call(http.MethodPut, "/v1/groups/"+g.Name, settings, nil); err != nil {
@@ -122,9 +128,26 @@ func (r *run) readEverything() error {
 			r.noteCompacted(r.acknowledgedIn(name), logs)
 		}
 	}
-	if r.bank != nil {
-		return r.readBank()
+	if err := r.noteExtent(); err != nil || r.bank == nil {
+		return err
 	}
+	return r.readBank()
+}
+
+// noteExtent asks what retention has left of trimmed. That has one partition, since
+// Weir gives the bytes only of a whole topic.
+func (r *run) noteExtent() error {
+	var reply struct {
+		Bytes   int64
+		Offsets [1]history.Extent
+	}
+	began := r.tick()
+	if err := r.call(http.MethodGet, "/v1/topics/"+trimmed, nil, &reply); err != nil {
+		return err
+	}
+	e := reply.Offsets[0]
+	e.Topic, e.Bytes, e.Began, e.Ended, e.Elapsed = trimmed, reply.Bytes, began, r.tick(), time.Since(r.began)
+	r.record(func(h *history.History) { h.Retention.Extents = append(h.Retention.Extents, e) })
 	return nil
 }
 

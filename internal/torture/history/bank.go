@@ -17,6 +17,33 @@ func (c *checker) checkBank() {
 	}
 	c.checkSame(TablesRebuilt, slices.Collect(maps.Values(rows)), c.Bank.Rows)
 	c.checkSame(AlertsAreDue, c.Bank.Alerts, c.Bank.Due)
+	c.checkChanges()
+}
+
+// checkChanges compares the changes of each key, one by one. The final rows
+// would hide an update that is repeated, or lost before another.
+func (c *checker) checkChanges() {
+	captured, logged := byKey(c.Bank.Changes), byKey(c.Bank.Logged)
+	keys := maps.Clone(captured)
+	maps.Copy(keys, logged)
+	for key := range keys {
+		got, want := captured[key], logged[key]
+		for len(got) > 0 && len(want) > 0 && got[0] == want[0] {
+			got, want = got[1:], want[1:]
+		}
+		if len(got)+len(want) > 0 {
+			c.report(ChangesOnce, "after %d changes of %s, Weir has %v and Postgres %v",
+				len(logged[key])-len(want), key, got[:min(len(got), 1)], want[:min(len(want), 1)])
+		}
+	}
+}
+
+func byKey(changes []Change) map[string][]Change {
+	keyed := map[string][]Change{}
+	for _, change := range changes {
+		keyed[change.Key] = append(keyed[change.Key], change)
+	}
+	return keyed
 }
 
 // checkSame compares two multisets.

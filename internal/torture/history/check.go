@@ -16,10 +16,12 @@ const (
 	WritesAreWhole    Invariant = "requests and transactions are whole"
 	ProducerOrder     Invariant = "a producer's events keep their order"
 	LatestIsKept      Invariant = "compaction keeps each key's latest"
+	RetentionKeeps    Invariant = "retention keeps what it must"
 	NoSkipping        Invariant = "no read or poll skips"
 	NoGoingBack       Invariant = "no read or poll goes back"
 	ProcessedOnce     Invariant = "a group processes each event once"
 	TablesRebuilt     Invariant = "replaying changes rebuilds the tables"
+	ChangesOnce       Invariant = "each change of a row is captured once, in order"
 	AlertsAreDue      Invariant = "alerts equal the SQL oracle's"
 	NoSurprises       Invariant = "Weir recovers, and answers as documented"
 	Exercised         Invariant = "the run did enough to prove something"
@@ -42,6 +44,7 @@ func Check(h *History) []Violation {
 	} else {
 		c.checkWrites()
 		c.checkReads()
+		c.checkRetention()
 		for _, g := range h.Groups {
 			c.checkGroup(g)
 		}

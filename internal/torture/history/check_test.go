@@ -3,6 +3,7 @@ package history
 import (
 	"slices"
 	"testing"
+	"time"
 )
 
 // good returns a small history in which nothing is wrong, although a write is
@@ -38,8 +39,14 @@ func good() *History {
 			{Partition: kv, Compacted: true, Records: []Record{k2}},
 			{Partition: old, Trimmed: true, Start: 1},
 		},
+		Retention: Retention{
+			Age: time.Hour, Bytes: 100, RecordBytes: 50,
+			Extents: []Extent{{Partition: old, Start: 1, End: 1, Began: 20, Ended: 21}},
+			Jumps:   []Jump{{Began: 1, Ended: 2, By: time.Hour}},
+		},
 		Bank: Bank{
-			Changes: []Change{{"r", "1", "one"}, {"c", "2", "two"}, {"u", "1", "uno"}, {"d", "2", ""}},
+			Logged:  []Change{{"r", "1", "one"}, {"u", "1", "eins"}, {"u", "1", "uno"}, {"c", "2", "two"}, {"d", "2", ""}},
+			Changes: []Change{{"r", "1", "one"}, {"c", "2", "two"}, {"u", "1", "eins"}, {"u", "1", "uno"}, {"d", "2", ""}},
 			Rows:    []string{"uno"}, Alerts: []string{"x"}, Due: []string{"x"},
 		},
 		Counts: map[string]int{"power cuts": 1}, Required: []string{"power cuts"},
@@ -69,6 +76,41 @@ func store(h *History, offset int64, value string) {
 func acknowledge(h *History, producer string, offset int64, value string) *Write {
 	h.Writes = append(h.Writes, Write{Producer: producer, Outcome: Acknowledged, Events: []Event{told(record(h.Logs[1].Partition, offset, value))}})
 	return &h.Writes[len(h.Writes)-1]
+}
+
+// ackPlainly has the group acknowledge its first batch with no output.
+func ackPlainly(h *History) *Ack {
+	h.Writes[5].Group = ""
+	h.Acks = append(h.Acks, Ack{Group: "g", Receipt: "first", Began: 3, Confirmed: true, Records: h.Polls[0].Records})
+	return &h.Acks[len(h.Acks)-1]
+}
+
+// pollAgain delivers the group's first batch once more.
+func pollAgain(h *History, began Tick) {
+	h.Polls = append(h.Polls, Poll{Group: "g", Began: began, Ended: began + 1, Records: h.Polls[0].Records})
+}
+
+// trimBySize takes age away as a reason for retention, and says what remains.
+func trimBySize(h *History, offsets, bytes int64) {
+	e := &h.Retention.Extents[0]
+	h.Retention.Jumps, e.End, e.Bytes = nil, e.Start+offsets, bytes
+}
+
+func TestWhatIsAllowedPasses(t *testing.T) {
+	for name, change := range map[string]func(*History){
+		"an acknowledgement has no output":        func(h *History) { ackPlainly(h) },
+		"an acknowledgement is repeated":          func(h *History) { ackPlainly(h); ackPlainly(h) },
+		"an unanswered acknowledgement is stored": func(h *History) { ackPlainly(h).Confirmed = false },
+		"an unanswered acknowledgement is lost":   func(h *History) { ackPlainly(h).Confirmed = false; pollAgain(h, 4) },
+		"retention leaves just enough":            func(h *History) { trimBySize(h, 2, 100) },
+		"the run outlasts the retention":          func(h *History) { h.Retention.Jumps, h.Retention.Extents[0].Elapsed = nil, time.Hour },
+	} {
+		h := good()
+		change(h)
+		for _, v := range Check(h) {
+			t.Errorf("%s: %s", name, v)
+		}
+	}
 }
 
 func TestAGoodHistoryPasses(t *testing.T) {
@@ -130,8 +172,20 @@ func TestEachFlawViolatesItsInvariant(t *testing.T) {
 		}},
 		{"a read returns an earlier offset", NoGoingBack, func(h *History) { h.Reads[0].From = 1 }},
 		{"a read's next is behind its records", NoGoingBack, func(h *History) { h.Reads[0].Next = 3 }},
-		{"an acknowledged event is polled again", NoGoingBack, func(h *History) {
-			h.Polls = append(h.Polls, Poll{Group: "g", Began: 9, Ended: 10, Records: h.Polls[0].Records})
+		{"an acknowledged event is polled again", NoGoingBack, func(h *History) { pollAgain(h, 9) }},
+		{"a poll returns what it acknowledged", NoGoingBack, func(h *History) { ackPlainly(h); pollAgain(h, 4) }},
+		{"a poll passes an event before its acknowledgement", NoSkipping, func(h *History) { ackPlainly(h).Began = 9 }},
+		{"two deliveries are acknowledged", ProcessedOnce, func(h *History) { ackPlainly(h); ackPlainly(h).Receipt = "second" }},
+		{"an input has an output and another acknowledgement", ProcessedOnce, func(h *History) { ackPlainly(h); h.Writes[5].Group = "g" }},
+		{"an acknowledgement finishes more than its batch", ProcessedOnce, func(h *History) { ackPlainly(h); h.Writes[6].Group = "" }},
+		{"retention leaves too few bytes", RetentionKeeps, func(h *History) { trimBySize(h, 2, 99) }},
+		{"retention counts bytes that it has not got", RetentionKeeps, func(h *History) { trimBySize(h, 1, 100) }},
+		{"retention removes a young event", RetentionKeeps, func(h *History) { h.Retention.Jumps[0].By = time.Minute }},
+		{"the clock jumped before the event came", RetentionKeeps, func(h *History) { h.Writes[0].Began = 3 }},
+		{"the clock jumped after the event went", RetentionKeeps, func(h *History) { h.Retention.Jumps[0] = Jump{22, 23, time.Hour} }},
+		{"a log cannot be read from its start", RetentionKeeps, func(h *History) { h.Logs[3].Start = 2 }},
+		{"a group is told of a gap too soon", RetentionKeeps, func(h *History) {
+			h.Retention.Extents = slices.Insert(h.Retention.Extents, 0, Extent{Partition: h.Logs[3].Partition, End: 1, Began: 3, Ended: 4})
 		}},
 		{"an input has two outputs", ProcessedOnce, func(h *History) {
 			w := acknowledge(h, "w", 3, "out a again")
@@ -140,8 +194,16 @@ func TestEachFlawViolatesItsInvariant(t *testing.T) {
 		}},
 		{"an input has no output", ProcessedOnce, func(h *History) { h.Writes[6].Group = "another" }},
 		{"a group is not told of a gap", ProcessedOnce, func(h *History) { h.Polls[0].Gaps = nil }},
-		{"an update is missed", TablesRebuilt, func(h *History) { h.Bank.Changes = slices.Delete(h.Bank.Changes, 2, 3) }},
-		{"an insert is repeated", TablesRebuilt, func(h *History) { h.Bank.Changes = slices.Insert(h.Bank.Changes, 1, h.Bank.Changes[1]) }},
+		{"a row differs from its last change", TablesRebuilt, func(h *History) { h.Bank.Rows[0] = "un" }},
+		{"a row is inserted twice", TablesRebuilt, func(h *History) {
+			h.Bank.Changes = slices.Insert(h.Bank.Changes, 1, h.Bank.Changes[1])
+			h.Bank.Logged = h.Bank.Changes
+		}},
+		{"an update is lost before another", ChangesOnce, func(h *History) { h.Bank.Changes = slices.Delete(h.Bank.Changes, 2, 3) }},
+		{"an update is repeated", ChangesOnce, func(h *History) { h.Bank.Changes = slices.Insert(h.Bank.Changes, 3, h.Bank.Changes[3]) }},
+		{"a short-lived row is missed", ChangesOnce, func(h *History) {
+			h.Bank.Changes = slices.DeleteFunc(h.Bank.Changes, func(c Change) bool { return c.Key == "2" })
+		}},
 		{"an alert is missed", AlertsAreDue, func(h *History) { h.Bank.Alerts = nil }},
 		{"an alert is repeated", AlertsAreDue, func(h *History) { h.Bank.Alerts = []string{"x", "x"} }},
 		{"Weir does not start again", NoSurprises, func(h *History) { h.Surprises = []string{"the journal is damaged"} }},

@@ -6,7 +6,10 @@
 // to the one write that made it.
 package history
 
-import "fmt"
+import (
+	"fmt"
+	"time"
+)
 
 // History is one run. Every read in it is read_committed.
 type History struct {
@@ -14,11 +17,14 @@ type History struct {
 	Writes []Write
 	Reads  []Read
 	Polls  []Poll
+	Acks   []Ack
 	// Groups holds the groups, which have all consumed their topics to the end.
 	Groups []Group
 	// Logs is what the partitions held at the end, after a last crash.
 	Logs []Log
 	Bank Bank
+	// Retention concerns the Logs that are Trimmed.
+	Retention Retention
 	// Unfinished says that the run was cut short, so there are no Logs and no Bank.
 	Unfinished bool
 
@@ -105,6 +111,16 @@ type Poll struct {
 	Gaps         []Gap `json:",omitempty"`
 }
 
+// Ack is an acknowledgement that stores nothing else, and that was not refused.
+type Ack struct {
+	Group, Receipt string
+	// Began is before the Began of a poll that carries it.
+	Began Tick
+	// Confirmed is false if its outcome is unknown.
+	Confirmed bool
+	Records   []Record
+}
+
 // Group is a consumer group. Order is "partition", "key" or "none".
 type Group struct {
 	Name, Order string
@@ -120,14 +136,44 @@ type Log struct {
 	Compacted, Trimmed bool
 }
 
+// Retention is a topic's limits, and what came of them.
+type Retention struct {
+	// A record may go if it is older than Age, or if Bytes remain without it.
+	Age   time.Duration
+	Bytes int64
+	// RecordBytes is the most that an offset takes on disk.
+	RecordBytes int64
+	// Extents is in order, and has each partition once more after the Logs were read.
+	Extents []Extent
+	Jumps   []Jump
+}
+
+// Extent is Weir's word that a partition holds the offsets [Start, End).
+type Extent struct {
+	Partition
+	Start, End, Bytes int64
+	Began, Ended      Tick
+	// Elapsed is the real time since the run began.
+	Elapsed time.Duration
+}
+
+// Jump is a setting of the clock.
+type Jump struct {
+	Began, Ended Tick
+	By           time.Duration
+}
+
 // Bank is a database, and what change capture and alerts made of it. A row or
 // an alert is text that is the same whichever side it came from.
 type Bank struct {
 	// Rows and Due are what Postgres says at the end: its rows, and the alerts
 	// that its own trigger found to be due.
 	Rows, Due []string
-	Changes   []Change
-	Alerts    []string
+	// Logged is every change, as a trigger noted it.
+	Logged []Change
+	// Changes and Alerts are Weir's.
+	Changes []Change
+	Alerts  []string
 }
 
 // Change is an event of change capture. Op is "r", "c", "u" or "d".
