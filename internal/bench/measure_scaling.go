@@ -46,17 +46,21 @@ func measureScaling(ctx context.Context, r *rig) ([]row, error) {
 		many, against := fmt.Sprintf("%d %s", growth*usual, d.name), fmt.Sprintf("%d %s", usual, d.name)
 		rows = append(rows,
 			row{"time for " + many, times[0], times[1], milliseconds, against, atMost(growth * timingNoise)},
-			row{"peak memory for " + many, median(peaks), median(usualPeaks), megabytes, against, atMost(growth)})
+			row{"memory taken by " + many, median(peaks), median(usualPeaks), megabytes, against, atMost(growth)})
 	}
 	return rows, nil
 }
 
 // working is Weir as a contender, with the milliseconds that it takes over n of
-// d. Each turn adds its peak of anonymous memory to peaks.
+// d. Each turn adds to peaks how far its anonymous memory rose, as at least 1 MB.
 func (r *rig) working(d dimension, n int, peaks *[]float64) contender {
 	return func(ctx context.Context) (float64, error) {
 		var elapsed time.Duration
 		err := r.withEmptyWeir(fmt.Sprintf("scaling-%s-%d", d.name, n), func(weir server) error {
+			resting, err := memoryOf(weir, "RssAnon")
+			if err != nil {
+				return err
+			}
 			samples, err := watchMemory(weir, func() (tally, error) {
 				start := time.Now()
 				err := d.work(ctx, weir.Addr, n)
@@ -64,7 +68,7 @@ func (r *rig) working(d dimension, n int, peaks *[]float64) contender {
 				return tally{}, err
 			})
 			if err == nil {
-				*peaks = append(*peaks, slices.Max(samples))
+				*peaks = append(*peaks, max(slices.Max(samples)-resting, 1))
 			}
 			return err
 		})
