@@ -6,11 +6,12 @@ BROWSER_TESTS := internal/browser
 # The flags leave out gin's MessagePack codec and debug information, which are slow to compile.
 FLAGS := $(strip $(GOFLAGS) $(shell cat scripts/goflags))
 STATIC := CGO_ENABLED=0 GOFLAGS='$(FLAGS)'
+RACE := CGO_ENABLED=1 GOFLAGS='$(filter-out -trimpath,$(FLAGS))'
 
-# These tests drive the built binary from outside. The rest have the race detector.
-OUTSIDE := cmd/weir internal/stress
+# `make test` gives the race detector to the packages that every request passes through.
+RACED := alerts api broker/dedup groups groups/push internal/access internal/supervise log
 
-.PHONY: build run demo test lint torture bench soak overload fuzz release openapi clean
+.PHONY: build run demo test race lint torture bench soak overload fuzz release openapi clean
 
 # Build bin/weir. This and `run` need only Go.
 build:
@@ -26,12 +27,18 @@ demo: build
 	bin/weir demo $(ARGS)
 
 # Run every test. Many wait more than they compute, so three packages run at once.
+# broker/local runs twice, since its seeded sweeps are too slow for the race detector.
 test:
 	scripts/install-test-tools.sh
-	CGO_ENABLED=1 GOFLAGS='$(filter-out -trimpath,$(FLAGS))' go test -race -p=3 -vet=off -count=1 $$(go list ./... | grep -v $(OUTSIDE:%=-e '/%$$'))
-	$(STATIC) go test -p=3 -vet=off -count=1 $(OUTSIDE:%=./%)
+	$(RACE) go test -race -p=3 -vet=off -count=1 -skip='PowerLoss|AtEveryStep|DamageToAnyFile' ./broker/local $(RACED:%=./%)
+	$(STATIC) go test -p=3 -vet=off -count=1 $$(go list ./... | grep -v $(RACED:%=-e '/weir/%$$'))
 	$(STATIC) go -C $(BENCH) test -vet=off -count=1 ./...
 	$(STATIC) go -C $(BROWSER_TESTS) test -vet=off -count=1 ./...
+
+# Give every package the race detector, which takes several times as long.
+race:
+	scripts/install-test-tools.sh
+	$(RACE) go test -race -vet=off -count=1 -timeout=30m ./...
 
 lint:
 	$(STATIC) scripts/lint.sh . $(BENCH) $(BROWSER_TESTS)

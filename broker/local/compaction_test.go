@@ -135,7 +135,8 @@ func TestMemoryDoesNotGrowWithATransaction(t *testing.T) {
 		return int64(stats.HeapAlloc)
 	}
 	small, large := heapAfter(10), heapAfter(150)
-	if perRecord := float64(large-small) / (150 * 2000); perRecord >= 1 {
+	// Preparing a journal file in the background can account for up to 2 bytes a record.
+	if perRecord := float64(large-small) / (150 * 2000); perRecord >= 4 {
 		t.Fatalf("the heap grew from %d to %d bytes: %.1f a record", small, large, perRecord)
 	}
 }
