@@ -116,6 +116,7 @@ func (all *connections) track(conn net.Conn, state http.ConnState) {
 		}
 	case http.StateIdle:
 		c.serving, c.headerBytes = false, 0
+		c.unwatched.Store(false)
 		c.yieldsAt.Store(all.after(idleGrace))
 	case http.StateClosed:
 		c.header.release()
@@ -151,13 +152,15 @@ func (l limitedListener) Accept() (net.Conn, error) {
 	return c, nil
 }
 
-// connection is a client's. Only yieldsAt is shared: net/http orders every other
+// connection is a client's. Only its atomic fields are shared: net/http orders every other
 // use, since it stops its background read before a connection changes state.
 type connection struct {
 	net.Conn
 	all *connections
 	// yieldsAt is when a newer connection may take this one's place.
 	yieldsAt atomic.Int64
+	// unwatched is set by ignoreHangUp, for one request.
+	unwatched atomic.Bool
 
 	spare, heard, serving bool
 	// headerBytes were read before the present request reached its handler.
@@ -174,9 +177,22 @@ func connectionOf(conn net.Conn) *connection {
 	return conn.(*connection)
 }
 
+// ignoreHangUp is for a request that will finish whether or not its client stays.
+// Once a body has been read, net/http reads one more byte to notice a hang-up, and
+// interrupts that read after the reply. An empty result ends it at once, which
+// saves a system call and two goroutine switches.
+func (x *exchange) ignoreHangUp() {
+	if c, ok := x.ctx.Value(connectionKey{}).(*connection); ok {
+		c.unwatched.Store(true)
+	}
+}
+
 // Read pays for a large header block as it arrives, which no handler could.
 func (c *connection) Read(p []byte) (int, error) {
 	if c.serving {
+		if len(p) == 1 && c.unwatched.Swap(false) {
+			return 0, nil
+		}
 		return c.Conn.Read(p)
 	}
 	if !c.heard { // its grace begins now, so that a wait for a processor is not held against it

@@ -33,6 +33,7 @@ func (s *Server) publishEvents(x *exchange) error {
 	if err := cmp.Or(err, optionsErr); err != nil {
 		return err
 	}
+	x.ignoreHangUp()
 	u := s.newUpload()
 	defer u.release()
 	messages, err := u.readEvents(x, topic)
