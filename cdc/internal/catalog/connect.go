@@ -75,6 +75,7 @@ func ConnectReplication(ctx context.Context, dsn string) (*pgconn.PgConn, error)
 		return nil, err
 	}
 	config.RuntimeParams["replication"] = "database"
+	config.BuildFrontend = gatheringFrontend
 	conn, err := pgconn.ConnectConfig(ctx, &config.Config)
 	if err != nil {
 		return nil, broker.Errorf(supervise.CodeUnusable, "open a replication connection: %w", err)
