@@ -17,7 +17,8 @@ const (
 
 // gatherer lets a backlog collect in the socket between reads. Postgres sends
 // each message by itself, and a reader that waits for each makes it pay for a
-// wake-up every time. A stream that is keeping up is never delayed.
+// wake-up every time. The price is up to gatherPause of delay after any burst of
+// backlogBytes, backlog or not.
 type gatherer struct {
 	socket io.Reader
 	since  time.Time
