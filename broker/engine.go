@@ -15,6 +15,7 @@ import (
 // for concurrent use. Failures that a caller can act on are of type *Error.
 type Engine interface {
 	Transactor
+	Locator
 
 	// CreateTopic fails with CodeTopicExists if the name is taken.
 	CreateTopic(ctx context.Context, name string, config TopicConfig) (Topic, error)
@@ -60,8 +61,12 @@ type Engine interface {
 	// State returns the keyed state whose keys begin with prefix, sorted by key.
 	// The caller must not modify the values.
 	State(ctx context.Context, prefix string) ([]State, error)
+	// WatchState is Watch for the keyed state whose keys begin with prefix,
+	// whichever gateway changes it.
+	WatchState(prefix string, wake chan<- struct{}) (stop func())
 	// Own takes exclusive ownership of a name. When it returns, every commit of
-	// an earlier owner is either visible or will fail with CodeFenced.
+	// an earlier owner is either visible or will fail with CodeFenced. It fails
+	// with CodeNotOwner if the name is another gateway's to own.
 	Own(ctx context.Context, name string) (Owner, error)
 
 	// Epoch names this history of the store. It changes when the log may have

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/eventweir/weir/broker"
+	"github.com/eventweir/weir/internal/watch"
 )
 
 const (
@@ -87,7 +88,7 @@ func (o *outbox) tryPut(l load) bool {
 	return true
 }
 
-func (o *outbox) flush() { notify(o.ready) }
+func (o *outbox) flush() { watch.Notify(o.ready) }
 
 // close makes take report the end once the outbox is empty.
 func (o *outbox) close() {
@@ -123,15 +124,8 @@ func (o *outbox) take(ctx context.Context, previous load) (l load, ok bool) {
 		}
 		o.mu.Unlock()
 		if ok || closed {
-			notify(o.room)
+			watch.Notify(o.room)
 			return l, ok
 		}
-	}
-}
-
-func notify(c chan<- struct{}) {
-	select {
-	case c <- struct{}{}:
-	default:
 	}
 }

@@ -9,6 +9,7 @@ import (
 
 	"github.com/eventweir/weir/broker"
 	"github.com/eventweir/weir/internal/units"
+	"github.com/eventweir/weir/internal/watch"
 )
 
 // After a commit of busyTransactions or more, the next waits for linger. A sync
@@ -36,7 +37,7 @@ func (s *source) pipe(ctx context.Context, out *outbox, stored chan<- struct{}, 
 			if err := w.store(ctx, l); err != nil {
 				return err
 			}
-			if notify(stored); l.transactions >= busyTransactions && l.bytes < loadBytes {
+			if watch.Notify(stored); l.transactions >= busyTransactions && l.bytes < loadBytes {
 				time.Sleep(linger)
 			}
 		}

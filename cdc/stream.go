@@ -15,6 +15,7 @@ import (
 	"github.com/eventweir/weir/cdc/internal/catalog"
 	"github.com/eventweir/weir/cdc/internal/change"
 	"github.com/eventweir/weir/cdc/internal/pgoutput"
+	"github.com/eventweir/weir/internal/watch"
 )
 
 const (
@@ -181,7 +182,7 @@ func (r *reader) keepalive(ctx context.Context, m *pgoutput.Message) (err error)
 	}
 	if m.WantsReply {
 		r.out.flush()
-		notify(r.confirm)
+		watch.Notify(r.confirm)
 	}
 	return err
 }

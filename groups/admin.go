@@ -8,6 +8,7 @@ import (
 
 	"github.com/eventweir/weir/broker"
 	"github.com/eventweir/weir/groups/internal/machine"
+	"github.com/eventweir/weir/internal/watch"
 )
 
 // Put creates a group or changes its settings. Change sees the defaults or the
@@ -26,7 +27,7 @@ func (c *Coordinator) Put(ctx context.Context, name string, change func(*Setting
 			return err
 		}
 		if pushed || settings.Push.URL != "" {
-			notify(g.changed)
+			watch.Notify(g.changed)
 		}
 		d, err = g.describe()
 		return err
@@ -139,7 +140,7 @@ func (c *Coordinator) Delete(ctx context.Context, name string) error {
 		g.count.Add(-1)
 		g.dropProcessedTopic()
 		if g.settings.Push.URL != "" {
-			notify(g.changed)
+			watch.Notify(g.changed)
 		}
 		return nil
 	})

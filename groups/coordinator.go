@@ -112,13 +112,6 @@ func (c *Coordinator) Pushing(ctx context.Context) (map[string]Settings, error) 
 // SettingsChanged signals to one receiver that what Pushing returns has changed.
 func (c *Coordinator) SettingsChanged() <-chan struct{} { return c.changed }
 
-func notify(signal chan<- struct{}) {
-	select {
-	case signal <- struct{}{}:
-	default:
-	}
-}
-
 // Drain answers the polls that are waiting, and keeps later ones from waiting.
 func (c *Coordinator) Drain() { c.drain() }
 

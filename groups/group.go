@@ -134,7 +134,7 @@ func (g *group) load() error {
 	if g.owner != nil {
 		return nil
 	}
-	owner, err := g.engine.Own(g.ctx, "group/"+g.name)
+	owner, err := g.engine.Own(g.ctx, broker.GroupName(g.name))
 	if err != nil {
 		return err
 	}

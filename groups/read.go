@@ -8,6 +8,7 @@ import (
 
 	"github.com/eventweir/weir/broker"
 	"github.com/eventweir/weir/groups/internal/machine"
+	"github.com/eventweir/weir/internal/watch"
 )
 
 const (
@@ -47,7 +48,7 @@ func (r *reader) fill() *machine.Selection {
 	for began, first := time.Now(), true; ; first = false {
 		selection := r.machine.Select(r.want)
 		if !first && time.Since(began) >= maxScanTime {
-			notify(r.wake)
+			watch.Notify(r.wake)
 			return selection
 		}
 		reads := r.machine.Reads(r.want, selection, int(min(scanned, MaxEvents)), first)

@@ -9,6 +9,7 @@ import (
 
 	"github.com/eventweir/weir/broker"
 	"github.com/eventweir/weir/groups/internal/machine"
+	"github.com/eventweir/weir/internal/watch"
 )
 
 // keySeed only has to last as long as leases do.
@@ -30,7 +31,7 @@ func (g *group) screen(c *machine.Cursor, fetched *broker.Fetched, isolation bro
 				continue
 			}
 			a.Home = g.cursorAt(letter.origin.Topic, letter.origin.Partition)
-			notify(g.wake) // it may be for a member whose poll has had its turn
+			watch.Notify(g.wake) // it may be for a member whose poll has had its turn
 		} else if !g.matches(c, record) {
 			continue
 		}

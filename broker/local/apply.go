@@ -81,6 +81,7 @@ func (e *Engine) setState(s broker.State) {
 	} else {
 		c.state.Set(s.Key, s.Value)
 	}
+	e.stateWatchers.WakePrefixes(s.Key)
 }
 
 // putTopic creates or changes a topic. New partitions open at their saved
@@ -103,7 +104,7 @@ func (e *Engine) putTopic(desired broker.Topic, saved []log.State) {
 	c.byID[t.ID], c.byName[t.Name] = t, t
 	c.partitions += len(t.partitions) - had
 	c.mu.Unlock()
-	e.watchers.wake(t.Name)
+	e.watchers.Wake(t.Name)
 }
 
 func (e *Engine) deleteTopic(id broker.TopicID) error {
@@ -123,7 +124,7 @@ func (e *Engine) deleteTopic(id broker.TopicID) error {
 	}
 	c.mu.Unlock()
 	e.store.DropTopic(id.String(), t.partitions)
-	e.watchers.wake(t.Name)
+	e.watchers.Wake(t.Name)
 	return nil
 }
 
@@ -133,6 +134,6 @@ func (e *Engine) trim(p broker.Partition, start int64) error {
 		return err
 	}
 	partition.Trim(start)
-	e.watchers.wake(t.Name)
+	e.watchers.Wake(t.Name)
 	return nil
 }

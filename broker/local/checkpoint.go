@@ -12,6 +12,7 @@ import (
 
 	"github.com/eventweir/weir/broker"
 	"github.com/eventweir/weir/internal/disk"
+	"github.com/eventweir/weir/internal/watch"
 	"github.com/eventweir/weir/log"
 	"github.com/eventweir/weir/log/journal"
 )
@@ -137,7 +138,7 @@ func (e *Engine) noteJournaled(entryBytes int) {
 	generation := e.journal.End().Generation
 	if c.backlog.Add(int64(max(entryBytes, journal.MaxPadding))) >= e.tuning.checkpointBytes || generation != c.generation {
 		c.generation = generation
-		notify(c.kick)
+		watch.Notify(c.kick)
 	}
 }
 

@@ -231,7 +231,7 @@ func (e *Engine) publish() {
 	for _, t := range c.targets {
 		if t.topic != woken {
 			woken = t.topic
-			e.watchers.wake(woken.Name)
+			e.watchers.Wake(woken.Name)
 		}
 	}
 	e.noteJournaled(len(c.entry))

@@ -24,6 +24,7 @@ import (
 	"github.com/eventweir/weir/broker"
 	"github.com/eventweir/weir/internal/clock"
 	"github.com/eventweir/weir/internal/disk"
+	"github.com/eventweir/weir/internal/watch"
 	"github.com/eventweir/weir/log"
 	"github.com/eventweir/weir/log/journal"
 )
@@ -97,10 +98,11 @@ type Engine struct {
 	epoch string
 	salt  uint32
 
-	store    *log.Store
-	journal  *journal.Journal
-	catalog  catalog
-	watchers watchers
+	store         *log.Store
+	journal       *journal.Journal
+	catalog       catalog
+	watchers      watch.Set // by topic name
+	stateWatchers watch.Set // by prefix
 
 	requests     sync.Pool
 	queue        queue

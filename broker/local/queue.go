@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/eventweir/weir/broker"
+	"github.com/eventweir/weir/internal/watch"
 )
 
 // queue is the committer's inbox. Requests that append are bounded by bytes and
@@ -37,7 +38,7 @@ func (q *queue) push(r *request, maxBytes int) error {
 	q.requests = append(q.requests, r)
 	q.bytes += len(r.frames)
 	if q.nonEmpty.Signal(); len(q.requests) == q.wanted {
-		notify(q.gathered)
+		watch.Notify(q.gathered)
 	}
 	return nil
 }

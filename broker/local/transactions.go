@@ -12,6 +12,7 @@ import (
 
 	"github.com/eventweir/weir/broker"
 	"github.com/eventweir/weir/internal/batch"
+	"github.com/eventweir/weir/internal/watch"
 	"github.com/eventweir/weir/log"
 )
 
@@ -104,7 +105,7 @@ func (e *Engine) Begin(_ context.Context, spec broker.TxnSpec) (broker.Transacti
 	if err != nil {
 		return broker.Transaction{}, err
 	}
-	notify(e.txnBegan)
+	watch.Notify(e.txnBegan)
 	return t, nil
 }
 
