@@ -66,6 +66,12 @@ func (k *kind) Admit(ctx context.Context, name string, d Definition, previous *D
 	return k.subscribe(ctx, name, d)
 }
 
+// Declared implements supervise.Declarer. A rule that is accepted while its database
+// is down, too, misses no event that is published afterwards.
+func (k *kind) Declared(ctx context.Context, name string, d Definition) error {
+	return k.subscribe(ctx, name, d)
+}
+
 // checkChange refuses a change that would strand unjudged events or unsent alerts.
 func checkChange(d Definition, previous *Definition) error {
 	const refusal = "it is %q and cannot change; create a rule with another name, and delete this one when it has no lag"

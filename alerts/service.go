@@ -58,18 +58,6 @@ func Open(ctx context.Context, opts Options) (*Service, error) {
 	return &Service{Supervisor: supervisor, kind: k}, nil
 }
 
-// Declare is the Supervisor's, which accepts a rule whose database is down. Such
-// a rule, too, misses no event that is published after Declare returns.
-func (s *Service) Declare(ctx context.Context, name string, d Definition) error {
-	if err := s.Supervisor.Declare(ctx, name, d); err != nil {
-		return err
-	}
-	if err := s.kind.subscribe(ctx, name, d); err != nil {
-		s.kind.Logger.Warn("cannot set up the rule's groups yet", "rule", name, "error", err)
-	}
-	return nil
-}
-
 // Close stops the rules. It must precede the coordinator's Close.
 func (s *Service) Close() {
 	s.Supervisor.Close()

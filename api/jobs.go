@@ -27,7 +27,7 @@ type supervisor[D, P any] interface {
 	Status(name string) (supervise.Status[D, P], error)
 	Update(ctx context.Context, name string, define func(previous *D) (D, error)) (created bool, err error)
 	Amend(ctx context.Context, name string, amend func(*D)) error
-	Restart(ctx context.Context, name string, between func(D) error) error
+	Restart(ctx context.Context, name string, between func(D, broker.Owner) error) error
 	Delete(ctx context.Context, name string) error
 }
 

@@ -1,6 +1,10 @@
 package broker
 
-import "context"
+import (
+	"context"
+	"slices"
+	"strings"
+)
 
 // CodeNotOwner means that another gateway must do this. See Locator.
 const CodeNotOwner Code = "not_owner"
@@ -29,3 +33,26 @@ func (g Gateway) IsSelf() bool { return g.URL == "" }
 
 // GroupName is the name under which a consumer group is owned.
 func GroupName(group string) string { return "group/" + group }
+
+// JobName is the name under which a job of some kind, such as "rule", is owned.
+func JobName(kind, job string) string { return "job/" + kind + "/" + job }
+
+// jobRoles begin the names of the groups that jobs work through: ROLE.JOB.
+var jobRoles = []string{"alerts", "alerts-webhook", "alerts-email", "enricher", "connector"}
+
+// Home returns the part of a name that decides which gateway owns it. An engine
+// keeps names with the same home together, and moves them together.
+//
+// A job and its groups share one, because a commit is fenced by a single owner
+// and a group's leases are in the memory of a single gateway.
+func Home(name string) string {
+	if group, ok := strings.CutPrefix(name, "group/"); ok {
+		if role, job, ok := strings.Cut(group, "."); ok && slices.Contains(jobRoles, role) {
+			return job
+		}
+	} else if rest, ok := strings.CutPrefix(name, "job/"); ok {
+		_, job, _ := strings.Cut(rest, "/")
+		return job
+	}
+	return name
+}

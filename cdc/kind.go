@@ -43,6 +43,15 @@ func (k *kind) Admit(ctx context.Context, name string, d Definition, previous *D
 	return k.ensureTopics(ctx, s, plan.Tables)
 }
 
+// Declared implements supervise.Declarer. It creates a shared topic even while
+// the database is down, for the jobs that read it.
+func (k *kind) Declared(ctx context.Context, _ string, d Definition) (err error) {
+	if d.Topic != "" {
+		_, err = k.ensureTopic(ctx, &spec{sharedTopic: d.Topic}, d.Topic)
+	}
+	return err
+}
+
 // load validates a definition, also against what the source has set up.
 func (k *kind) load(ctx context.Context, name string, d Definition) (*spec, ledger, error) {
 	s, err := newSpec(name, d)

@@ -75,16 +75,6 @@ func (s *Service) Update(ctx context.Context, name string, define func(previous 
 	return created, err
 }
 
-// Declare is the supervisor's, but creates a shared topic even while the
-// database is down, for the jobs that read it.
-func (s *Service) Declare(ctx context.Context, name string, d Definition) error {
-	err := s.Supervisor.Declare(ctx, name, d)
-	if err == nil && d.Topic != "" {
-		_, _ = s.kind.ensureTopic(ctx, &spec{sharedTopic: d.Topic}, d.Topic) // Run meets the same error, and reports it
-	}
-	return err
-}
-
 // DryRun checks a definition as Put does, changes nothing, and returns the SQL
 // that would set its publication up. The slot is not part of that: only the
 // session that creates it gets its snapshot.
@@ -108,10 +98,12 @@ func (s *Service) Snapshot(ctx context.Context, name string, tables []string) er
 	if err != nil {
 		return err
 	}
-	return s.Restart(ctx, name, func(d Definition) error { return s.kind.requestSnapshot(ctx, name, d, names) })
+	return s.Restart(ctx, name, func(d Definition, owner broker.Owner) error {
+		return s.kind.requestSnapshot(ctx, name, d, owner, names)
+	})
 }
 
-func (k *kind) requestSnapshot(ctx context.Context, name string, d Definition, tables []catalog.Name) error {
+func (k *kind) requestSnapshot(ctx context.Context, name string, d Definition, owner broker.Owner, tables []catalog.Name) error {
 	s, l, err := k.load(ctx, name, d)
 	if err != nil {
 		return err
@@ -136,6 +128,6 @@ func (k *kind) requestSnapshot(ctx context.Context, name string, d Definition, t
 	if l.MayReplaceSlot, err = k.slotIsUseless(ctx, name, &l, d.Postgres); err != nil {
 		return err
 	}
-	_, err = k.engine.Commit(ctx, broker.Commit{State: []broker.State{l.state(name)}})
+	_, err = k.engine.Commit(ctx, broker.Commit{State: []broker.State{l.state(name)}, Owner: owner})
 	return err
 }

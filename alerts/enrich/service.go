@@ -61,18 +61,6 @@ func Open(ctx context.Context, opts Options) (*Service, error) {
 	return &Service{supervisor, kind{opts}}, nil
 }
 
-// Declare is the Supervisor's, which accepts an enricher whose lookups are down.
-// Such an enricher, too, misses no event that is published after Declare returns.
-func (s *Service) Declare(ctx context.Context, name string, d Definition) error {
-	if err := s.Supervisor.Declare(ctx, name, d); err != nil {
-		return err
-	}
-	if err := s.kind.prepare(ctx, name, d); err != nil {
-		s.kind.Logger.Warn("cannot set up the enricher's group yet", "enricher", name, "error", err)
-	}
-	return nil
-}
-
 // kind implements supervise.Kind.
 type kind struct{ Options }
 
@@ -113,6 +101,12 @@ func (k kind) Admit(ctx context.Context, name string, d Definition, previous *De
 	if previous != nil { // it is still reading through the group
 		return nil
 	}
+	return k.prepare(ctx, name, d)
+}
+
+// Declared implements supervise.Declarer. An enricher that is accepted while its
+// lookups are down, too, misses no event that is published afterwards.
+func (k kind) Declared(ctx context.Context, name string, d Definition) error {
 	return k.prepare(ctx, name, d)
 }
 

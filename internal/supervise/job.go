@@ -40,6 +40,9 @@ type Status[D, P any] struct {
 	Definition D
 	// Declared says that the definition came from the configuration file.
 	Declared bool
+	// Remote says that the job is another gateway's to run, and that only that
+	// one knows the rest.
+	Remote   bool
 	State    State
 	Since    time.Time
 	Progress P
@@ -52,10 +55,12 @@ type Status[D, P any] struct {
 type Job[D Definition, P any] struct {
 	Name       string
 	Definition D
-	// Owner fences the job's commits. It is new for each Run.
+	// Owner fences the job's commits. It is new for each Run, and nil for a job
+	// that is spread.
 	Owner  broker.Owner
 	Logger *slog.Logger
 
+	stored record[D]
 	cancel context.CancelFunc
 	done   chan struct{}
 
@@ -98,8 +103,14 @@ func (j *Job[D, P]) status() Status[D, P] {
 	return j.current
 }
 
-func (j *Job[D, P]) record() record[D] {
-	return record[D]{Definition: j.Definition, Declared: j.status().Declared}
+func (j *Job[D, P]) record() record[D] { return j.stored }
+
+func (j *Job[D, P]) setRemote(remote bool) {
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	if j.current.Remote = remote; remote {
+		j.enter(Starting)
+	}
 }
 
 func (j *Job[D, P]) definition() *D {
@@ -134,7 +145,7 @@ func (s *Supervisor[D, P]) start(name string, r record[D]) {
 	ctx, cancel := context.WithCancel(context.Background())
 	job := &Job[D, P]{
 		Name: name, Definition: r.Definition, Logger: s.logger.With(s.noun, name),
-		cancel: cancel, done: make(chan struct{}),
+		stored: r, cancel: cancel, done: make(chan struct{}),
 		current: Status[D, P]{Name: name, Definition: r.Definition, Declared: r.Declared},
 	}
 	s.mu.Lock()
@@ -155,14 +166,39 @@ func (s *Supervisor[D, P]) start(name string, r record[D]) {
 }
 
 func (s *Supervisor[D, P]) keepRunning(ctx context.Context, job *Job[D, P]) {
+	moved := make(chan struct{}, 1)
+	defer s.engine.WatchLocations(moved)()
+	isHere := func() bool { return s.spreads(job.Definition) || s.checkOwned(ctx, job.Name) == nil }
+	// await waits until the job is this gateway's to run, or until it is not.
+	await := func(here bool) {
+		for isHere() != here && ctx.Err() == nil {
+			job.setRemote(here)
+			select {
+			case <-moved:
+			case <-time.After(maxPause): // Locate may have failed for another reason
+			case <-ctx.Done():
+			}
+		}
+		if ctx.Err() == nil {
+			job.setRemote(!here)
+		}
+	}
 	for pause := minPause; ; pause = min(2*pause, maxPause) {
-		began := time.Now()
-		err := s.runOnce(ctx, job)
-		if ctx.Err() != nil {
+		if await(true); ctx.Err() != nil {
 			return
 		}
-		if job.noteFailure(err); IsPermanent(err) {
+		began := time.Now()
+		err := s.runOnce(ctx, job)
+		switch {
+		case ctx.Err() != nil:
 			return
+		case !isHere(): // whatever it met, it was handed over
+			pause = minPause
+			continue
+		}
+		if job.noteFailure(err); IsPermanent(err) {
+			await(false)
+			continue
 		}
 		if time.Since(began) > maxPause {
 			pause = minPause
@@ -170,6 +206,7 @@ func (s *Supervisor[D, P]) keepRunning(ctx context.Context, job *Job[D, P]) {
 		select {
 		case <-ctx.Done():
 			return
+		case <-moved:
 		case <-time.After(pause/2 + rand.N(pause/2)):
 		}
 	}
@@ -177,16 +214,22 @@ func (s *Supervisor[D, P]) keepRunning(ctx context.Context, job *Job[D, P]) {
 
 // runOnce contains a panic, since one job's bug must not take the gateway down.
 func (s *Supervisor[D, P]) runOnce(ctx context.Context, job *Job[D, P]) (err error) {
-	owner, err := s.engine.Own(ctx, s.key(job.Name))
-	if err != nil {
-		return err
-	}
-	job.Owner = owner
 	ctx, cancel := context.WithCancel(ctx)
-	var watching sync.WaitGroup
-	watching.Go(func() { <-owner.Lost(); cancel() })
-	defer watching.Wait()
-	defer owner.Release()
+	defer cancel()
+	if !s.spreads(job.Definition) {
+		owner, err := s.engine.Own(ctx, s.key(job.Name))
+		if err != nil {
+			return err
+		}
+		job.Owner = owner
+		var watching sync.WaitGroup
+		watching.Go(func() { <-owner.Lost(); cancel() })
+		defer watching.Wait()
+		defer owner.Release()
+		if err := s.checkCurrent(ctx, job); err != nil {
+			return err
+		}
+	}
 	defer func() {
 		if cause := recover(); cause != nil {
 			job.Logger.Error("the job panicked", "cause", cause, "stack", string(debug.Stack()))

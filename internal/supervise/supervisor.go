@@ -4,18 +4,19 @@
 // the name, runs the job, runs it again after a pause when it fails, and stops
 // it before its definition changes. A job keeps its own position in the commits
 // it makes, under its Owner, so it can be stopped at any instant.
+//
+// Where gateways share an engine, each knows every definition and runs the jobs
+// that it owns. Only a job's owner changes it: the others fail with
+// broker.CodeNotOwner, and follow what is stored.
 package supervise
 
 import (
 	"context"
-	"encoding/json"
-	"fmt"
+	"crypto/rand"
 	"log/slog"
 	"maps"
 	"slices"
-	"strings"
 	"sync"
-	"time"
 
 	"github.com/eventweir/weir/broker"
 )
@@ -30,9 +31,6 @@ const (
 
 // MaxJobs bounds the jobs of one kind.
 const MaxJobs = 256
-
-// declareTimeout bounds the admission of a declared job.
-const declareTimeout = 2 * time.Second
 
 // Definition is a job's settings. It is stored as JSON, secrets included.
 type Definition interface {
@@ -52,12 +50,22 @@ type Kind[D Definition, P any] interface {
 	Remove(ctx context.Context, name string, definition D) error
 }
 
+// Spreader is a Kind some of whose jobs run on every gateway at once. Such a job
+// has no Owner, and owns finer names itself. The gateway that owns its name still
+// admits and removes it; the others start and stop it a moment later.
+type Spreader[D Definition] interface {
+	Spread(definition D) bool
+}
+
 // Supervisor runs the jobs of one kind. It is safe for concurrent use.
 type Supervisor[D Definition, P any] struct {
 	noun   string
 	kind   Kind[D, P]
 	engine broker.Engine
 	logger *slog.Logger
+
+	stale         chan struct{} // asks follow to look at what is stored
+	stopFollowing func()
 
 	mu       sync.Mutex
 	jobs     map[string]*Job[D, P]
@@ -69,38 +77,29 @@ type Supervisor[D Definition, P any] struct {
 func Open[D Definition, P any](ctx context.Context, engine broker.Engine, noun string, kind Kind[D, P], logger *slog.Logger) (*Supervisor[D, P], error) {
 	s := &Supervisor[D, P]{
 		noun: noun, kind: kind, engine: engine, logger: logger,
-		jobs: map[string]*Job[D, P]{}, changing: map[string]chan struct{}{},
+		jobs: map[string]*Job[D, P]{}, changing: map[string]chan struct{}{}, stale: make(chan struct{}, 1),
 	}
-	stored, err := engine.State(ctx, s.key(""))
+	stored, err := s.readAll(ctx, s.key(""))
 	if err != nil {
 		return nil, err
 	}
-	for _, state := range stored {
-		name := strings.TrimPrefix(state.Key, s.key(""))
-		var r record[D]
-		if err := json.Unmarshal(state.Value, &r); err != nil {
-			s.Close()
-			return nil, fmt.Errorf("read the definition of %s %q: %w", noun, name, err)
-		}
+	for name, r := range stored {
 		s.start(name, r)
 	}
+	following, cancel := context.WithCancel(context.WithoutCancel(ctx))
+	var follower sync.WaitGroup
+	follower.Go(func() { s.follow(following) })
+	s.stopFollowing = func() { cancel(); follower.Wait() }
 	return s, nil
 }
 
-// record is a job as it is stored.
-type record[D any] struct {
-	Definition D `json:"definition"`
-	// Declared says that it was last set by the configuration file.
-	Declared bool `json:"declared,omitempty"`
-}
+// OwnedAs returns the name under which a job is owned.
+func (s *Supervisor[D, P]) OwnedAs(name string) string { return s.key(name) }
 
-func (r record[D]) equal(other record[D]) bool {
-	a, errA := json.Marshal(r)
-	b, errB := json.Marshal(other)
-	return errA == nil && errB == nil && string(a) == string(b)
+func (s *Supervisor[D, P]) spreads(definition D) bool {
+	kind, ok := s.kind.(Spreader[D])
+	return ok && kind.Spread(definition)
 }
-
-func (s *Supervisor[D, P]) key(name string) string { return "job/" + s.noun + "/" + name }
 
 // Put creates a job or replaces its definition, and starts it afresh.
 func (s *Supervisor[D, P]) Put(ctx context.Context, name string, definition D) (created bool, err error) {
@@ -140,27 +139,6 @@ func (s *Supervisor[D, P]) Amend(ctx context.Context, name string, amend func(*D
 	})
 }
 
-// Declare is Put for a job in the configuration file. It leaves an unchanged job
-// running. Only a mistake in the definition refuses it: a database that is down
-// or silent must not keep Weir from starting.
-func (s *Supervisor[D, P]) Declare(ctx context.Context, name string, definition D) error {
-	r := record[D]{Definition: definition, Declared: true}
-	return s.change(ctx, name, func(old *Job[D, P]) error {
-		if old != nil && r.equal(old.record()) {
-			return nil
-		}
-		if err := s.checkRoom(name, old); err != nil {
-			return err
-		}
-		brief, cancel := context.WithTimeout(ctx, declareTimeout)
-		defer cancel()
-		if err := s.kind.Admit(brief, name, definition, old.definition()); broker.CodeOf(err) == broker.CodeInvalidConfig {
-			return err
-		}
-		return s.replace(ctx, name, old, r)
-	})
-}
-
 func (s *Supervisor[D, P]) checkRoom(name string, old *Job[D, P]) error {
 	if old == nil && len(s.Names()) >= MaxJobs {
 		return broker.Errorf(broker.CodeLimitReached, "cannot create %s %q: there are %d, the limit; delete one", s.noun, name, MaxJobs)
@@ -170,11 +148,10 @@ func (s *Supervisor[D, P]) checkRoom(name string, old *Job[D, P]) error {
 
 // replace stores a record and runs it in place of old, which may be nil.
 func (s *Supervisor[D, P]) replace(ctx context.Context, name string, old *Job[D, P], r record[D]) error {
-	value, err := json.Marshal(r)
-	if err != nil {
-		return err
+	if r.Revision = ""; s.spreads(r.Definition) {
+		r.Revision = rand.Text()
 	}
-	if _, err := s.engine.Commit(context.WithoutCancel(ctx), broker.Commit{State: []broker.State{{Key: s.key(name), Value: value}}}); err != nil {
+	if err := s.write(context.WithoutCancel(ctx), s.key(name), r); err != nil {
 		return err
 	}
 	old.stop()
@@ -183,18 +160,22 @@ func (s *Supervisor[D, P]) replace(ctx context.Context, name string, old *Job[D,
 }
 
 // Restart stops a job, calls between if that is not nil, and starts the job
-// again whatever it returns. It is how a failed job gets another try.
-func (s *Supervisor[D, P]) Restart(ctx context.Context, name string, between func(D) error) error {
+// again whatever it returns. It is how a failed job gets another try. Between
+// is given the job's ownership, to fence its commits.
+func (s *Supervisor[D, P]) Restart(ctx context.Context, name string, between func(D, broker.Owner) error) error {
 	return s.change(ctx, name, func(job *Job[D, P]) error {
 		if job == nil {
 			return s.errNotFound(name)
+		}
+		if between == nil && s.spreads(job.Definition) { // a new revision restarts it everywhere
+			return s.replace(ctx, name, job, job.record())
 		}
 		job.stop()
 		defer s.start(name, job.record())
 		if between == nil {
 			return nil
 		}
-		return between(job.Definition)
+		return s.asOwner(ctx, name, func(owner broker.Owner) error { return between(job.Definition, owner) })
 	})
 }
 
@@ -205,27 +186,62 @@ func (s *Supervisor[D, P]) Delete(ctx context.Context, name string) error {
 			return s.errNotFound(name)
 		}
 		job.stop()
-		err := s.kind.Remove(ctx, name, job.Definition)
-		if err == nil {
-			_, err = s.engine.Commit(context.WithoutCancel(ctx), broker.Commit{State: []broker.State{{Key: s.key(name)}}})
-		}
+		err := s.asOwner(ctx, name, func(owner broker.Owner) error {
+			if err := s.kind.Remove(ctx, name, job.Definition); err != nil {
+				return err
+			}
+			_, err := s.engine.Commit(context.WithoutCancel(ctx), broker.Commit{State: []broker.State{{Key: s.key(name)}}, Owner: owner})
+			return err
+		})
 		if err != nil {
 			s.start(name, job.record())
 			return err
 		}
-		s.mu.Lock()
-		defer s.mu.Unlock()
-		delete(s.jobs, name)
+		s.forget(name)
 		return nil
 	})
 }
 
-// change runs do while no other change is made to the name. The job is nil if
-// there is none.
+func (s *Supervisor[D, P]) forget(name string) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	delete(s.jobs, name)
+}
+
+// asOwner runs do with the ownership of a job that is stopped.
+func (s *Supervisor[D, P]) asOwner(ctx context.Context, name string, do func(broker.Owner) error) error {
+	owner, err := s.engine.Own(ctx, s.key(name))
+	if err != nil {
+		return err
+	}
+	defer owner.Release()
+	return do(owner)
+}
+
+// change runs do on the job's owner, while no other change is made to the name.
+// The job is nil if there is none.
 func (s *Supervisor[D, P]) change(ctx context.Context, name string, do func(*Job[D, P]) error) error {
 	if err := broker.CheckName(s.noun, name); err != nil {
 		return err
 	}
+	return s.exclusively(ctx, name, func(job *Job[D, P]) error {
+		if err := s.checkOwned(ctx, name); err != nil {
+			return err
+		}
+		return do(job)
+	})
+}
+
+func (s *Supervisor[D, P]) checkOwned(ctx context.Context, name string) error {
+	gateway, err := s.engine.Locate(ctx, s.key(name))
+	if err == nil && !gateway.IsSelf() {
+		return broker.Errorf(broker.CodeNotOwner, "%s %q belongs to another gateway; retry", s.noun, name)
+	}
+	return err
+}
+
+// exclusively runs do alone among those for the name, with the job as it is stored.
+func (s *Supervisor[D, P]) exclusively(ctx context.Context, name string, do func(*Job[D, P]) error) error {
 	s.mu.Lock()
 	for other := s.changing[name]; other != nil; other = s.changing[name] {
 		s.mu.Unlock()
@@ -236,7 +252,7 @@ func (s *Supervisor[D, P]) change(ctx context.Context, name string, do func(*Job
 		}
 		s.mu.Lock()
 	}
-	job, closed, done := s.jobs[name], s.closed, make(chan struct{})
+	closed, done := s.closed, make(chan struct{})
 	s.changing[name] = done
 	s.mu.Unlock()
 	defer func() {
@@ -248,7 +264,16 @@ func (s *Supervisor[D, P]) change(ctx context.Context, name string, do func(*Job
 	if closed {
 		return broker.Errorf(broker.CodeUnavailable, "Weir is shutting down; retry once it is back")
 	}
-	return do(job)
+	if err := s.adopt(ctx, name); err != nil {
+		return err
+	}
+	return do(s.job(name))
+}
+
+func (s *Supervisor[D, P]) job(name string) *Job[D, P] {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.jobs[name]
 }
 
 func (s *Supervisor[D, P]) errNotFound(name string) error {
@@ -257,9 +282,7 @@ func (s *Supervisor[D, P]) errNotFound(name string) error {
 
 // Status describes a job.
 func (s *Supervisor[D, P]) Status(name string) (Status[D, P], error) {
-	s.mu.Lock()
-	job := s.jobs[name]
-	s.mu.Unlock()
+	job := s.job(name)
 	if job == nil {
 		return Status[D, P]{}, s.errNotFound(name)
 	}
@@ -267,11 +290,7 @@ func (s *Supervisor[D, P]) Status(name string) (Status[D, P], error) {
 }
 
 // Has reports whether there is a job of that name.
-func (s *Supervisor[D, P]) Has(name string) bool {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	return s.jobs[name] != nil
-}
+func (s *Supervisor[D, P]) Has(name string) bool { return s.job(name) != nil }
 
 // Names lists the jobs, sorted.
 func (s *Supervisor[D, P]) Names() []string {
@@ -282,6 +301,7 @@ func (s *Supervisor[D, P]) Names() []string {
 
 // Close stops every job and waits for it.
 func (s *Supervisor[D, P]) Close() {
+	s.stopFollowing()
 	s.mu.Lock()
 	s.closed = true
 	jobs := slices.Collect(maps.Values(s.jobs))
