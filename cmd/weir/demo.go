@@ -14,6 +14,7 @@ import (
 
 	"github.com/eventweir/weir/internal/config"
 	"github.com/eventweir/weir/internal/demo"
+	"github.com/eventweir/weir/internal/gateway"
 )
 
 func demoCommand() *cobra.Command {
@@ -45,7 +46,7 @@ It reads no weir.yaml and none of serve's variables, and deletes all that it mak
 				if err != nil {
 					return err
 				}
-				return serve(ctx, cfg, logger, ready, nil)
+				return gateway.Run(ctx, cfg, gateway.Options{Logger: logger, Ready: ready})
 			}
 			return demo.Run(ctx, options)
 		},

@@ -93,7 +93,8 @@ const (
 	LogJSON LogFormat = "json"
 )
 
-func defaults() *Config {
+// Defaults returns the configuration in which nothing is set.
+func Defaults() *Config {
 	return &Config{
 		Listen: "127.0.0.1:8080",
 		OIDC:   access.OIDC{Claim: access.DefaultClaim},

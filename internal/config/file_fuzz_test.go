@@ -13,7 +13,7 @@ func FuzzAFileReadsAlikeWithCRLFOrNamesItself(f *testing.F) {
 	f.Add([]byte("sources:\n  a: {postgres: x, tables: [t], columns: {t: {mask: [c]}}}\nenrichers:\n  e: {input: a, joins: [{name: n, retries: 1}]}\n"))
 	f.Fuzz(func(t *testing.T, content []byte) {
 		read := func(content []byte) (*Config, error) {
-			c := defaults()
+			c := Defaults()
 			c.given = map[string]bool{}
 			return c, c.applyYAML("weir.yaml", content, map[string]string{"HOME": "/home"})
 		}

@@ -23,7 +23,7 @@ const (
 func AddFlags(flags *pflag.FlagSet) {
 	flags.SortFlags = false
 	flags.Var(&flagText{kind: "file"}, fileFlag, "read settings from this file instead of ./"+defaultFile)
-	for _, s := range defaults().settings() {
+	for _, s := range Defaults().settings() {
 		flag := flags.VarPF(&flagText{kind: s.value.kind, text: s.value.initial}, s.flag, "", s.usage)
 		if s.value.kind == booleanKind {
 			flag.NoOptDefVal = "true"
@@ -55,7 +55,7 @@ func Load(flags *pflag.FlagSet, environ []string) (*Config, error) {
 		env[name] = text
 	}
 
-	c := defaults()
+	c := Defaults()
 	c.given = map[string]bool{}
 	if err := c.applyFile(flags, env); err != nil {
 		return nil, err

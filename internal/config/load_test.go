@@ -54,7 +54,7 @@ func TestFlagOverridesVariableOverridesFileOverridesDefault(t *testing.T) {
 		env:   []string{"WEIR_MAX_TOPICS=2", "WEIR_MAX_GROUPS=2", "WEIR_MAX_MEMBERS="},
 		flags: []string{"--max-topics", "3", "--insecure=false"},
 	}.mustLoad(t)
-	want := defaults()
+	want := Defaults()
 	want.MaxTopics, want.MaxGroups, want.MaxMembers, want.File = 3, 2, 1, defaultFile
 	if !reflect.DeepEqual(c, want) {
 		t.Fatalf("got  %+v\nwant %+v", c, want)
@@ -67,8 +67,8 @@ func TestEverySettingIsAFlagAVariableAndAKeyForAFieldOfItsOwn(t *testing.T) {
 		"count": "7", "size": "200MiB", "duration": "7s", "codec": "lz4", "level": "warn", "format": "json",
 		networksKind: "10.0.0.0/8", originsKind: "https://app.example.com", "secret": "0123456789abcdef", "name": "other",
 	}
-	seen := []*Config{defaults()}
-	for _, s := range defaults().settings() {
+	seen := []*Config{Defaults()}
+	for _, s := range Defaults().settings() {
 		if slices.Contains([]string{"postgres", "tables", "tls-cert", "tls-key", "oidc-issuer", "oidc-audience"}, s.flag) {
 			continue // each loads only with the other of its pair
 		}
@@ -132,7 +132,7 @@ func TestVariablesExpandInTheFileOnlyAndOnlyOnce(t *testing.T) {
 
 func TestFilesReadTheSameHoweverTheyWereSaved(t *testing.T) {
 	const clean = "# Weir\ndata: ./données\n\ndedup_window: 2d\nauto_create: no\nlog_level: DEBUG\n"
-	want := defaults()
+	want := Defaults()
 	want.Data, want.Topic.DedupWindow, want.AutoCreate, want.LogLevel, want.File = "./données", 48*time.Hour, false, slog.LevelDebug, defaultFile
 
 	windows := "\ufeff" + strings.ReplaceAll(clean, "\n", "\r\n")

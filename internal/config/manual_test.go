@@ -20,7 +20,7 @@ func readManual(t *testing.T) string {
 
 func TestManualDescribesEverySettingAndNoOther(t *testing.T) {
 	var want []string
-	for _, s := range defaults().settings() {
+	for _, s := range Defaults().settings() {
 		initial := "none"
 		if s.value.initial != "" {
 			initial = "`" + s.value.initial + "`"

@@ -7,7 +7,7 @@ import (
 )
 
 func TestLimitsFollowMaxMemoryUnlessTheyAreGiven(t *testing.T) {
-	if c := (given{}).mustLoad(t); !reflect.DeepEqual(c, defaults()) {
+	if c := (given{}).mustLoad(t); !reflect.DeepEqual(c, Defaults()) {
 		t.Errorf("the documented defaults are not those of the default --max-memory: %+v", c)
 	}
 	c := given{file: "max_reply_memory: 1MiB", flags: []string{"--max-memory=256MiB"}}.mustLoad(t)

@@ -49,7 +49,6 @@ func (s *simulated) boot() error {
 	fmt.Fprintf(&s.log, "--- start at tick %d, Redis %q\n", s.tick(), redisURL)
 	life := &stack{disk: s.disk}
 	if err := life.open(s, redisURL); err != nil {
-		life.close()
 		return fmt.Errorf("start: %w", err)
 	}
 	s.life.Store(life)

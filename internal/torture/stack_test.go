@@ -3,27 +3,22 @@ package torture
 import (
 	"context"
 	"log/slog"
-	"net"
-	"slices"
+	"net/netip"
+	"time"
 
-	"github.com/eventweir/weir/alerts"
-	"github.com/eventweir/weir/alerts/enrich"
-	"github.com/eventweir/weir/api"
 	"github.com/eventweir/weir/broker"
-	"github.com/eventweir/weir/broker/dedup"
 	"github.com/eventweir/weir/broker/local"
-	"github.com/eventweir/weir/cdc"
-	"github.com/eventweir/weir/groups"
-	"github.com/eventweir/weir/internal/access"
+	"github.com/eventweir/weir/internal/config"
 	"github.com/eventweir/weir/internal/disk/simdisk"
+	"github.com/eventweir/weir/internal/gateway"
 )
 
-// stack is one life of Weir in this process, wired as in cmd/weir.
+// stack is one life of Weir in this process.
 type stack struct {
-	disk     *simdisk.Disk
-	store    *local.Engine
-	address  string
-	closings []func()
+	disk    *simdisk.Disk
+	store   *local.Engine
+	address string
+	close   func()
 }
 
 func (s *simulated) storeOptions() local.Options {
@@ -33,80 +28,32 @@ func (s *simulated) storeOptions() local.Options {
 	}
 }
 
-// open starts the parts. Call close even if it fails.
 func (k *stack) open(s *simulated, redisURL string) (err error) {
-	ctx, options, defaults := context.Background(), s.storeOptions(), broker.DefaultTopicConfig()
-	logger := options.Logger
-	defaults.Retention = broker.Forever // however far the clock jumps
-
+	options := s.storeOptions()
 	if k.store, err = local.Open(options); err != nil {
 		return err
 	}
-	k.atClose(func() { _ = k.store.Close() }) // its disk is dead by then
-	cache, err := dedup.New(ctx, k.store, dedup.Options{RedisURL: redisURL, Clock: options.Clock, Logger: logger})
-	if err != nil {
-		return err
-	}
-	k.atClose(func() { _ = cache.Close() })
-	var engine broker.Engine = cache
-	if s.plant != nil {
-		engine = s.plant(engine)
-	}
+	cfg := config.Defaults()
+	cfg.Listen, cfg.Data, cfg.Redis, cfg.AutoCreate = "127.0.0.1:0", s.cacheDir, redisURL, false
+	cfg.Topic.Retention = broker.Forever  // however far the clock jumps
+	cfg.ShutdownTimeout = time.Nanosecond // which cuts every request off
 
-	authority, err := access.Open(ctx, engine, access.Options{Logger: logger})
-	if err != nil {
-		return err
+	ctx, cancel := context.WithCancel(context.Background())
+	ready, ended := make(chan netip.AddrPort, 1), make(chan struct{})
+	var failure error // at the end its disk is dead, so only one at the start counts
+	go func() {
+		defer close(ended)
+		failure = gateway.Run(ctx, cfg, gateway.Options{
+			Logger: options.Logger, Ready: func(bound netip.AddrPort) { ready <- bound },
+			Store: k.store, Wrap: s.plant, Clock: options.Clock,
+		})
+	}()
+	k.close = func() { cancel(); <-ended }
+	select {
+	case bound := <-ready:
+		k.address = bound.String()
+		return nil
+	case <-ended:
+		return failure
 	}
-	k.atClose(authority.Close)
-	coordinator, err := groups.Open(ctx, engine, groups.Options{Seen: cache.Contains, Clock: options.Clock, Logger: logger})
-	if err != nil {
-		return err
-	}
-	k.atClose(coordinator.Close)
-	rules, err := alerts.Open(ctx, alerts.Options{Engine: engine, Groups: coordinator, Seen: cache.Contains, TopicDefaults: defaults, Logger: logger})
-	if err != nil {
-		return err
-	}
-	k.atClose(rules.Close)
-	enrichers, err := enrich.Open(ctx, enrich.Options{Engine: engine, Groups: coordinator, Dir: s.cacheDir, TopicDefaults: defaults, Logger: logger})
-	if err != nil {
-		return err
-	}
-	k.atClose(enrichers.Close)
-	sources, err := cdc.Open(ctx, cdc.Options{Engine: engine, TopicDefaults: defaults, Logger: logger})
-	if err != nil {
-		return err
-	}
-	k.atClose(sources.Close)
-
-	return k.serve(api.New(api.Options{
-		Engine: engine, Router: broker.NewRouter(engine, defaults, false), Groups: coordinator,
-		Sources: sources, Enrichers: enrichers, Alerts: rules, Access: authority, Logger: logger,
-	}))
-}
-
-func (k *stack) serve(server *api.Server) error {
-	listener, err := net.Listen("tcp", "127.0.0.1:0")
-	if err != nil {
-		return err
-	}
-	k.address = listener.Addr().String()
-	served := make(chan error, 1)
-	go func() { served <- server.Serve(listener) }()
-	k.atClose(func() {
-		noGrace, cancel := context.WithCancel(context.Background())
-		cancel()
-		_ = server.Shutdown(noGrace) // it cuts every request off
-		<-served
-	})
-	return nil
-}
-
-func (k *stack) atClose(do func()) { k.closings = append(k.closings, do) }
-
-func (k *stack) close() {
-	for _, do := range slices.Backward(k.closings) {
-		do()
-	}
-	k.closings = nil
 }

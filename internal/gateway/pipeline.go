@@ -1,4 +1,4 @@
-package main
+package gateway
 
 import (
 	"context"
@@ -10,7 +10,6 @@ import (
 
 	"github.com/eventweir/weir/alerts"
 	"github.com/eventweir/weir/alerts/enrich"
-	"github.com/eventweir/weir/broker/dedup"
 	"github.com/eventweir/weir/cdc"
 	"github.com/eventweir/weir/groups"
 	"github.com/eventweir/weir/groups/push"
@@ -29,9 +28,10 @@ type pipeline struct {
 }
 
 // open starts the stored and the declared jobs. Call close even if it fails.
-func (p *pipeline) open(ctx context.Context, cfg *config.Config, engine *dedup.Engine, coordinator *groups.Coordinator, pushes *push.Service) (err error) {
+func (p *pipeline) open(ctx context.Context, cfg *config.Config, store *storage, coordinator *groups.Coordinator, pushes *push.Service) (err error) {
+	engine := store.engine
 	p.rules, err = alerts.Open(ctx, alerts.Options{
-		Engine: engine, Groups: coordinator, Seen: engine.Contains, CheckPush: pushes.Check, TopicDefaults: cfg.Topic, Logger: p.logger,
+		Engine: engine, Groups: coordinator, Seen: store.ids.Contains, CheckPush: pushes.Check, TopicDefaults: cfg.Topic, Logger: p.logger,
 	})
 	if err != nil {
 		return err

@@ -1,4 +1,4 @@
-package main
+package gateway
 
 // descriptors is how the process's limit is shared out, so that a crowd of
 // clients cannot leave the journal without one.
