@@ -1,0 +1,63 @@
+package kafkawire
+
+import (
+	"slices"
+
+	"github.com/twmb/franz-go/pkg/kmsg"
+)
+
+// handler serves one kind of request.
+type handler struct {
+	key                    int16
+	name                   string
+	minVersion, maxVersion int16
+	traits                 trait
+	handle                 func(*request) reply
+}
+
+// trait is something about a kind of request that a connection must know.
+type trait uint8
+
+const (
+	// pipelined runs on the goroutine that reads, while earlier pipelined requests
+	// await their replies. It leaves its own waiting to reply.later.
+	pipelined trait = 1 << iota
+	greeting        // it needs no token
+	settles         // it finishes work, so a quota holds it back last
+)
+
+// serves makes a handler of a function from a decoded message to its reply.
+func serves[M any, P interface {
+	*M
+	kmsg.Request
+}](minVersion, maxVersion int16, traits trait, handle func(*request, P) reply) *handler {
+	key := P(new(M)).Key()
+	return &handler{
+		key: key, name: kmsg.NameForKey(key), minVersion: minVersion, maxVersion: maxVersion, traits: traits,
+		handle: func(r *request) reply {
+			if r.version < minVersion || r.version > maxVersion { // only ApiVersions comes this far
+				return r.refuseVersion()
+			}
+			message := P(new(M))
+			if err := r.decode(message); err != nil {
+				return reply{hangUp: err}
+			}
+			return handle(r, message)
+		},
+	}
+}
+
+// handlerTable is all that is served, and so all that ApiVersions advertises.
+func handlerTable() map[int16]*handler {
+	table := map[int16]*handler{}
+	for _, h := range slices.Concat(dataHandlers(), []*handler{
+		serves(0, 3, pipelined|greeting, (*request).apiVersions),
+		serves(0, 1, pipelined|greeting, (*request).saslHandshake),
+		serves(0, 2, pipelined|greeting, (*request).saslAuthenticate),
+		serves(0, 11, 0, (*request).metadata),
+		serves(0, 3, 0, (*request).findCoordinator),
+	}) {
+		table[h.key] = h
+	}
+	return table
+}
