@@ -17,6 +17,8 @@ type SegmentState struct {
 	Bytes          int64 `json:"bytes"`
 	FirstArrivalMs int64 `json:"first_arrival_ms"`
 	LastArrivalMs  int64 `json:"last_arrival_ms"`
+	// MaxTimeMs is no less than any record's own timestamp, or 0 if that is not known.
+	MaxTimeMs int64 `json:"max_time_ms,omitempty"`
 	// Indexed says that some of its records have ids to deduplicate by.
 	Indexed bool `json:"indexed,omitempty"`
 	// Revision counts the times it was rewritten. Only then may offsets be missing.
@@ -25,7 +27,10 @@ type SegmentState struct {
 
 func (s *SegmentState) add(f batch.Frame) {
 	if s.Bytes == 0 {
-		s.FirstArrivalMs = f.ArrivalMs()
+		s.FirstArrivalMs, s.MaxTimeMs = f.ArrivalMs(), 1
+	}
+	if s.MaxTimeMs != 0 {
+		s.MaxTimeMs = max(s.MaxTimeMs, f.MaxTimeMs())
 	}
 	s.Next, s.LastArrivalMs = f.NextOffset(), f.ArrivalMs()
 	s.Bytes += int64(f.Size())

@@ -41,6 +41,13 @@ func (e *Engine) apply(kind opKind, body []byte) error {
 			return err
 		}
 		e.putTxn(stored)
+	case opSequence:
+		p, rest := cutPartition(body)
+		e.catalog.noteSequence(p, parseSequenced(rest))
+	case opPutProducer:
+		return applyJSON(body, e.catalog.putProducer)
+	case opEnlist:
+		return applyJSON(body, e.catalog.enlist)
 	default:
 		return errors.New("unknown operation")
 	}
@@ -122,6 +129,7 @@ func (e *Engine) deleteTopic(id broker.TopicID) error {
 			c.offsets.Delete(o)
 		}
 	}
+	c.sequences.forgetTopic(id)
 	c.mu.Unlock()
 	e.store.DropTopic(id.String(), t.partitions)
 	e.watchers.Wake(t.Name)

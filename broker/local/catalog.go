@@ -22,6 +22,8 @@ type catalog struct {
 	byID       map[broker.TopicID]*topic
 	partitions int
 	txns       txnTable
+	producers  map[string]*producer // Kafka's transactional ones, by name
+	sequences  sequenceTable
 	// These are trees for their ordered scans, and because a checkpoint can copy
 	// one in constant time.
 	offsets *btree.BTreeG[broker.GroupOffset]
@@ -38,6 +40,8 @@ type topic struct {
 func (c *catalog) init() {
 	c.byName, c.byID = map[string]*topic{}, map[broker.TopicID]*topic{}
 	c.txns.init()
+	c.producers = map[string]*producer{}
+	c.sequences.init()
 	c.state = new(btree.Map[string, []byte])
 	c.offsets = btree.NewBTreeGOptions(func(a, b broker.GroupOffset) bool {
 		switch {

@@ -52,6 +52,8 @@ type snapshot struct {
 	state      *btree.Map[string, []byte]
 	endedTxns  []*txn // never changed once ended
 	openTxns   []broker.Transaction
+	producers  []savedProducer
+	sequences  sequenceTable
 }
 
 // snapshot captures the state for a checkpoint, which also takes over the garbage.
@@ -70,6 +72,7 @@ func (e *Engine) capture(position journal.Position) *snapshot {
 	}
 	e.catalog.mu.Lock()
 	s.offsets, s.state = e.catalog.offsets.Copy(), e.catalog.state.Copy()
+	s.producers, s.sequences = e.catalog.saveProducers(), e.catalog.sequences.copy()
 	e.catalog.mu.Unlock()
 	s.endedTxns, s.openTxns = e.catalog.txns.ended, e.catalog.openTxns()
 	return s

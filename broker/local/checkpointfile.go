@@ -28,6 +28,8 @@ type checkpointFile struct {
 	Offsets          []savedOffset    `json:"offsets"`
 	State            []savedState     `json:"state"`
 	Txns             []storedTxn      `json:"transactions"`
+	Producers        []savedProducer  `json:"producers,omitempty"`
+	Sequences        savedSequences   `json:"sequences,omitzero"`
 }
 
 type savedTopic struct {
@@ -75,6 +77,7 @@ func (e *Engine) describe(s *snapshot) *checkpointFile {
 	for _, t := range s.openTxns {
 		file.Txns = append(file.Txns, storedTxn(t))
 	}
+	file.Producers, file.Sequences = s.producers, s.sequences.save()
 	return file
 }
 
@@ -176,5 +179,5 @@ func (c *checkpointFile) check() error {
 			}
 		}
 	}
-	return nil
+	return c.Sequences.check()
 }

@@ -24,6 +24,7 @@ type committer struct {
 	targetOf map[broker.Partition]int
 	ending   []*txn
 	ops      ops // all but the appends
+	raw      rawRound
 }
 
 // target is everything that one round appends to one partition. It is
@@ -147,6 +148,9 @@ func (e *Engine) accept(round []*request) (accepted, later []*request) {
 func (r *request) appends() bool { return len(r.chunks) > 0 }
 
 func (e *Engine) place(r *request, now time.Time) (err error) {
+	if r.raw != nil {
+		return e.placeRaw(r, now)
+	}
 	var t *txn
 	if r.txn != 0 {
 		if t, err = e.checkTxn(r, now); err != nil {
@@ -277,6 +281,7 @@ func (c *committer) endRound() {
 	}
 	c.targets = c.targets[:0]
 	clear(c.targetOf)
+	c.raw.reset()
 	for _, t := range c.ending {
 		t.ending = false
 	}

@@ -68,6 +68,9 @@ type tuning struct {
 	// eagerTargets is the most partitions for which a round writes every append
 	// to its segment at once, where it is a second copy that repair can use.
 	eagerTargets int
+	// maxSequences bounds the pairs of a Kafka producer and a partition, and
+	// maxProducers the transactional ids.
+	maxSequences, maxProducers int
 	// backupPatience is how long a backup may make no progress; 0 is for ever.
 	backupPatience time.Duration
 }
@@ -85,6 +88,8 @@ func defaultTuning() tuning {
 		syncWorkers:       4,
 		maxCompactionKeys: 800_000, // about 30 MB
 		eagerTargets:      16,
+		maxSequences:      200_000, // about 40 MB
+		maxProducers:      10_000,
 		backupPatience:    time.Minute,
 	}
 }
@@ -112,6 +117,7 @@ type Engine struct {
 	observer     atomic.Pointer[Observer]
 	backups      atomic.Int32 // under way
 
+	kafka      kafkaProducers
 	txnBegan   chan struct{}
 	closing    context.Context
 	beginClose context.CancelFunc
@@ -137,6 +143,7 @@ func newEngine(opts Options, tuning tuning) *Engine {
 	}
 	tuning.journalFileBytes = cmp.Or(opts.JournalFileBytes, tuning.journalFileBytes)
 	e := &Engine{opts: opts, tuning: tuning, txnBegan: make(chan struct{}, 1)}
+	e.kafka.crowded = make(chan struct{}, 1)
 	e.closing, e.beginClose = context.WithCancel(context.Background())
 	e.queue.init()
 	e.committer.init()
@@ -154,6 +161,7 @@ func open(opts Options, tuning tuning) (*Engine, error) {
 	e.background.Go(e.maintain)
 	e.background.Go(e.runCompactor)
 	e.background.Go(e.expireTransactions)
+	e.background.Go(e.expireProducers)
 	return e, nil
 }
 

@@ -24,6 +24,10 @@ const (
 	opDeleteTopic opKind = 6 // topic id
 	opTrim        opKind = 7 // partition, new start
 	opPutTxn      opKind = 8 // storedTxn as JSON
+
+	opSequence    opKind = 9  // partition, sequenced
+	opPutProducer opKind = 10 // storedProducer as JSON
+	opEnlist      opKind = 11 // enlistment as JSON
 )
 
 const (
@@ -107,7 +111,9 @@ func wellFormed(kind opKind, body []byte) bool {
 		return len(body) >= 4 && int64(be.Uint32(body)) <= int64(len(body)-4)
 	case opDeleteState:
 		return true
-	case opPutTopic, opPutTxn:
+	case opSequence:
+		return len(body) == partitionBytes+sequencedBytes
+	case opPutTopic, opPutTxn, opPutProducer, opEnlist:
 		return json.Valid(body)
 	case opDeleteTopic:
 		return len(body) == len(broker.TopicID{})

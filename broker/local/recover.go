@@ -72,4 +72,9 @@ func (e *Engine) load(saved *checkpointFile) {
 	for _, t := range saved.Txns {
 		e.putTxn(t)
 	}
+	for _, p := range saved.Producers {
+		e.catalog.putProducer(p.storedProducer)
+		e.catalog.enlist(p.Enlisted)
+	}
+	e.catalog.loadSequences(saved.Sequences)
 }

@@ -23,6 +23,7 @@ type request struct {
 	acks   broker.Acks
 	txn    broker.TxnID
 	end    broker.TxnState // if the request ends txn
+	raw    *rawRequest     // if it is a Kafka producer's
 
 	done     chan error // receives once
 	answered bool       // the committer's
@@ -72,7 +73,7 @@ func (r *request) release() {
 	r.builder.Reset()
 	clear(r.chunkOf)
 	r.task, r.owner, r.acks, r.answered = nil, nil, broker.AcksAll, false
-	r.txn, r.end = 0, ""
+	r.txn, r.end, r.raw = 0, "", nil
 	r.chunks, r.frames, r.ops = r.chunks[:0], nil, r.ops[:0]
 	r.pool.Put(r)
 }

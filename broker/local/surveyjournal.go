@@ -123,7 +123,7 @@ func (s *survey) describeOp(kind opKind, body []byte) string {
 		if t := s.catalog.byID[broker.TopicID(body)]; t != nil {
 			return fmt.Sprintf("the deletion of topic %q", t.Name)
 		}
-	case opAppend, opTrim, opPutTxn: // what became of records and transactions is worked out
+	case opAppend, opTrim, opPutTxn, opSequence, opPutProducer, opEnlist: // what became of records and transactions is worked out
 	}
 	return ""
 }
@@ -160,7 +160,7 @@ func (s *survey) replayOp(kind opKind, body []byte) error {
 			}
 			delete(s.catalog.byName, recoveredName(stored.ID))
 		}
-	case opSetOffset, opSetState, opDeleteState, opPutTxn:
+	case opSetOffset, opSetState, opDeleteState, opPutTxn, opSequence, opPutProducer, opEnlist:
 	}
 	return s.apply(kind, body)
 }

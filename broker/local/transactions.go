@@ -88,17 +88,13 @@ func (e *Engine) Begin(_ context.Context, spec broker.TxnSpec) (broker.Transacti
 	if err := spec.Validate(); err != nil {
 		return broker.Transaction{}, err
 	}
-	now := e.opts.Clock.Now().UTC().Truncate(time.Millisecond)
-	t := broker.Transaction{
-		ID: broker.TxnID(1 + rand.Int64N(math.MaxInt64-1)), Producer: spec.Producer, Group: spec.Group,
-		Began: now, Deadline: now.Add(cmp.Or(spec.Timeout, broker.DefaultTxnTimeout)), State: broker.TxnOpen,
-	}
+	t := e.newTxn(spec)
 	err := e.run(func() error {
 		r := &request{ops: ops(nil).putTxn(t)}
 		if zombie := e.catalog.txns.byProducer[spec.Producer]; zombie != nil {
 			r.txn, r.end = zombie.ID, broker.TxnFenced
 		} else if n := len(e.catalog.txns.open); n >= e.opts.MaxTransactions {
-			return broker.Busyf("%d transactions are open, the limit (--max-transactions); retry when one has ended", n)
+			return errTooManyTxns(n)
 		}
 		return e.write(r)
 	})
@@ -107,6 +103,18 @@ func (e *Engine) Begin(_ context.Context, spec broker.TxnSpec) (broker.Transacti
 	}
 	watch.Notify(e.txnBegan)
 	return t, nil
+}
+
+func (e *Engine) newTxn(spec broker.TxnSpec) broker.Transaction {
+	now := e.opts.Clock.Now().UTC().Truncate(time.Millisecond)
+	return broker.Transaction{
+		ID: broker.TxnID(1 + rand.Int64N(math.MaxInt64-1)), Producer: spec.Producer, Group: spec.Group,
+		Began: now, Deadline: now.Add(cmp.Or(spec.Timeout, broker.DefaultTxnTimeout)), State: broker.TxnOpen,
+	}
+}
+
+func errTooManyTxns(open int) error {
+	return broker.Busyf("%d transactions are open, the limit (--max-transactions); retry when one has ended", open)
 }
 
 // Abort implements broker.Transactor.
@@ -185,8 +193,12 @@ func (e *Engine) checkTxn(r *request, now time.Time) (*txn, error) {
 		return nil, errUnknownTxn(r.txn)
 	}
 	effective := t.Transaction
-	if aborts := r.end != "" && r.end != broker.TxnCommitted; t.State == broker.TxnOpen && now.After(t.expires) && !aborts {
+	switch aborts := r.end != "" && r.end != broker.TxnCommitted; {
+	case t.State != broker.TxnOpen || aborts:
+	case now.After(t.expires):
 		effective.State = broker.TxnTimedOut
+	case r.raw == nil && e.catalog.producerOf(t) != nil:
+		return nil, broker.Errorf(broker.CodeInvalidRequest, "transaction %s belongs to a Kafka producer; over HTTP it can only be aborted", t.ID)
 	}
 	return t, effective.Err()
 }
@@ -214,6 +226,7 @@ func (e *Engine) placeInTxn(r *request, t *txn, now time.Time) {
 
 // abortInterrupted ends the transactions that were open when the engine last
 // stopped. Their producers cannot know which of their requests were stored.
+// Kafka's can, so theirs go on, unless a restore or a repair may have cost them a part.
 func (e *Engine) abortInterrupted() error {
 	for _, topic := range e.catalog.byID {
 		for i, partition := range topic.partitions {
@@ -225,8 +238,12 @@ func (e *Engine) abortInterrupted() error {
 		}
 	}
 	var round []*request
-	for id := range e.catalog.txns.open {
-		round = append(round, &request{txn: id, end: broker.TxnInterrupted})
+	for id, t := range e.catalog.txns.open {
+		if p := e.catalog.producerOf(t); p != nil && p.Store == e.epoch {
+			t.expires = time.Now().Add(min(t.Deadline.Sub(e.opts.Clock.Now()), t.Deadline.Sub(t.Began)))
+		} else {
+			round = append(round, &request{txn: id, end: broker.TxnInterrupted})
+		}
 	}
 	return e.write(round...)
 }
