@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/eventweir/weir/broker"
+	"github.com/eventweir/weir/internal/access"
 )
 
 type beginRequest struct {
@@ -36,7 +37,7 @@ type transaction struct {
 } // @name Transaction
 
 func describeTransaction(t broker.Transaction) transaction {
-	tokenID, producer := splitProducer(t.Producer)
+	tokenID, producer := access.SplitProducer(t.Producer)
 	return transaction{
 		ID: t.ID.String(), Producer: producer, TokenID: tokenID, Group: t.Group, State: string(t.State),
 		Began: instant(t.Began), Expires: instant(t.Deadline),
@@ -66,7 +67,7 @@ func (s *Server) beginTransaction(x *exchange) error {
 		return invalidRequest(`field "timeout" is zero; give a longer one, or leave it out for the default`)
 	}
 	spec := broker.TxnSpec{Group: request.Group}
-	if spec.Producer, err = x.ownedProducer(request.Producer); err != nil {
+	if spec.Producer, err = x.caller.OwnedProducer(request.Producer); err != nil {
 		return err
 	}
 	if spec.Group != "" {

@@ -93,10 +93,9 @@ type BatchFetch struct {
 	Partition Partition
 	Offset    int64
 	Isolation Isolation
-	MaxBytes  int
-	// AtLeastOne has the first batch returned even if it exceeds MaxBytes.
-	AtLeastOne bool
-	NoZstd     bool
+	// MaxBytes is also the most spare capacity of dst that is used.
+	MaxBytes int
+	NoZstd   bool
 }
 
 // Batches is the result of a BatchFetch.
@@ -106,6 +105,8 @@ type Batches struct {
 	Bytes []byte
 	// Next is the offset after them.
 	Next int64
+	// Needed is set if MaxBytes was too little for the first batch, to what is enough.
+	Needed int
 	// Aborted lists, under ReadCommitted, the transactions whose batches among
 	// them must be skipped, in the order of the first such batch.
 	Aborted []AbortedTxn

@@ -22,8 +22,6 @@ const noTxn = math.MaxInt64
 type BatchQuery struct {
 	Offset   int64
 	MaxBytes int
-	// AtLeastOne has the first batch returned even if it exceeds MaxBytes.
-	AtLeastOne bool
 	// OnlyCommitted stops at the first open transaction, and lists the aborted ones.
 	OnlyCommitted bool
 	// NoZstd stops at a batch in that codec.
@@ -34,6 +32,8 @@ type BatchQuery struct {
 type Batches struct {
 	Bytes []byte
 	Next  int64
+	// Needed is the MaxBytes that the first batch takes, if it did not fit.
+	Needed int
 	// Aborted gives, for each aborted transaction, its first batch among these.
 	Aborted []Span
 	Bounds  Bounds
@@ -50,7 +50,7 @@ func (p *Partition) ReadBatches(dst []byte, q BatchQuery) (Batches, error) {
 		if q.Offset < r.Bounds.Start || q.Offset > r.Bounds.End {
 			return r.Batches, ErrOutOfRange
 		}
-		if q.Offset >= r.limit || q.MaxBytes <= 0 && !q.AtLeastOne {
+		if q.Offset >= r.limit {
 			return r.Batches, nil
 		}
 		c, start := p.cursorWhere(func(s *SegmentState) bool { return s.Next > q.Offset })
@@ -97,17 +97,21 @@ func (r *batchReader) read(c *cursor) error {
 		r.standIn()
 		return nil
 	}
-	if first.Size() > r.MaxBytes && !r.AtLeastOne {
+	if first.Size() > r.MaxBytes {
+		r.Needed = first.Size()
 		return nil
 	}
-	size := min(int64(max(r.MaxBytes, first.Size())), c.state.Bytes-c.position)
-	return r.copyFrames(c, int(size))
+	return r.copyFrames(c, int(min(int64(r.MaxBytes), c.state.Bytes-c.position)))
 }
 
 // standIn covers offsets that compaction or a repair has emptied. With no batch
 // to move it on, a client would stay short of the end until the next append.
 func (r *batchReader) standIn() {
 	marker := batch.Marker(noTxn, true, -1)
+	if len(marker) > r.MaxBytes {
+		r.Needed = len(marker)
+		return
+	}
 	marker.Place(r.limit-1, 0)
 	r.Bytes, r.Next = append(r.Bytes, marker.KafkaBatch()...), r.limit
 }

@@ -1,22 +1,81 @@
 package kafkawire
 
-import "github.com/eventweir/weir/broker"
+import (
+	"maps"
+	"slices"
 
-// Raw is the local engine's interface for record batches as Kafka clients send and read them.
-type Raw interface {
-	broker.Engine
-}
+	"github.com/twmb/franz-go/pkg/kerr"
 
-// dataPath is what the Server keeps for producers, fetches and transactions.
-type dataPath struct{}
+	"github.com/eventweir/weir/broker"
+)
 
 // dataHandlers serve records and transactions.
-func dataHandlers() []*handler { return nil }
+func dataHandlers() []*handler {
+	return []*handler{
+		serves(3, 9, pipelined, (*request).produce),
+		serves(4, 12, 0, (*request).fetch),
+		serves(1, 6, 0, (*request).listOffsets),
+		serves(2, 4, 0, (*request).offsetForLeaderEpoch),
+		serves(0, 4, 0, (*request).initProducerID),
+		serves(0, 3, 0, (*request).addPartitionsToTxn),
+		serves(0, 3, settles, (*request).addOffsetsToTxn),
+		serves(0, 3, settles, (*request).txnOffsetCommit),
+		serves(0, 3, settles, (*request).endTxn),
+	}
+}
 
 // pendingOffsets returns the partitions in which an open transaction holds offsets of a group.
-func (s *Server) pendingOffsets(string) []broker.Partition { return nil }
+func (s *Server) pendingOffsets(group string) []broker.Partition {
+	return slices.Collect(maps.Keys(s.opts.Raw.PendingOffsets(group)))
+}
 
 // truncate durably moves a partition's start up to an offset, and returns the start.
-func (r *request) truncate(broker.Partition, int64) (int64, error) {
-	return 0, broker.Errorf(broker.CodeInvalidRequest, "records cannot be deleted by offset")
+func (r *request) truncate(p broker.Partition, offset int64) (int64, error) {
+	return r.server.opts.Raw.TruncateTo(r.ctx, p, offset)
+}
+
+// topicBounds is a topic that a request names, or why it cannot have it.
+type topicBounds struct {
+	broker.Topic
+	bounds []broker.Bounds
+	err    error
+}
+
+// boundsByName looks each topic up once, however often a request names it.
+func (r *request) boundsByName(find func(name string) (broker.Topic, error)) func(name string) *topicBounds {
+	found := map[string]*topicBounds{}
+	return func(name string) *topicBounds {
+		t := found[name]
+		if t == nil {
+			t = new(topicBounds)
+			t.Topic, t.err = find(name)
+			r.refresh(t)
+			found[name] = t
+		}
+		return t
+	}
+}
+
+func (r *request) refresh(t *topicBounds) {
+	if t.err == nil {
+		t.bounds, t.err = r.server.opts.Engine.Bounds(r.ctx, t.ID)
+	}
+}
+
+// partition checks an index, and the leader epoch that the client believes it has.
+func (t *topicBounds) partition(index, epoch int32) (broker.Partition, error) {
+	switch {
+	case t.err != nil:
+		return broker.Partition{}, t.err
+	case epoch > leaderEpoch:
+		return broker.Partition{}, kerr.UnknownLeaderEpoch
+	}
+	return partitionOf(t.Topic, index)
+}
+
+func isolationOf(level int8) broker.Isolation {
+	if level == 0 {
+		return broker.ReadUncommitted
+	}
+	return broker.ReadCommitted
 }

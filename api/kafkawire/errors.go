@@ -36,6 +36,16 @@ var kafkaErrors = map[broker.Code]*kerr.Error{
 	broker.CodeTransactionAborted:   kerr.InvalidTxnState,
 	broker.CodeTransactionCommitted: kerr.InvalidTxnState,
 
+	broker.CodeCorruptBatch:     kerr.CorruptMessage,
+	broker.CodeInvalidTime:      kerr.InvalidTimestamp,
+	broker.CodeUnsupportedCodec: kerr.UnsupportedCompressionType,
+	broker.CodeOffsetOutOfRange: kerr.OffsetOutOfRange,
+	broker.CodeOutOfSequence:    kerr.OutOfOrderSequenceNumber,
+	broker.CodeUnknownProducer:  kerr.InvalidProducerIDMapping,
+	broker.CodeStaleEpoch:       kerr.InvalidProducerEpoch,
+	broker.CodeProducerFenced:   kerr.InvalidProducerEpoch, // see producerCode
+	broker.CodeInvalidTxnState:  kerr.InvalidTxnState,
+
 	groups.CodeGroupNotFound: kerr.GroupIDNotFound,
 	groups.CodePushGroup:     kerr.InconsistentGroupProtocol,
 }

@@ -28,7 +28,7 @@ import (
 type Options struct {
 	Engine broker.Engine
 	// Raw is the local engine beneath Engine.
-	Raw    Raw
+	Raw    broker.Raw
 	Groups *groups.Coordinator
 	Access *access.Authority
 	// IsJobGroup tells the groups that Weir's own jobs consume, which Kafka clients may only look at.
@@ -98,7 +98,6 @@ const (
 type Server struct {
 	opts     Options
 	handlers map[int16]*handler
-	data     dataPath
 
 	produceMemory, controlMemory budget
 	// replyMemory has Options.MaxReplyBytes for the records of fetches.

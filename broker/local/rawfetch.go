@@ -15,7 +15,7 @@ func (e *Engine) FetchBatches(_ context.Context, dst []byte, f broker.BatchFetch
 		return broker.Batches{}, err
 	}
 	read, err := partition.ReadBatches(dst, log.BatchQuery{
-		Offset: f.Offset, MaxBytes: f.MaxBytes, AtLeastOne: f.AtLeastOne,
+		Offset: f.Offset, MaxBytes: f.MaxBytes,
 		OnlyCommitted: f.Isolation == broker.ReadCommitted, NoZstd: f.NoZstd,
 	})
 	switch {
@@ -26,7 +26,7 @@ func (e *Engine) FetchBatches(_ context.Context, dst []byte, f broker.BatchFetch
 	case err != nil:
 		return broker.Batches{}, e.readError(err)
 	}
-	batches := broker.Batches{Bytes: read.Bytes, Next: read.Next, Bounds: broker.Bounds(read.Bounds)}
+	batches := broker.Batches{Bytes: read.Bytes, Next: read.Next, Needed: read.Needed, Bounds: broker.Bounds(read.Bounds)}
 	for _, span := range read.Aborted {
 		batches.Aborted = append(batches.Aborted, broker.AbortedTxn{Txn: broker.TxnID(span.Txn), First: span.First})
 	}
