@@ -21,17 +21,17 @@ type sequenced struct {
 	epoch    int16
 	txn      broker.TxnID
 	atMs     int64
-	numbered
+	recordRun
 }
 
-// numbered is count records, from a sequence number and an offset on.
-type numbered struct {
+// recordRun is count records, from a sequence number and an offset on.
+type recordRun struct {
 	first, count int32
 	offset       int64
 }
 
 // next is the sequence number after the records. They wrap around to 0.
-func (n numbered) next() int32 { return (n.first + n.count) & math.MaxInt32 }
+func (n recordRun) next() int32 { return (n.first + n.count) & math.MaxInt32 }
 
 const sequencedBytes = 42
 
@@ -48,7 +48,7 @@ func (s sequenced) appendTo(dst []byte) []byte {
 func parseSequenced(b []byte) sequenced {
 	return sequenced{
 		producer: int64(be.Uint64(b)), epoch: int16(be.Uint16(b[8:])), txn: broker.TxnID(be.Uint64(b[10:])), atMs: int64(be.Uint64(b[18:])),
-		numbered: numbered{first: int32(be.Uint32(b[26:])), count: int32(be.Uint32(b[30:])), offset: int64(be.Uint64(b[34:]))},
+		recordRun: recordRun{first: int32(be.Uint32(b[26:])), count: int32(be.Uint32(b[30:])), offset: int64(be.Uint64(b[34:]))},
 	}
 }
 
@@ -65,7 +65,7 @@ type sequence struct {
 	atMs    int64
 	epoch   int16
 	n       int8
-	batches [rememberedBatches]numbered // the first n, latest first
+	batches [rememberedBatches]recordRun // the first n, latest first
 }
 
 func (s *sequence) add(b sequenced) {
@@ -73,7 +73,7 @@ func (s *sequence) add(b sequenced) {
 		s.n = 0
 	}
 	copy(s.batches[1:], s.batches[:])
-	s.batches[0], s.n = b.numbered, min(s.n+1, rememberedBatches)
+	s.batches[0], s.n = b.recordRun, min(s.n+1, rememberedBatches)
 	s.epoch, s.txn, s.atMs = b.epoch, b.txn, b.atMs
 }
 
