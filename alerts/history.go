@@ -115,6 +115,9 @@ func (h *history) read(ctx context.Context, cursor string) (Page, error) {
 		homes = homes[i:]
 	}
 	for _, home := range homes {
+		if int(home.Index) >= len(bounds) {
+			return Page{}, broker.Errorf(broker.CodeUnavailable, "topic %q has just grown; retry", topic.Name)
+		}
 		b := bounds[home.Index]
 		at := bookmark{Partition: home, Before: b.Stable}
 		if home == from.Partition {

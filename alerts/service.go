@@ -69,18 +69,26 @@ func (s *Service) choose(rule, customer string) (name string, d Definition, err 
 	if err := checkLabel("customer", customer); err != nil {
 		return "", d, err
 	}
-	if rule == "" {
-		switch names := s.Names(); len(names) {
-		case 0:
-			return "", d, broker.Errorf(supervise.CodeNotFound, "there is no alert rule; create one with PUT /v1/alerts/{name}")
-		case 1:
-			rule = names[0]
-		default:
-			return "", d, broker.Errorf(broker.CodeInvalidRequest, "there are several rules; choose with ?rule= from %.500s", strings.Join(names, ", "))
-		}
+	if rule, err = s.Choose(rule); err != nil {
+		return "", d, err
 	}
 	status, err := s.Status(rule)
 	return rule, status.Definition, err
+}
+
+// Choose returns rule or, for "", the name of the only one.
+func (s *Service) Choose(rule string) (string, error) {
+	if rule != "" {
+		return rule, nil
+	}
+	switch names := s.Names(); len(names) {
+	case 0:
+		return "", broker.Errorf(supervise.CodeNotFound, "there is no alert rule; create one with PUT /v1/alerts/{name}")
+	case 1:
+		return names[0], nil
+	default:
+		return "", broker.Errorf(broker.CodeInvalidRequest, "there are several rules; choose with ?rule= from %.500s", strings.Join(names, ", "))
+	}
 }
 
 func checkLabel(kind, label string) error {

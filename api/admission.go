@@ -17,11 +17,12 @@ import (
 type trait uint8
 
 const (
-	audited trait = 1 << iota // it is recorded in the audit log
-	waits                     // it may last long, so it is cut short when its token lapses
-	settles                   // it finishes work, so a quota sheds it last
-	probes                    // it reports health, so a full server still answers it
-	foreign                   // its handler is not this package's, and reads its own query
+	audited      trait = 1 << iota // it is recorded in the audit log
+	waits                          // it may last long, so it is cut short when its token lapses
+	settles                        // it finishes work, so a quota sheds it last
+	probes                         // it reports health, so a full server still answers it
+	foreign                        // its handler is not this package's, and reads its own query
+	placesItself                   // its body says which gateway serves it, so its handler calls belongsAt
 )
 
 // serve wraps a route in what every request goes through. Observe may be nil.
@@ -34,12 +35,13 @@ func (s *Server) serve(r route, observe func(status int, elapsed time.Duration))
 		}
 		x := &exchange{server: s, ctx: c.Request.Context(), request: c.Request, writer: c.Writer, path: pathOf(c), caller: access.Nobody}
 		x.memory.budget, x.control.budget = &s.replyMemory, &s.controlMemory
+		x.noticeForward()
 		x.run(&r, params)
 		x.caller.Meter.Charge(x.writer.Size() - x.chargedBytes)
-		if r.traits&audited != 0 {
+		if r.traits&audited != 0 && !x.relayed {
 			x.audit(&r)
 		}
-		if observe != nil {
+		if observe != nil && !x.forwarded {
 			observe(x.observedStatus(), time.Since(s.began)-began)
 		}
 		if x.broken {
@@ -73,7 +75,7 @@ func (x *exchange) run(r *route, params []string) {
 			x.ctx, release = x.caller.Bind(x.ctx)
 			defer release()
 		}
-		if err = r.handle(x); err != nil && x.ctx.Err() != nil {
+		if err = x.handle(r); err != nil && x.ctx.Err() != nil {
 			err = cmp.Or(x.caller.Check(), err)
 		}
 	}
@@ -85,7 +87,10 @@ func (x *exchange) run(r *route, params []string) {
 // admit finds out who calls, and whether they may, now.
 func (x *exchange) admit(r *route) (err error) {
 	s := x.server
-	if err := s.guard(x.request); err != nil || r.rule == public {
+	if !x.forwarded {
+		err = s.guard(x.request)
+	}
+	if err != nil || r.rule == public {
 		return err
 	}
 	var header string
@@ -95,7 +100,10 @@ func (x *exchange) admit(r *route) (err error) {
 	if x.caller, err = s.opts.Access.Authenticate(x.ctx, header); err != nil {
 		return err
 	}
-	if err := x.meter(r); err != nil {
+	if x.forwarded {
+		x.caller = x.caller.Unmetered()
+	}
+	if err := x.meter(r); err != nil || s.opts.Peers != nil && r.rule.needsOwner() {
 		return err
 	}
 	return x.authorize(r.rule)

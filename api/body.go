@@ -5,6 +5,7 @@ import (
 	"errors"
 	"io"
 	"os"
+	"strconv"
 	"strings"
 
 	"github.com/eventweir/weir/broker"
@@ -31,30 +32,12 @@ type bodyReader struct {
 
 // read returns the body of a request, decompressed. It is never nil.
 func (b *bodyReader) read(x *exchange) ([]byte, error) {
-	r := x.request
-	codec, err := codecOf(r.Header)
+	codec, err := codecOf(x.request.Header)
 	if err != nil {
 		return nil, err
 	}
-	if r.ContentLength > b.maxBytes {
-		return nil, b.tooLarge()
-	}
-	expected := b.maxBytes
-	if r.ContentLength >= 0 {
-		expected = r.ContentLength
-	}
-	err = b.fill(&b.received, r.Body, expected)
-	x.caller.Meter.Charge(len(b.received))
-	switch {
-	case err == nil:
-		x.bodyRead = true
-	case broker.CodeOf(err) != "":
+	if err := b.receive(x); err != nil {
 		return nil, err
-	case errors.Is(err, os.ErrDeadlineExceeded):
-		return nil, broker.Errorf(codeRequestTimeout, "only %d bytes of the body arrived within %s; send it faster, or in smaller requests",
-			len(b.received), units.FormatDuration(x.server.opts.ReadTimeout))
-	default:
-		return nil, invalidRequest("the body broke off after %d bytes: %v", len(b.received), err)
 	}
 	if err := x.caller.Check(); err != nil { // a body can be held back until after a revocation
 		return nil, err
@@ -66,8 +49,37 @@ func (b *bodyReader) read(x *exchange) ([]byte, error) {
 		return b.received, nil
 	}
 	err = x.server.decompress(codec, b.received, func(r io.Reader) error { return b.fill(&b.decompressed, r, b.maxBytes) })
-	x.caller.Meter.Charge(len(b.decompressed) - len(b.received))
+	inflated := len(b.decompressed) - len(b.received)
+	if x.caller.Meter.Charge(inflated); x.forwarded {
+		x.writer.Header().Set(inflatedHeader, strconv.Itoa(inflated))
+	}
 	return b.decompressed, err
+}
+
+// receive reads the body of a request as it was sent.
+func (b *bodyReader) receive(x *exchange) (err error) {
+	r := x.request
+	if r.ContentLength > b.maxBytes {
+		return b.tooLarge()
+	}
+	expected := b.maxBytes
+	if r.ContentLength >= 0 {
+		expected = r.ContentLength
+	}
+	err = b.fill(&b.received, r.Body, expected)
+	x.caller.Meter.Charge(len(b.received) - x.prepaidBytes)
+	switch {
+	case err == nil:
+		x.bodyRead = true
+	case broker.CodeOf(err) != "":
+		return err
+	case errors.Is(err, os.ErrDeadlineExceeded):
+		return broker.Errorf(codeRequestTimeout, "only %d bytes of the body arrived within %s; send it faster, or in smaller requests",
+			len(b.received), units.FormatDuration(x.server.opts.ReadTimeout))
+	default:
+		return invalidRequest("the body broke off after %d bytes: %v", len(b.received), err)
+	}
+	return nil
 }
 
 // readJSON returns the body of a request as UTF-8 text.

@@ -33,7 +33,7 @@ func (s *Server) commit(x *exchange) error {
 			return invalidRequest(`within "ack", %w`, err)
 		}
 	}
-	commit, err := s.committer(x, ack)
+	commit, err := s.committer(x, ack, place{})
 	if err != nil {
 		return err
 	}
@@ -53,12 +53,16 @@ func (u *upload) readCommit(x *exchange) (messages []broker.Message, ack []byte,
 type commitFunc func(context.Context, broker.Commit) ([]broker.Placement, error)
 
 // committer returns a commitFunc that also acknowledges with, unless that is nil.
-func (s *Server) committer(x *exchange, with *commitAck) (commitFunc, error) {
+// The request then belongs to the group's owner, and otherwise at fallback.
+func (s *Server) committer(x *exchange, with *commitAck, fallback place) (commitFunc, error) {
 	if with == nil {
-		return s.opts.Engine.Commit, nil
+		return s.opts.Engine.Commit, x.belongsAt(fallback)
 	}
 	ack, err := with.toAck()
 	if err != nil {
+		return nil, err
+	}
+	if err := x.belongsWithGroup(with.Group, fallback); err != nil {
 		return nil, err
 	}
 	if err := x.mayUseGroup(with.Group); err != nil {

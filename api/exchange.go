@@ -45,6 +45,15 @@ type exchange struct {
 	// chargedBytes is how much of the reply the caller's quota has counted.
 	chargedBytes int
 
+	// place is where the request belongs, once that has been looked into.
+	place place
+	// forwarded reports that the request came from another gateway, and relayed that one served it.
+	forwarded, relayed bool
+	// ackStored reports that a poll's acknowledgement is durable.
+	ackStored bool
+	// prepaidBytes of the body have been charged to the caller's quota before a handler reads it.
+	prepaidBytes int
+
 	// For the audit log: the request changed nothing, or issued the token of this id.
 	dryRun bool
 	issued string

@@ -27,7 +27,7 @@ func (s *Server) health(x *exchange) error {
 // @Router /readyz [get]
 func (s *Server) readiness(x *exchange) error {
 	if s.stopping.Err() != nil {
-		return broker.Errorf(broker.CodeUnavailable, "Weir is stopping")
+		return errStopping
 	}
 	if err := s.opts.Engine.Health(); err != nil && s.opts.Access.Enabled() { // the route is public, and err names files
 		return broker.Errorf(broker.CodeUnavailable, "Weir's storage has failed; its log says how")

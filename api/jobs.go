@@ -7,6 +7,8 @@ import (
 	"net/http"
 	"slices"
 	"strings"
+	"sync"
+	"time"
 
 	"github.com/go-json-experiment/json/jsontext"
 
@@ -23,6 +25,8 @@ type definition[D any] interface {
 
 // supervisor is a supervise.Supervisor, or a service that refines one.
 type supervisor[D, P any] interface {
+	Sync(ctx context.Context) error
+	OwnedAs(name string) string
 	Names() []string
 	Status(name string) (supervise.Status[D, P], error)
 	Update(ctx context.Context, name string, define func(previous *D) (D, error)) (created bool, err error)
@@ -53,39 +57,58 @@ type jobState struct {
 	LastErrorAt *instant `json:"last_error_at,omitempty" swaggertype:"string" format:"date-time"`
 }
 
-func (j jobs[D, P, Reply]) describe(name string) (reply Reply, err error) {
-	status, err := j.supervisor.Status(name)
-	if err != nil {
-		return reply, err
-	}
-	state := jobState{Name: name, State: string(status.State), Since: instant(status.Since), Declared: status.Declared}
+func (j jobs[D, P, Reply]) describe(status supervise.Status[D, P]) Reply {
+	state := jobState{Name: status.Name, State: string(status.State), Since: instant(status.Since), Declared: status.Declared}
 	if status.LastError != "" {
 		state.LastError, state.LastErrorAt = status.LastError, new(instant(status.LastErrorAt))
 	}
-	return j.reply(state, status.Definition.Redacted(), status.Progress), nil
+	return j.reply(state, status.Definition.Redacted(), status.Progress)
 }
 
 func (j jobs[D, P, Reply]) send(x *exchange, status int, name string) error {
-	reply, err := j.describe(name)
+	job, err := j.supervisor.Status(name)
 	if err != nil {
 		return err
 	}
-	return sendJSON(x, status, typeJSON, reply)
+	return sendJSON(x, status, typeJSON, j.describe(job))
 }
 
+// list describes each job as its owner sees it.
 func (j jobs[D, P, Reply]) list(x *exchange) (replies []Reply, next string, err error) {
+	if err := j.supervisor.Sync(x.ctx); err != nil {
+		return nil, "", err
+	}
 	names, next, err := page(&x.query, j.supervisor.Names(), func(name string) string { return name })
+	var found []supervise.Status[D, P]
 	for _, name := range names {
-		if reply, err := j.describe(name); err == nil { // or it has just been deleted
-			replies = append(replies, reply)
+		if status, err := j.supervisor.Status(name); err == nil { // or it has just been deleted
+			found = append(found, status)
 		}
 	}
+	replies = convert(found, j.describe)
+	var asking sync.WaitGroup // supervise.MaxJobs bounds it
+	for i, status := range found {
+		if !status.Remote || x.server.opts.Peers == nil {
+			continue
+		}
+		asking.Go(func() {
+			var err error
+			if replies[i], err = askOwner[Reply](x, j.supervisor.OwnedAs(status.Name), x.request.URL.Path+"/"+status.Name); err != nil {
+				status.LastError, status.LastErrorAt = "the gateway that runs it cannot be asked at present: "+err.Error(), time.Now()
+				replies[i] = j.describe(status)
+			}
+		})
+	}
+	asking.Wait()
 	return replies, next, err
 }
 
 func (j jobs[D, P, Reply]) get(x *exchange) error {
 	name, err := x.name(j.noun)
 	if err != nil {
+		return err
+	}
+	if err := j.supervisor.Sync(x.ctx); err != nil { // it may have only just become the owner
 		return err
 	}
 	return j.send(x, http.StatusOK, name)

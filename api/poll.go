@@ -55,8 +55,13 @@ func (s *Server) poll(x *exchange) error {
 	if err := cmp.Or(err, q.err, refusePollBody(x), x.mayConsume(poll.Topics...)); err != nil {
 		return err
 	}
-	if x.afterAck != nil {
-		return cmp.Or(s.opts.Groups.Ack(x.ctx, group, groups.Ack{Receipt: poll.Ack}), fmt.Errorf("the acknowledgement is stored, but %w", x.afterAck))
+	switch {
+	case x.forwarded && x.request.Header.Get(ackOnlyHeader) != "":
+		return x.sendNoContent(s.opts.Groups.Ack(x.ctx, group, groups.Ack{Receipt: poll.Ack}))
+	case x.afterAck != nil:
+		return cmp.Or(s.opts.Groups.Ack(x.ctx, group, groups.Ack{Receipt: poll.Ack}), errAfterAck(x.afterAck))
+	case s.opts.Peers != nil:
+		poll.OnAck = x.noteAckStored
 	}
 	poll.Vet = func(d groups.Delivery) error { return x.mayReceive(group, d) }
 	delivery, err := s.opts.Groups.Poll(x.ctx, group, poll)
@@ -78,6 +83,10 @@ func (s *Server) poll(x *exchange) error {
 		s.releaseBatch(x, group, delivery.Receipt)
 	}
 	return nil
+}
+
+func errAfterAck(refusal error) error {
+	return fmt.Errorf("the acknowledgement is stored, but %w", refusal)
 }
 
 // releaseBatch spares a batch that nobody will acknowledge the wait for its lease to end.

@@ -97,6 +97,8 @@ func problemOf(err error) problem {
 	code, detail := broker.CodeOf(err), err.Error()
 	switch _, known := statusOf[code]; {
 	case known:
+	case code == broker.CodeNotOwner: // which gateway does what is none of a client's business
+		code = broker.CodeUnavailable
 	case errors.Is(err, context.Canceled):
 		code, detail = broker.CodeUnavailable, "the request was abandoned because its connection closed"
 	default:

@@ -25,8 +25,9 @@ type route struct {
 }
 
 const (
-	pollPath  = "/v1/groups/:group/poll"
-	tokenPath = "/v1/tokens/:id"
+	commitPath = "/v1/commit"
+	pollPath   = "/v1/groups/:group/poll"
+	tokenPath  = "/v1/tokens/:id"
 )
 
 func (s *Server) routes() []route {
@@ -38,12 +39,12 @@ func (s *Server) routes() []route {
 	return []route{
 		{post, "/v1/topics/:topic/events", s.publishEvents, publisher, 0, "acks transaction"},
 		{post, "/v1/topics/:topic/raw", s.publishRaw, signedOrToken, 0, "key type acks transaction"},
-		{post, "/v1/commit", s.commit, anyName, 0, ""},
+		{post, commitPath, s.commit, anyName, placesItself, ""},
 
-		{post, "/v1/transactions", s.beginTransaction, anyName, 0, ""},
+		{post, "/v1/transactions", s.beginTransaction, anyName, placesItself, ""},
 		{get, "/v1/transactions", s.listTransactions, anyName, 0, "after max"},
 		{get, "/v1/transactions/:id", s.getTransaction, anyName, 0, ""},
-		{post, "/v1/transactions/:id/commit", s.commitTransaction, anyName, settles, ""},
+		{post, "/v1/transactions/:id/commit", s.commitTransaction, anyName, settles | placesItself, ""},
 		{post, "/v1/transactions/:id/abort", s.abortTransaction, anyName, settles, ""},
 
 		{get, "/v1/topics", s.listTopics, anyName, 0, "after max"},

@@ -27,6 +27,7 @@ import (
 	"github.com/eventweir/weir/cdc"
 	"github.com/eventweir/weir/groups"
 	"github.com/eventweir/weir/internal/access"
+	"github.com/eventweir/weir/internal/peer"
 )
 
 // The defaults of Options.
@@ -72,6 +73,9 @@ type Options struct {
 	// Metrics observes requests, and Console serves the web console's files.
 	Metrics Metrics
 	Console http.Handler
+
+	// Peers is the way to the other gateways, if the engine is shared. See ServePeers.
+	Peers *peer.Network
 
 	// TLS, if it is set, encrypts every connection.
 	TLS *tls.Config
@@ -139,6 +143,7 @@ func (o Options) withDefaults() Options {
 type Server struct {
 	opts  Options
 	http  *http.Server
+	peers *http.Server
 	cors  *cors.Cors // nil if no origin is listed
 	began time.Time
 
@@ -186,6 +191,7 @@ func New(opts Options) *Server {
 			return context.WithValue(ctx, connectionKey{}, connectionOf(conn))
 		},
 	}
+	s.peers = s.newPeerServer()
 	return s
 }
 
@@ -208,9 +214,16 @@ func (s *Server) Serve(l net.Listener) error {
 func (s *Server) Shutdown(ctx context.Context) error {
 	s.stop()
 	s.opts.Groups.Drain()
-	err := s.http.Shutdown(ctx)
+	// Other gateways turn to a new owner once this one has left, so both stop at once.
+	peersErr := make(chan error)
+	go func() { peersErr <- shutDown(ctx, s.peers) }()
+	return cmp.Or(shutDown(ctx, s.http), <-peersErr)
+}
+
+func shutDown(ctx context.Context, server *http.Server) error {
+	err := server.Shutdown(ctx)
 	if err != nil {
-		_ = s.http.Close() // it can fail only on listeners, which are closed already
+		_ = server.Close() // it can fail only on listeners, which are closed already
 	}
 	return err
 }

@@ -162,6 +162,9 @@ func (s *Server) createToken(x *exchange) error {
 // @Failure default {object} problem "The code says what went wrong"
 // @Router /v1/tokens [get]
 func (s *Server) listTokens(x *exchange) error {
+	if err := s.opts.Access.Tokens.Refresh(x.ctx); err != nil {
+		return err
+	}
 	holders, next, err := page(&x.query, s.opts.Access.Tokens.List(), func(p *access.Principal) string { return p.ID })
 	if err != nil {
 		return err
@@ -178,6 +181,9 @@ func (s *Server) listTokens(x *exchange) error {
 // @Failure default {object} problem "The code says what went wrong"
 // @Router /v1/tokens/{id} [get]
 func (s *Server) getToken(x *exchange) error {
+	if err := s.opts.Access.Tokens.Refresh(x.ctx); err != nil {
+		return err
+	}
 	holder, err := s.opts.Access.Tokens.Find(x.path.ByName("id"))
 	if err != nil {
 		return err

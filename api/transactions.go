@@ -70,6 +70,9 @@ func (s *Server) beginTransaction(x *exchange) error {
 	if spec.Producer, err = x.caller.OwnedProducer(request.Producer); err != nil {
 		return err
 	}
+	if err := x.belongsWithGroup(spec.Group, place{}); err != nil {
+		return err
+	}
 	if spec.Group != "" {
 		if err := x.mayUseGroup(spec.Group); err != nil {
 			return err
@@ -135,7 +138,8 @@ func (s *Server) commitTransaction(x *exchange) error {
 	if err != nil {
 		return err
 	}
-	commit, err := s.committer(x, request.Ack)
+	id, _ := broker.ParseTxnID(x.path.ByName("id")) // a malformed one is refused below
+	commit, err := s.committer(x, request.Ack, place{txn: id})
 	if err != nil {
 		return err
 	}

@@ -16,6 +16,7 @@ type kind struct {
 	topicDefaults broker.TopicConfig
 	logger        *slog.Logger
 	tuning        tuning
+	shared        bool
 }
 
 // tuning holds the periods that only tests change.
@@ -91,7 +92,7 @@ func (k *kind) Remove(ctx context.Context, name string, d Definition) error {
 		return err
 	}
 	if l.OwnsSlot || l.OwnsPublication {
-		switch err := k.tearDown(ctx, &l, d.Postgres); {
+		switch err := k.tearDown(ctx, name, &l, d.Postgres); {
 		case err == nil:
 		case d.Paused && ctx.Err() == nil:
 			k.logger.Warn("deleted a paused source but not its slot, which holds WAL back until it is dropped", "source", name, "slot", l.Slot, "error", err)
@@ -103,7 +104,7 @@ func (k *kind) Remove(ctx context.Context, name string, d Definition) error {
 	return err
 }
 
-func (k *kind) tearDown(ctx context.Context, l *ledger, dsn string) error {
+func (k *kind) tearDown(ctx context.Context, name string, l *ledger, dsn string) error {
 	conn, err := catalog.Connect(ctx, dsn)
 	if sqlState(err) == unknownDatabase {
 		return nil // its slots went with it
@@ -116,6 +117,9 @@ func (k *kind) tearDown(ctx context.Context, l *ledger, dsn string) error {
 		return err
 	} else if !l.describes(found.system) {
 		return unusable("it is in database %q of system %s, to which the connection string no longer leads", l.Database, l.System)
+	}
+	if err := k.evictFormerOwner(ctx, conn, name, l.Slot); err != nil {
+		return err
 	}
 	if l.OwnsSlot {
 		if err := dropSlot(ctx, conn, l); err != nil {

@@ -30,7 +30,9 @@ type Options struct {
 	Engine broker.Engine
 	// TopicDefaults are the settings of the topics that sources create.
 	TopicDefaults broker.TopicConfig
-	Logger        *slog.Logger
+	// Shared says that other gateways use the engine too.
+	Shared bool
+	Logger *slog.Logger
 }
 
 // Service runs the sources.
@@ -46,7 +48,7 @@ func Open(ctx context.Context, opts Options) (*Service, error) {
 
 func open(ctx context.Context, opts Options, tuning tuning) (*Service, error) {
 	k := &kind{
-		engine: opts.Engine, tuning: tuning,
+		engine: opts.Engine, tuning: tuning, shared: opts.Shared,
 		topicDefaults: cmp.Or(opts.TopicDefaults, broker.DefaultTopicConfig()),
 		logger:        cmp.Or(opts.Logger, slog.New(slog.DiscardHandler)),
 	}

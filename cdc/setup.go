@@ -55,6 +55,10 @@ func (s *source) setUp(ctx context.Context) (owed []catalog.Table, err error) {
 	if err := s.save(ctx, at); err != nil {
 		return nil, err
 	}
+	// That commit has shown that this gateway is the owner, and not one waking from a pause.
+	if err := s.evictFormerOwner(ctx, conn, s.job.Name, s.ledger.Slot); err != nil {
+		s.job.Warn(err) // the slot is freed later
+	}
 	if len(plan.SQL) == 0 {
 		return owed, nil
 	}

@@ -67,6 +67,12 @@ func (s *source) openStream(ctx context.Context) (*pgoutput.Stream, error) {
 		if err != nil {
 			return nil, err
 		}
+		if s.shared {
+			if err := catalog.MarkReader(ctx, conn, s.readerMark(s.job.Name)); err != nil {
+				hangUp(conn)
+				return nil, err
+			}
+		}
 		wal, err := pgoutput.Start(ctx, conn, s.ledger.Slot, s.ledger.Publication, s.position().LSN)
 		if err == nil {
 			return wal, nil

@@ -46,16 +46,11 @@ func (g *group) configure(settings Settings) error {
 		return broker.Errorf(broker.CodeInvalidConfig, "skip_duplicates needs a deduplication cache, and this coordinator has none")
 	}
 	if !g.exists {
-		if n := g.count.Add(1); n > int64(g.opts.MaxGroups) {
-			g.count.Add(-1)
-			return broker.Errorf(broker.CodeLimitReached,
-				"cannot create group %q: there are %d groups, the limit; delete one or raise --max-groups", g.name, n-1)
+		done, err := g.admitGroup(g.ctx, g.name)
+		if err != nil {
+			return err
 		}
-		defer func() {
-			if !g.exists {
-				g.count.Add(-1)
-			}
-		}()
+		defer done()
 	}
 
 	next := record{settings: settings, salt: cmp.Or(g.salt, rand.Text()), createdMs: cmp.Or(g.createdMs, g.opts.Clock.Now().UnixMilli())}
@@ -137,7 +132,6 @@ func (c *Coordinator) Delete(ctx context.Context, name string) error {
 		}
 		g.exists = false
 		g.shown.Store(nil)
-		g.count.Add(-1)
 		g.dropProcessedTopic()
 		if g.settings.Push.URL != "" {
 			watch.Notify(g.changed)

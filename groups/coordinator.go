@@ -8,6 +8,9 @@
 //
 // Leases live in memory. Offsets, acknowledged ranges and failure counts are
 // durable, so after a restart the same poll continues where the group was.
+//
+// Where gateways share an engine, a group runs on its owner alone. Elsewhere every
+// call fails with broker.CodeNotOwner, and to a group a takeover is a restart.
 package groups
 
 import (
@@ -42,12 +45,13 @@ type Coordinator struct {
 	engine broker.Engine
 	opts   Options
 
-	count    atomic.Int64 // groups that exist
+	census   census
 	waiting  atomic.Int64 // polls
 	settled  settledReceipts
 	draining chan struct{}
 	drain    func()
 	changed  chan struct{}
+	unwatch  func()
 
 	// ctx bounds the groups' own calls to the engine, and ends at Close.
 	ctx     context.Context
@@ -72,11 +76,7 @@ func Open(ctx context.Context, engine broker.Engine, opts Options) (*Coordinator
 		engine: engine, opts: opts, groups: map[string]*group{}, tallies: map[string]*tally{},
 		draining: make(chan struct{}), changed: make(chan struct{}, 1),
 	}
-	names, err := c.Names(ctx)
-	if err != nil {
-		return nil, err
-	}
-	c.count.Store(int64(len(names)))
+	c.unwatch = engine.WatchLocations(c.changed)
 	c.drain = sync.OnceFunc(func() { close(c.draining) })
 	c.ctx, c.cancel = context.WithCancel(context.WithoutCancel(ctx))
 	return c, nil
@@ -93,7 +93,13 @@ func (c *Coordinator) Names(ctx context.Context) ([]string, error) {
 	return names, err
 }
 
-// Pushing returns the settings of the groups that push, without loading any.
+// isHere reports whether a group is this gateway's to run.
+func (c *Coordinator) isHere(ctx context.Context, name string) bool {
+	gateway, err := c.engine.Locate(ctx, broker.GroupName(name))
+	return err == nil && gateway.IsSelf()
+}
+
+// Pushing returns the settings of this gateway's groups that push, without loading any.
 func (c *Coordinator) Pushing(ctx context.Context) (map[string]Settings, error) {
 	states, err := c.engine.State(ctx, settingsPrefix)
 	pushing := map[string]Settings{}
@@ -102,7 +108,7 @@ func (c *Coordinator) Pushing(ctx context.Context) (map[string]Settings, error) 
 		if err != nil {
 			return nil, err
 		}
-		if name := nameIn(s.Key); r.settings.Push.URL != "" {
+		if name := nameIn(s.Key); r.settings.Push.URL != "" && c.isHere(ctx, name) {
 			pushing[name] = r.settings.resolved(name)
 		}
 	}
@@ -118,6 +124,7 @@ func (c *Coordinator) Drain() { c.drain() }
 // Close stops every group, once its commits under way have ended.
 func (c *Coordinator) Close() {
 	c.Drain()
+	c.unwatch()
 	c.mu.Lock()
 	c.cancel()
 	c.mu.Unlock()

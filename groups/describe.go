@@ -45,6 +45,7 @@ func (g *group) describe() (Description, error) {
 	for c := range g.partitions {
 		s := g.machine.Status(c)
 		assigned[s.Owner] = append(assigned[s.Owner], nameOf(c))
+		s.Lag = g.refineLag(g.ctx, s.Lag, c.ID, s.Progress, c.Bounds())
 		d.Lag += s.Lag
 		d.Offsets = append(d.Offsets, Offset{Topic: c.Topic, Partition: c.ID.Index, Committed: s.Committed, End: c.Bounds().End, Lag: s.Lag})
 		if s.Gap != (machine.Range{}) {
@@ -55,7 +56,7 @@ func (g *group) describe() (Description, error) {
 	for _, c := range g.machine.Cursors() {
 		if c.Redrive {
 			s := g.machine.Status(c)
-			d.Redriving += s.Lag
+			d.Redriving += g.refineLag(g.ctx, s.Lag, c.ID, s.Progress, c.Bounds())
 			d.Blocked = append(d.Blocked, g.blocks(c, s, now)...)
 		}
 	}

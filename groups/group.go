@@ -11,6 +11,7 @@ import (
 	"github.com/eventweir/weir/broker"
 	"github.com/eventweir/weir/groups/internal/machine"
 	"github.com/eventweir/weir/internal/filter"
+	"github.com/eventweir/weir/internal/watch"
 )
 
 // group is the shell around one group's machine. Apart from the channels and
@@ -107,10 +108,14 @@ func (g *group) sleep(timer *time.Timer) {
 		g.stale = true
 	case <-alarm:
 	case <-g.owner.Lost():
-		g.fault = broker.Errorf(broker.CodeUnavailable, "group %q has moved to another owner; retry", g.name)
+		g.fault = g.errMoved()
 	case <-g.ctx.Done():
 		g.fault = errClosed
 	}
+}
+
+func (g *group) errMoved() error {
+	return broker.Errorf(broker.CodeNotOwner, "group %q has moved to another owner; retry", g.name)
 }
 
 func (g *group) stop() {
@@ -151,7 +156,9 @@ func (g *group) load() error {
 	}
 	g.exists = true
 	g.shown.Store(new(g.settings.resolved(g.name)))
-	g.reset()
+	if g.reset(); g.settings.Push.URL != "" { // a last write of unknown outcome may have changed that
+		watch.Notify(g.changed)
+	}
 	return nil
 }
 
@@ -175,12 +182,18 @@ func (g *group) reset() {
 func (g *group) commit(c broker.Commit) error {
 	c.Owner = g.owner
 	_, err := g.engine.Commit(context.WithoutCancel(g.ctx), c)
-	g.noteFault(err)
-	return err
+	return g.noteFault(err, c.Txn)
 }
 
-func (g *group) noteFault(err error) {
-	if code := broker.CodeOf(err); code == broker.CodeOutcomeUnknown && g.fault == nil {
+// noteFault stops the group if a commit's failure calls for that, and returns the
+// failure as its caller should see it.
+func (g *group) noteFault(err error, txn broker.TxnID) error {
+	switch code := broker.CodeOf(err); {
+	case code == broker.CodeOutcomeUnknown && g.fault == nil:
 		g.fault = broker.Errorf(broker.CodeUnavailable, "group %q must be loaded again after a failed write; retry", g.name)
+	case code == broker.CodeFenced && txn == 0: // a transaction is also fenced by its producer's next
+		g.fault = g.errMoved()
+		return g.fault
 	}
+	return err
 }

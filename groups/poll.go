@@ -17,7 +17,8 @@ type waiter struct {
 	Poll
 	ctx   context.Context
 	group *group
-	reply chan reply // receives once
+	reply chan reply    // receives once
+	acked chan struct{} // closed before that if its acknowledgement is stored; nil without OnAck
 
 	// The group's.
 	element *list.Element // in waiters, once any acknowledgement is stored
@@ -51,10 +52,16 @@ func (c *Coordinator) Poll(ctx context.Context, name string, p Poll) (Delivery, 
 	}
 
 	w := &waiter{Poll: p, ctx: ctx, reply: make(chan reply, 1), final: p.Wait == 0}
+	if p.OnAck != nil && p.Ack != "" {
+		w.acked = make(chan struct{})
+	}
 	timer := time.NewTimer(p.Wait)
 	defer timer.Stop()
 	if err := c.with(ctx, name, func(g *group) error { return g.poll(w) }); err != nil {
 		return Delivery{}, err
+	}
+	if w.acked != nil {
+		w.awaitAck()
 	}
 	var r reply
 	select {
@@ -71,6 +78,20 @@ func (c *Coordinator) Poll(ctx context.Context, name string, p Poll) (Delivery, 
 		return Delivery{}, ctx.Err()
 	}
 	return r.delivery, r.err
+}
+
+// awaitAck calls OnAck once the acknowledgement is stored, unless it fails.
+func (w *waiter) awaitAck() {
+	select {
+	case <-w.acked:
+	case r := <-w.reply:
+		w.reply <- r
+	}
+	select {
+	case <-w.acked:
+		w.OnAck()
+	default:
+	}
 }
 
 // finish ends the wait and returns the answer. A group that has stopped has
@@ -120,6 +141,9 @@ func (g *group) poll(w *waiter) error {
 	}
 	w.group = g
 	then := func(err error) {
+		if err == nil && w.acked != nil {
+			close(w.acked)
+		}
 		if err = cmp.Or(err, g.fault); err != nil {
 			w.reply <- reply{err: err}
 		} else {

@@ -129,7 +129,7 @@ func (g *group) resolve(r receipt, repeat ending, done func(error), act func(*ho
 
 func (g *group) explainEnded(r receipt, repeat ending) error {
 	if r.epoch != g.receipts.epoch {
-		return broker.Errorf(CodeLeaseLost, "the receipt is from before a restart, or not from group %q; nothing was changed, so poll again", g.name)
+		return broker.Errorf(CodeLeaseLost, "the receipt is from before a restart or a takeover, or not from group %q; nothing was changed, so poll again", g.name)
 	}
 	switch ending := g.settled.ending(r); {
 	case ending != notKnown && ending == repeat:

@@ -34,7 +34,7 @@ type Stats struct {
 	ExpiredLeases, DeadLetters, Gaps       int64
 }
 
-// Stats describes every group, sorted by name. It works from what is stored, so
+// Stats describes this gateway's groups, sorted by name. It works from what is stored, so
 // it neither loads a group nor waits for one. It leaves out those that it cannot
 // read, and says so in the error.
 func (c *Coordinator) Stats(ctx context.Context) ([]Stats, error) {
@@ -49,6 +49,9 @@ func (c *Coordinator) Stats(ctx context.Context) ([]Stats, error) {
 	all := make([]Stats, 0, len(states))
 	var failures []error
 	for _, state := range states {
+		if !c.isHere(ctx, nameIn(state.Key)) {
+			continue
+		}
 		s, err := c.storedStats(ctx, state)
 		if err != nil {
 			failures = append(failures, fmt.Errorf("group %q: %w", s.Name, err))
@@ -85,11 +88,14 @@ func (c *Coordinator) storedStats(ctx context.Context, settings broker.State) (S
 	}
 	for id, partitions := range bounds {
 		for i, b := range partitions {
-			progress, err := stored.of(broker.Partition{Topic: id, Index: int32(i)}, c.opts.Clock.Now())
+			partition := broker.Partition{Topic: id, Index: int32(i)}
+			progress, err := stored.of(partition, c.opts.Clock.Now())
 			if err != nil {
 				return s, err
 			}
+			before := s.Lag
 			s.add(progress, b)
+			s.Lag = before + c.refineLag(ctx, s.Lag-before, partition, progress, b)
 		}
 	}
 	return s, nil

@@ -53,6 +53,8 @@ type Poll struct {
 	// Vet, if set, sees a batch before it is handed over or auto-committed. An error
 	// fails the poll, and frees the events at no cost in attempts. It must not block.
 	Vet func(Delivery) error
+	// OnAck, if set, is called on the caller's goroutine once Ack is stored.
+	OnAck func()
 }
 
 // Memory is a budget for delivered events. It is asked only when there may be

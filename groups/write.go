@@ -44,6 +44,7 @@ type write struct {
 	pendings []*pending
 	cursors  []*machine.Cursor
 	appends  int
+	txn      broker.TxnID
 
 	placements []broker.Placement
 	err        error
@@ -135,6 +136,7 @@ func (g *group) startWrite(w *write) {
 		}
 	}
 	g.writer.inFlight++
+	w.txn = commit.Txn
 	u := undertaker{engine: g.engine, group: g.name, topic: g.settings.deadLetter(g.name)}
 	go func() { // awaitWrites owns it
 		ctx := context.WithoutCancel(g.ctx)
@@ -155,7 +157,7 @@ func (g *group) finishWrite(w *write) {
 			c.SetStored(false)
 		}
 	}
-	g.noteFault(w.err)
+	w.err = g.noteFault(w.err, w.txn)
 	if w.err != nil && len(w.pendings) == 0 {
 		g.logger.Warn("could not store the group's progress; it will be tried again", "error", w.err)
 		wr.pauseUntil = time.Now().Add(retryPause)

@@ -83,6 +83,9 @@ var errChangelogDiffers = errors.New("their changelog does not hold the rows tha
 
 // restore brings the cache level with the checkpoint.
 func (t *tables) restore(ctx context.Context) (err error) {
+	if err := t.awaitChangelog(ctx); err != nil {
+		return err
+	}
 	names := slices.Collect(maps.Keys(t.Tables))
 	if t.cache, err = rowcache.Open(t.path, names); err != nil {
 		return err
@@ -124,6 +127,22 @@ func (t *tables) restore(ctx context.Context) (err error) {
 	empty.Next, empty.Records = t.held.Next, t.Records
 	t.held = empty
 	return t.cache.Apply(&rowcache.Changes{}, t.held.encode())
+}
+
+// awaitChangelog waits until all that is written to the changelog can be read, or
+// is aborted. A commit's checkpoint may show a moment before its records do.
+func (t *tables) awaitChangelog(ctx context.Context) error {
+	for {
+		bounds, err := t.engine.Bounds(ctx, t.Changelog)
+		if err != nil || bounds[0].Stable >= bounds[0].End {
+			return err
+		}
+		select {
+		case <-ctx.Done():
+			return ctx.Err()
+		case <-time.After(10 * time.Millisecond):
+		}
+	}
 }
 
 func (t *tables) replay(ctx context.Context) error {

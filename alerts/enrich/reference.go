@@ -15,8 +15,9 @@ import (
 // reference holds the latest value for each key of a compacted topic. It is read
 // afresh at each start, since compaction may have dropped a tombstone meanwhile.
 //
-// A stored row is the time of arrival and then the value, none for a tombstone.
-// The time decides between partitions, which a key changes when its topic grows.
+// A stored row is the time of arrival, the partition and then the value, none for
+// a tombstone. The time decides between partitions, which a key changes when its
+// topic grows, and never within one, where gateways' clocks may disagree.
 type reference struct {
 	name   string
 	engine broker.Engine
@@ -27,7 +28,7 @@ type reference struct {
 	next  map[int32]int64
 }
 
-const arrivalBytes = 8
+const arrivalBytes, originBytes = 8, 8 + 4
 
 func findCompacted(ctx context.Context, engine broker.Engine, name string) (broker.Topic, error) {
 	topic, err := engine.Topic(ctx, name)
@@ -81,9 +82,11 @@ func (r *reference) read(ctx context.Context, p broker.Partition) error {
 		if err != nil {
 			return err
 		}
-		arrival := binary.BigEndian.AppendUint64(nil, uint64(record.Received.UnixMilli()))
-		if record.Key != nil && (old == nil || bytes.Compare(old[:arrivalBytes], arrival) <= 0) {
-			changes.Put(r.name, key, append(arrival, record.Value...))
+		origin := binary.BigEndian.AppendUint64(nil, uint64(record.Received.UnixMilli()))
+		origin = binary.BigEndian.AppendUint32(origin, uint32(p.Index))
+		if record.Key != nil && (old == nil || bytes.Equal(old[arrivalBytes:originBytes], origin[arrivalBytes:]) ||
+			bytes.Compare(old[:arrivalBytes], origin[:arrivalBytes]) <= 0) {
+			changes.Put(r.name, key, append(origin, record.Value...))
 		}
 	}
 	r.next[p.Index] = fetched.Next
@@ -93,10 +96,10 @@ func (r *reference) read(ctx context.Context, p broker.Partition) error {
 // row returns nil if the topic has no value for the key.
 func (r *reference) row(key string) ([]byte, error) {
 	stored, err := r.cache.Get(r.name, rowKey(key))
-	if err != nil || len(stored) <= arrivalBytes {
+	if err != nil || len(stored) <= originBytes {
 		return nil, err
 	}
-	value := jsontext.Value(stored[arrivalBytes:])
+	value := jsontext.Value(stored[originBytes:])
 	if !value.IsValid(lenient...) {
 		return nil, badEventf("the value in topic %q is not JSON", r.name)
 	}

@@ -85,6 +85,11 @@ func (r *runner) close() {
 	for _, ref := range r.references {
 		ref.close()
 	}
+	select {
+	case <-r.job.Owner.Lost(): // to another gateway, where it may be deleted without this one's knowing
+		_ = os.RemoveAll(r.dirOf(r.job.Name))
+	default:
+	}
 }
 
 // step waits for one delivery and commits it.

@@ -121,7 +121,7 @@ func (p *pusher) dispatch(ctx, requests context.Context) bool {
 
 func stoppedPushing(err error) bool {
 	code := broker.CodeOf(err)
-	return code == groups.CodeGroupNotFound || code == groups.CodePushGroup
+	return code == groups.CodeGroupNotFound || code == groups.CodePushGroup || code == broker.CodeNotOwner
 }
 
 // deliver sends a lease's event and settles it.

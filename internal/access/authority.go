@@ -10,6 +10,7 @@ import (
 	"log/slog"
 	"slices"
 	"strings"
+	"sync"
 
 	"github.com/eventweir/weir/broker"
 )
@@ -25,7 +26,9 @@ type Store interface {
 type Options struct {
 	AdminToken string
 	OIDC       OIDC
-	Logger     *slog.Logger
+	// Shared is the store, if other gateways write to it too.
+	Shared Watcher
+	Logger *slog.Logger
 }
 
 // Authority recognises callers. It is safe for concurrent use.
@@ -37,6 +40,8 @@ type Authority struct {
 	issuer *issuer // nil without OIDC
 
 	adminToken string // only to be redacted
+
+	stopFollowing func()
 }
 
 // digest is the hash of a secret. Weir's secrets are random, so a fast hash is
@@ -61,11 +66,19 @@ func Open(ctx context.Context, store Store, opts Options) (*Authority, error) {
 	if opts.OIDC.Issuer != "" {
 		a.issuer = newIssuer(opts.OIDC, logger)
 	}
+	following, cancel := context.WithCancel(context.WithoutCancel(ctx))
+	var follower sync.WaitGroup
+	if opts.Shared != nil {
+		a.Tokens.stale = make(chan struct{}, 1)
+		follower.Go(func() { a.Tokens.follow(following, opts.Shared) })
+	}
+	a.stopFollowing = func() { cancel(); follower.Wait() }
 	return a, nil
 }
 
-// Close stops following the OIDC issuer.
+// Close stops following the store and the OIDC issuer.
 func (a *Authority) Close() {
+	a.stopFollowing()
 	if a.issuer != nil {
 		a.issuer.keys.close()
 	}
@@ -122,8 +135,8 @@ func (a *Authority) find(ctx context.Context, header string) (*Principal, error)
 	if a.admin != nil && subtle.ConstantTimeCompare(sum[:], a.admin[:]) == 1 {
 		return administrator, nil
 	}
-	if p := a.Tokens.table.Load().byDigest[sum]; p != nil {
-		return p, nil
+	if p, err := a.Tokens.holder(ctx, sum, strings.HasPrefix(secret, secretPrefix)); p != nil || err != nil {
+		return p, err
 	}
 	if a.issuer != nil && strings.Count(secret, ".") == 2 {
 		return a.issuer.authenticate(ctx, secret, sum)

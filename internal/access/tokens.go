@@ -8,7 +8,6 @@ import (
 	"errors"
 	"fmt"
 	"regexp"
-	"sync"
 	"sync/atomic"
 	"time"
 
@@ -35,8 +34,13 @@ func Redact(text string) string { return secretPattern.ReplaceAllString(text, "[
 type Tokens struct {
 	store Store
 	table atomic.Pointer[tokenTable]
-	// refreshing keeps an older copy from replacing a newer.
-	refreshing sync.Mutex
+	// refreshing is a lock that keeps an older copy from replacing a newer.
+	refreshing chan struct{}
+
+	// stale asks follow for a refresh, and is nil unless the store is shared.
+	// ReadAhead is the last table whose age has done so.
+	stale     chan struct{}
+	readAhead atomic.Pointer[tokenTable]
 }
 
 // tokenTable never changes once it is published.
@@ -44,6 +48,8 @@ type tokenTable struct {
 	byDigest map[digest]*Principal
 	byKey    map[string]digest
 	sorted   []*Principal
+	// readAt is before the store was read.
+	readAt time.Time
 }
 
 // storedToken is a token as the disk holds it, under token/ID. It is never rewritten.
@@ -53,23 +59,31 @@ type storedToken struct {
 }
 
 func newTokens(store Store) *Tokens {
-	t := &Tokens{store: store}
+	t := &Tokens{store: store, refreshing: make(chan struct{}, 1)}
 	t.table.Store(&tokenTable{})
 	return t
 }
 
 // Refresh reads the store again, and ends the requests of the tokens that have
-// left it. Issue and Revoke call it. Where processes share a store, each must
-// also call it when another has changed a token.
+// left it. Calls that wait together share one reading.
 func (t *Tokens) Refresh(ctx context.Context) error {
-	t.refreshing.Lock()
-	defer t.refreshing.Unlock()
+	asked := time.Now()
+	select {
+	case t.refreshing <- struct{}{}:
+		defer func() { <-t.refreshing }()
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+	if t.table.Load().readAt.After(asked) {
+		return nil
+	}
+	readAt := time.Now()
 	states, err := t.store.State(ctx, tokenPrefix)
 	if err != nil {
 		return fmt.Errorf("read the tokens: %w", err)
 	}
 	old := t.table.Load()
-	next := &tokenTable{byDigest: make(map[digest]*Principal, len(states)), byKey: make(map[string]digest, len(states))}
+	next := &tokenTable{byDigest: make(map[digest]*Principal, len(states)), byKey: make(map[string]digest, len(states)), readAt: readAt}
 	for _, state := range states {
 		sum, known := old.byKey[state.Key]
 		p := old.byDigest[sum]
@@ -126,8 +140,11 @@ func (t *Token) validate() error {
 	return cmp.Or(broker.CheckLabel("name", t.Name), t.Scopes.validate(), t.Quota.validate())
 }
 
-// Revoke removes a token. When it returns, this process refuses the token.
+// Revoke removes a token. When it returns, every gateway refuses the token.
 func (t *Tokens) Revoke(ctx context.Context, id string) error {
+	if err := t.Refresh(ctx); err != nil {
+		return err
+	}
 	p, err := t.Find(id)
 	if err != nil {
 		return err
@@ -135,6 +152,9 @@ func (t *Tokens) Revoke(ctx context.Context, id string) error {
 	err = t.write(ctx, broker.State{Key: tokenPrefix + id})
 	if broker.CodeOf(err) == broker.CodeOutcomeUnknown {
 		p.revoke() // in doubt, it stays out until a restart settles the matter
+	}
+	if err == nil && t.stale != nil {
+		time.Sleep(trustedFor)
 	}
 	return err
 }

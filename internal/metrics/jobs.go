@@ -51,8 +51,8 @@ func collectJobs(out sink, from Sources) {
 func collectKind[D supervise.Definition, P any](out sink, kind string, jobs *supervise.Supervisor[D, P], progress func(name string, p P)) {
 	for _, name := range jobs.Names() {
 		status, err := jobs.Status(name)
-		if err != nil {
-			continue // it has just been deleted
+		if err != nil || status.Remote {
+			continue // it has just been deleted, or its owner reports it
 		}
 		for _, state := range states {
 			out.put(jobState, oneIf(state == status.State), kind, name, string(state))

@@ -16,6 +16,10 @@ import (
 
 const fetchRecords, fetchBytes = 4096, 1 << 20
 
+// staleAfter is how long a copy may lie unused, as while another gateway owns the
+// rule, before it is read afresh: compaction may have taken a tombstone meanwhile.
+const staleAfter = 5 * time.Minute
+
 // MaxCurrencies bounds what one customer can make a Topic hold in memory.
 const MaxCurrencies = 256
 
@@ -30,6 +34,7 @@ type Topic struct {
 	mu      sync.Mutex
 	id      broker.TopicID
 	next    int64
+	usedAt  time.Time
 	amounts map[string][]inCurrency // by customer
 }
 
@@ -126,9 +131,10 @@ func (t *Topic) CatchUp(ctx context.Context) error {
 	if err := checkPartitions(topic); err != nil {
 		return err
 	}
-	if topic.ID != t.id {
+	if topic.ID != t.id || time.Since(t.usedAt) > staleAfter {
 		t.id, t.next, t.amounts = topic.ID, 0, map[string][]inCurrency{}
 	}
+	defer func() { t.usedAt = time.Now() }()
 	for {
 		fetched, err := t.engine.Fetch(ctx, broker.Fetch{
 			Partition: broker.Partition{Topic: t.id}, Offset: t.next, MaxRecords: fetchRecords, MaxBytes: fetchBytes,
