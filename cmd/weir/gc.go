@@ -5,18 +5,26 @@ import (
 	"runtime"
 	"runtime/debug"
 	"runtime/metrics"
+	"time"
 )
 
-// gcHeadroomBytes is the least garbage worth a collection. Weir's live heap is
-// a few megabytes, so by default Go would collect hundreds of times a second
-// under load. More headroom would take a resting server past 40 MB.
-const gcHeadroomBytes = 16 << 20
+// By default Go collects when the garbage equals the live memory. Weir's is a few
+// megabytes under a flood of events, which would mean hundreds of collections a
+// second, and hundreds under a crowd of waiting polls, which would be doubled for
+// nothing. So it aims at a fixed amount of garbage instead.
+const (
+	// restingGarbageBytes keeps a server that is at rest under 40 MB.
+	restingGarbageBytes = 16 << 20
+	busyGarbageBytes    = 64 << 20
+	busyBytesPerSecond  = 64 << 20 // allocated
+	// leastGCPercent bounds the collector's share of the processors.
+	leastGCPercent = 20
+)
 
-// keepGCHeadroom raises GOGC for as long as the live heap is small, unless the
-// user has tuned the collector.
-func keepGCHeadroom() {
+// tuneGC keeps adjusting GOGC, unless the user has tuned the collector.
+func tuneGC() {
 	if os.Getenv("GOGC") == "" && os.Getenv("GOMEMLIMIT") == "" {
-		retuneGC(0)
+		retuneGC(collection{})
 	}
 }
 
@@ -28,20 +36,36 @@ func limitMemory(softBytes int64) {
 	}
 }
 
-// retuneGC runs again after every collection, as the cleanup of an object that
-// is garbage from the start.
-func retuneGC(previous int) {
-	live := []metrics.Sample{{Name: "/gc/heap/live:bytes"}}
-	metrics.Read(live)
-	percent := gcPercent(live[0].Value.Uint64())
-	if percent != previous { // setting it stops the world
-		debug.SetGCPercent(percent)
-	}
-	runtime.AddCleanup(new(*byte), retuneGC, percent) // holding a pointer, it shares its slot with nothing
+// collection is the state of things after one.
+type collection struct {
+	ended          time.Time
+	allocatedBytes uint64 // since the start
+	percent        int
 }
 
-// gcPercent moves in steps of 100, so that it seldom changes.
-func gcPercent(liveBytes uint64) int {
+// retuneGC runs again after every collection, as the cleanup of an object that
+// is garbage from the start.
+func retuneGC(last collection) {
+	samples := []metrics.Sample{{Name: "/gc/heap/allocs:bytes"}, {Name: "/gc/heap/live:bytes"}, {Name: "/gc/scan/stack:bytes"}}
+	metrics.Read(samples)
+	this := collection{ended: time.Now(), allocatedBytes: samples[0].Value.Uint64()}
+	busy := float64(this.allocatedBytes-last.allocatedBytes) > busyBytesPerSecond*this.ended.Sub(last.ended).Seconds()
+	if this.percent = gcPercent(samples[1].Value.Uint64()+samples[2].Value.Uint64(), busy); this.percent != last.percent {
+		debug.SetGCPercent(this.percent) // which stops the world
+	}
+	runtime.AddCleanup(new(*byte), retuneGC, this) // holding a pointer, it shares its slot with nothing
+}
+
+// gcPercent moves by doubling, so that it seldom changes.
+func gcPercent(liveBytes uint64, busy bool) int {
 	const smallestHeapBytes = 4 << 20 // the runtime scales this by GOGC too
-	return 100 * int(max(1, gcHeadroomBytes/max(liveBytes, smallestHeapBytes)))
+	garbageBytes := uint64(restingGarbageBytes)
+	if busy {
+		garbageBytes = busyGarbageBytes
+	}
+	exact, percent := int(100*garbageBytes/max(liveBytes, smallestHeapBytes)), leastGCPercent
+	for next := 25; next <= exact; next *= 2 {
+		percent = next
+	}
+	return percent
 }
