@@ -160,14 +160,19 @@ func (g *Group) Admit(read Read, arrivals []Arrival, next int64) {
 	c := read.Cursor
 	had, from := len(c.slots), c.scanned
 	g.turn, c.Trouble = read.place+1, nil
-	for _, a := range arrivals {
+	var block []slot
+	for i, a := range arrivals {
 		if a.Offset >= c.bounds.End {
 			break
 		}
 		if c.readTo(a.Offset); a.Offset < c.scanned {
 			continue // finished before a restart
 		}
-		s := &slot{cursor: c, offset: a.Offset, id: a.ID, size: a.Size, tentative: a.Tentative}
+		if len(block) == 0 {
+			block = make([]slot, min(len(arrivals)-i, g.slotsPerBlock()))
+		}
+		s := &block[0]
+		*s, block = slot{cursor: c, offset: a.Offset, id: a.ID, size: a.Size, tentative: a.Tentative}, block[1:]
 		if len(c.saved) > 0 && c.saved[0].From <= a.Offset {
 			s.history = c.saved[0].History
 		}
@@ -180,6 +185,15 @@ func (g *Group) Admit(read Read, arrivals []Arrival, next int64) {
 	}
 	c.readTo(min(next, c.bounds.End))
 	c.dirty = c.dirty || c.scanned-from > int64(len(c.slots)-had)
+}
+
+// slotsPerBlock is how many slots share an allocation. Unless they end in order,
+// one that lingers would keep its neighbours' memory.
+func (g *Group) slotsPerBlock() int {
+	if g.Config.Order == ByPartition {
+		return 256
+	}
+	return 1
 }
 
 // Defer records that a read failed, and puts the next try off.
