@@ -22,6 +22,7 @@ type fileCache struct {
 	fs         disk.FS
 	capacity   int
 	staleIndex atomic.Bool
+	writebacks chan writeback
 
 	mu sync.Mutex
 	// Open files that nobody is using, least recently used first. A dirty one
@@ -34,7 +35,7 @@ type fileCache struct {
 }
 
 func newFileCache(fs disk.FS, capacity int) *fileCache {
-	return &fileCache{fs: fs, capacity: capacity}
+	return &fileCache{fs: fs, capacity: capacity, writebacks: make(chan writeback, maxQueuedWritebacks)}
 }
 
 // file is a path that is open while someone uses it, and perhaps after.
@@ -277,6 +278,7 @@ func (f *file) write(data []byte, position int64) error {
 	return f.use(position == 0, func(handle disk.File) error {
 		_, err := handle.WriteAt(data, position)
 		f.unsynced.Store(true)
+		f.noteWritten(position, len(data))
 		return err
 	})
 }

@@ -159,6 +159,7 @@ func open(opts Options, tuning tuning) (*Engine, error) {
 	}
 	go e.runCommitter()
 	e.background.Go(e.maintain)
+	e.background.Go(func() { e.store.WriteBehind(e.closing) })
 	e.background.Go(e.runCompactor)
 	e.background.Go(e.expireTransactions)
 	e.background.Go(e.expireProducers)

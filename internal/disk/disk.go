@@ -62,6 +62,9 @@ type File interface {
 	Truncate(size int64) error
 	// SyncData makes every earlier write, and the file's size, durable.
 	SyncData() error
+	// StartWriteback asks the system to begin writing a range to the device. It
+	// makes nothing durable, and leaves any failure for SyncData to report.
+	StartWriteback(position, length int64)
 	// Map maps the first length bytes for reading. The file may be shorter, and
 	// later writes show through.
 	Map(length int64) (Mapping, error)

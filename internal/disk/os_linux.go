@@ -18,6 +18,11 @@ func syncData(f *os.File) error {
 	}
 }
 
+// StartWriteback does not wait: that would consume the error that SyncData must see.
+func (f osFile) StartWriteback(position, length int64) {
+	_ = unix.SyncFileRange(int(f.Fd()), position, length, unix.SYNC_FILE_RANGE_WRITE)
+}
+
 // OpenDirect implements FS.
 func (OS) OpenDirect(path string) (File, error) {
 	f, err := os.OpenFile(path, os.O_RDWR, 0)

@@ -71,6 +71,9 @@ func (f *file) SyncData() error {
 	return &disk.SyncError{Path: f.path, Err: err}
 }
 
+// StartWriteback changes nothing, since any unsynced block may survive anyway.
+func (*file) StartWriteback(_, _ int64) {}
+
 func (f *file) Map(int64) (disk.Mapping, error) {
 	return &file{disk: f.disk, path: f.path, node: f.node}, nil
 }
