@@ -90,6 +90,7 @@ func (p *Partition) Publish() {
 			p.txns.note(f)
 			position += int64(len(f))
 		}
+		w.segment.data.queueWriteback(w.position, position)
 		w.segment.state = w.after
 		p.bounds.End, p.lastArrivalMs = w.after.Next, w.after.LastArrivalMs
 		p.bounds.Bytes += int64(len(w.frames))

@@ -278,7 +278,6 @@ func (f *file) write(data []byte, position int64) error {
 	return f.use(position == 0, func(handle disk.File) error {
 		_, err := handle.WriteAt(data, position)
 		f.unsynced.Store(true)
-		f.noteWritten(position, len(data))
 		return err
 	})
 }

@@ -19,10 +19,10 @@ type writeback struct {
 	from, to int64
 }
 
-// noteWritten queues the whole units that a write has completed.
-func (f *file) noteWritten(position int64, length int) {
-	from, to := position&^(writebackBytes-1), (position+int64(length))&^(writebackBytes-1)
-	if from < to {
+// queueWriteback queues the whole units that an append has completed. Call it
+// after the journal's sync, which would otherwise wait behind them.
+func (f *file) queueWriteback(from, to int64) {
+	if from, to = from&^(writebackBytes-1), to&^(writebackBytes-1); from < to {
 		select {
 		case f.cache.writebacks <- writeback{f, from, to}:
 		default:
