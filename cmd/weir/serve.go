@@ -40,6 +40,7 @@ variable overrides the file. Durations read 30s or 7d, and sizes 32MiB or 1GB.`,
 			for _, warning := range cfg.Warnings {
 				logger.Warn(warning)
 			}
+			spareProcessor()
 			tuneGC()
 			limitMemory(cfg.SoftMemoryBytes())
 			ctx, release := untilSignalled(cmd.Context(), logger)
