@@ -59,9 +59,8 @@ func drainGroup(ctx context.Context, addr, group, query string, backlog int64) (
 		return t, err
 	}
 
-	// No poll follows a worker's last batch, so that is acknowledged here.
 	for _, c := range consumers {
-		if _, err := call[struct{}](addr, http.MethodPost, groupPath+"/poll?wait=0s&ack="+c.receipt, ""); err != nil {
+		if err := acknowledge(addr, groupPath, c.receipt); err != nil {
 			return t, err
 		}
 	}
@@ -74,4 +73,10 @@ func drainGroup(ctx context.Context, addr, group, query string, backlog int64) (
 		err = fmt.Errorf("of %d events, %d were delivered and %d committed", backlog, t.events, committed)
 	}
 	return t, err
+}
+
+// acknowledge is for a worker's last batch, which no poll follows.
+func acknowledge(addr, groupPath, receipt string) error {
+	_, err := call[struct{}](addr, http.MethodPost, groupPath+"/poll?wait=0s&ack="+receipt, "")
+	return err
 }

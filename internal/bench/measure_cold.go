@@ -25,14 +25,10 @@ func measureCold(ctx context.Context, r *rig) (rows []row, _ error) {
 
 		alone := func(ctx context.Context) (float64, error) {
 			p := newPace(single, r.rates[weirSingle]/2)
-			latencies, err := p.publish(ctx, weir.Addr, p.eventsIn(r.round))
-			if err != nil {
-				return 0, err
-			}
-			return quantile(latencies, 0.99), nil
+			return p99(p.publish(ctx, weir.Addr, p.eventsIn(r.round)))
 		}
 		var eventsRead int64
-		disturbed := func(ctx context.Context) (p99 float64, _ error) {
+		disturbed := func(ctx context.Context) (tail float64, _ error) {
 			var finished atomic.Bool
 			group, ctx := errgroup.WithContext(ctx)
 			group.Go(func() error {
@@ -42,11 +38,11 @@ func measureCold(ctx context.Context, r *rig) (rows []row, _ error) {
 			})
 			group.Go(func() (err error) {
 				defer finished.Store(true)
-				p99, err = alone(ctx)
+				tail, err = alone(ctx)
 				return err
 			})
 			err := group.Wait()
-			return p99, err
+			return tail, err
 		}
 		before, err := diskReadsOf(weir)
 		if err != nil {

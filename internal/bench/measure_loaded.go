@@ -11,6 +11,8 @@ import (
 	"golang.org/x/sync/errgroup"
 )
 
+const loadedGroup = "/v1/groups/loaded"
+
 // measureLoaded times every event from when it was due until a poll has it,
 // while publishers offer half of the most that Weir took from them in the race.
 func measureLoaded(ctx context.Context, r *rig) ([]row, error) {
@@ -20,28 +22,45 @@ func measureLoaded(ctx context.Context, r *rig) ([]row, error) {
 		peak  float64
 	}{{single, r.rates[weirSingle]}, {batch, r.rates[weirBatch]}} {
 		load.shape.stamped = true
-		var latencies []float64
+		newLoad := func() *pace { return newPace(load.shape, load.peak/2) }
+		events := newLoad().eventsIn(r.round)
+		onDisk := func(ctx context.Context) (float64, error) { return p99(r.syncAtPace(ctx, newLoad(), events)) }
+		var tails []float64
 		err := r.withWeir(fmt.Sprint("loaded-", load.shape.events), func(weir server) (err error) {
-			p := newPace(load.shape, load.peak/2)
-			events := max(r.eventsToRoll(load.shape), p.eventsIn(time.Duration(r.rounds)*r.round))
-			latencies, err = deliverAtPace(ctx, weir.Addr, p, events)
+			if _, err := publishTo(weir.Addr, batch).fill(ctx, r.warmUp(batch)); err != nil {
+				return err
+			}
+			if _, err := call[struct{}](weir.Addr, http.MethodPut, loadedGroup, `{"topics": ["bench"], "start": "latest"}`); err != nil {
+				return err
+			}
+			throughWeir := func(ctx context.Context) (float64, error) {
+				// Two turns fill the segments, so there are rolls among them.
+				return p99(deliverAtPace(ctx, weir.Addr, newLoad(), max(events, r.eventsToRoll(load.shape)/2)))
+			}
+			tails, err = r.compare(ctx, throughWeir, onDisk)
 			return err
 		}, r.segmentFlag(load.shape))
 		if err != nil {
 			return nil, err
 		}
 		what := fmt.Sprintf("publish to waiting poll, p99 at %s in requests of %d", eventsPerSecond.format(load.peak/2), load.shape.events)
-		rows = append(rows, row{what, quantile(latencies, 0.99), 10, milliseconds, "budget, at half of peak", under(1)})
+		rows = append(rows,
+			row{what, tails[0], 10, milliseconds, "budget, at half of peak", under(1)},
+			row{what, tails[0], tails[1], milliseconds, "only appending and syncing", target{}})
 	}
 	return rows, nil
+}
+
+func p99(latencies []float64, err error) (float64, error) {
+	if err != nil {
+		return 0, err
+	}
+	return quantile(latencies, 0.99), nil
 }
 
 // deliverAtPace has a worker for each partition follow the publishers, and
 // returns the latency of each event in milliseconds.
 func deliverAtPace(ctx context.Context, addr string, p *pace, events int64) (latencies []float64, _ error) {
-	if _, err := call[struct{}](addr, http.MethodPut, "/v1/groups/loaded", `{"topics": ["bench"]}`); err != nil {
-		return nil, err
-	}
 	var published atomic.Int64
 	published.Store(math.MaxInt64) // until it is known
 	var followers []*follower
@@ -49,7 +68,7 @@ func deliverAtPace(ctx context.Context, addr string, p *pace, events int64) (lat
 	group.Go(func() error {
 		_, err := drive(ctx, partitions, func() (client, error) {
 			c, err := dial(addr)
-			f := &follower{consumer: consumer{conn: c, poll: "/v1/groups/loaded/poll?wait=250ms" + kafkaSizedPolls + "&ack="}, pace: p}
+			f := &follower{consumer: consumer{conn: c, poll: loadedGroup + "/poll?wait=250ms" + kafkaSizedPolls + "&ack="}, pace: p}
 			followers = append(followers, f)
 			return f, err
 		}, func(t tally) bool { return t.events >= published.Load() })
@@ -65,6 +84,9 @@ func deliverAtPace(ctx context.Context, addr string, p *pace, events int64) (lat
 	}
 	for _, f := range followers {
 		latencies = append(latencies, f.latencies...)
+		if err := acknowledge(addr, loadedGroup, f.receipt); err != nil {
+			return nil, err
+		}
 	}
 	if int64(len(latencies)) != published.Load() {
 		return nil, fmt.Errorf("%d events were published, but %d delivered", published.Load(), len(latencies))

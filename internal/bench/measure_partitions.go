@@ -14,7 +14,11 @@ var weirWide = &entrant{"Weir, many partitions", func(ctx context.Context, r *ri
 		if err := setPartitions(weir.Addr, manyPartitions); err != nil {
 			return err
 		}
-		rate, err = r.turn(ctx, publishTo(weir.Addr, batch.withKeys(keys/partitions*manyPartitions)), r.eventsToRoll(batch))
+		to := publishTo(weir.Addr, batch.withKeys(keys/partitions*manyPartitions))
+		if _, err := to.fill(ctx, r.warmUp(batch)); err != nil {
+			return err
+		}
+		rate, err = r.turn(ctx, to, r.eventsToRoll(batch))
 		return err
 	}, r.segmentFlag(batch))
 	return rate, err

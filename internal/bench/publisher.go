@@ -69,8 +69,21 @@ func (r *rig) segmentFlag(s shape) string {
 // eventsToRoll counts values alone, which leaves room for keys that fall unevenly.
 func (r *rig) eventsToRoll(s shape) int64 { return partitions * r.segmentFor(s) / valueBytes }
 
+// warmUp takes a new Weir past its first checkpoint, until which it writes out
+// blank journal files that it will reuse for life. Single events would take too
+// long to get there.
+func (r *rig) warmUp(s shape) goal {
+	if s.events == 1 {
+		return moving(0)
+	}
+	return moving(r.eventsToRoll(s) / 3)
+}
+
 // rollingTurn is a turn for a Weir that has the segmentFlag of its load.
 func (r *rig) rollingTurn(ctx context.Context, weir server, to sink, s shape) (float64, error) {
+	if _, err := to.fill(ctx, r.warmUp(s)); err != nil {
+		return 0, err
+	}
 	rate, err := r.turn(ctx, to, r.eventsToRoll(s))
 	if err != nil {
 		return 0, err
