@@ -5,6 +5,8 @@ import "github.com/eventweir/weir/groups"
 type groupDescription struct {
 	Name string `json:"name" example:"billing"`
 	groupSettings
+	// Kafka clients consume the group, or were the last to.
+	Kafka bool `json:"kafka,omitempty"`
 	// Offsets not yet acknowledged, over all partitions.
 	Lag int64 `json:"lag"`
 	// Dead letters that were handed back and are not yet finished.
@@ -68,6 +70,7 @@ func describeGroup(d groups.Description) groupDescription {
 	return groupDescription{
 		Name:          d.Name,
 		groupSettings: settingsOf(d.Settings),
+		Kafka:         d.Kafka,
 		Lag:           d.Lag,
 		Redriving:     d.Redriving,
 		Offsets:       convert(d.Offsets, func(o groups.Offset) groupOffset { return groupOffset(o) }),

@@ -59,6 +59,7 @@ var statusOf = map[broker.Code]int{
 	broker.CodeLimitReached:         http.StatusConflict, // unless it is transient
 	codeOffsetOutOfRange:            http.StatusConflict,
 	groups.CodePushGroup:            http.StatusConflict,
+	groups.CodeKafkaGroup:           http.StatusConflict,
 	groups.CodeTopicsMismatch:       http.StatusConflict,
 	groups.CodeLeaseLost:            http.StatusConflict,
 	groups.CodeAlreadyCommitted:     http.StatusConflict,

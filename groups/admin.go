@@ -16,6 +16,9 @@ import (
 // the group's leases.
 func (c *Coordinator) Put(ctx context.Context, name string, change func(*Settings)) (d Description, created bool, err error) {
 	err = c.with(ctx, name, func(g *group) error {
+		if err := g.reclaim(); err != nil {
+			return err
+		}
 		settings := defaultSettings()
 		if created = !g.exists; !created {
 			settings = g.settings
@@ -54,10 +57,11 @@ func (g *group) configure(settings Settings) error {
 	}
 
 	next := record{settings: settings, salt: cmp.Or(g.salt, rand.Text()), createdMs: cmp.Or(g.createdMs, g.opts.Clock.Now().UnixMilli())}
+	next.kafka = g.loan() != nil
 	next.redrives = slices.DeleteFunc(slices.Clone(g.redrives), func(r redrive) bool { return slices.Contains(settings.Topics, r.Topic) })
 	var commit broker.Commit
 	before := g.settings
-	if before.rereads(&settings) {
+	if before.rereads(&settings) && !next.kafka {
 		g.awaitWrites()
 		if err := g.moveTopics(&commit, next); err != nil {
 			return err
@@ -122,20 +126,27 @@ func (g *group) moveTopics(commit *broker.Commit, next record) error {
 // Delete removes a group and its progress. Its waiting polls fail.
 func (c *Coordinator) Delete(ctx context.Context, name string) error {
 	return c.withExisting(ctx, name, func(g *group) error {
-		g.awaitWrites()
-		commit := broker.Commit{State: []broker.State{{Key: g.settingsKey()}}}
-		if err := g.forgetProgress(&commit, nil); err != nil {
+		if err := g.checkNotLent(); err != nil {
 			return err
 		}
-		if err := g.commit(commit); err != nil {
-			return err
-		}
-		g.exists = false
-		g.shown.Store(nil)
-		g.dropProcessedTopic()
-		if g.settings.Push.URL != "" {
-			watch.Notify(g.changed)
-		}
-		return nil
+		return g.remove()
 	})
+}
+
+func (g *group) remove() error {
+	g.awaitWrites()
+	commit := broker.Commit{State: []broker.State{{Key: g.settingsKey()}}}
+	if err := cmp.Or(g.forgetProgress(&commit, nil), g.forgetKafkaState(&commit)); err != nil {
+		return err
+	}
+	if err := g.commit(commit); err != nil {
+		return err
+	}
+	g.exists = false
+	g.shown.Store(nil)
+	g.dropProcessedTopic()
+	if g.settings.Push.URL != "" {
+		watch.Notify(g.changed)
+	}
+	return nil
 }

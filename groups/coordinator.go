@@ -52,6 +52,7 @@ type Coordinator struct {
 	drain    func()
 	changed  chan struct{}
 	unwatch  func()
+	loans    sync.Map // of *Loan, by name
 
 	// ctx bounds the groups' own calls to the engine, and ends at Close.
 	ctx     context.Context

@@ -35,12 +35,13 @@ func (c *Coordinator) Settings(ctx context.Context, name string) (s Settings, er
 }
 
 func (g *group) describe() (Description, error) {
+	g.catchUp()
 	if err := g.refresh(); err != nil {
 		return Description{}, err
 	}
 	now := g.opts.Clock.Now()
 	g.machine.Advance(now)
-	d := Description{Name: g.name, Settings: g.settings.resolved(g.name)}
+	d := Description{Name: g.name, Settings: g.settings.resolved(g.name), Kafka: g.kafka}
 	assigned := map[string][]TopicPartition{}
 	for c := range g.partitions {
 		s := g.machine.Status(c)
@@ -48,7 +49,7 @@ func (g *group) describe() (Description, error) {
 		s.Lag = g.refineLag(g.ctx, s.Lag, c.ID, s.Progress, c.Bounds())
 		d.Lag += s.Lag
 		d.Offsets = append(d.Offsets, Offset{Topic: c.Topic, Partition: c.ID.Index, Committed: s.Committed, End: c.Bounds().End, Lag: s.Lag})
-		if s.Gap != (machine.Range{}) {
+		if s.Gap != (machine.Range{}) && !g.kafka {
 			d.Gaps = append(d.Gaps, gapOf(c, s.Gap))
 		}
 		d.Blocked = append(d.Blocked, g.blocks(c, s, now)...)
@@ -62,6 +63,9 @@ func (g *group) describe() (Description, error) {
 	}
 	for name, lastSeen := range g.machine.Members() {
 		d.Members = append(d.Members, Member{Name: name, LastSeen: lastSeen, Partitions: assigned[name]})
+	}
+	if l := g.loan(); l != nil {
+		d.Members = l.members()
 	}
 	for l := range g.machine.Leases() {
 		if l.Expires.After(now) {

@@ -171,6 +171,9 @@ func (g *group) poll(w *waiter) error {
 }
 
 func (g *group) admitPoll(w *waiter) error {
+	if err := g.reclaim(); err != nil {
+		return err
+	}
 	switch {
 	case g.checkPush(w) != nil:
 		return g.checkPush(w)

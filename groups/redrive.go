@@ -33,6 +33,9 @@ func (c *Coordinator) Redrive(ctx context.Context, name string, limit int) (redr
 }
 
 func (g *group) redrive(limit int) (int, error) {
+	if err := g.reclaim(); err != nil {
+		return 0, err
+	}
 	name := g.settings.deadLetter(g.name)
 	topic, bounds, err := g.lookUp(name)
 	if err != nil {

@@ -19,6 +19,11 @@ func (c *Coordinator) Seek(ctx context.Context, name string, s Seek) (sought Sou
 }
 
 func (g *group) seek(s Seek) (Sought, error) {
+	if s.DryRun {
+		g.catchUp()
+	} else if err := g.reclaim(); err != nil {
+		return Sought{}, err
+	}
 	g.awaitWrites()
 	if err := g.refresh(); err != nil {
 		return Sought{}, err

@@ -93,6 +93,9 @@ func (c *Coordinator) storedStats(ctx context.Context, settings broker.State) (S
 			if err != nil {
 				return s, err
 			}
+			if _, begun := stored.offsets[partition]; r.kafka && !begun { // its client chooses where to begin
+				progress.Committed = b.Start
+			}
 			before := s.Lag
 			s.add(progress, b)
 			s.Lag = before + c.refineLag(ctx, s.Lag-before, partition, progress, b)

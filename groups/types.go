@@ -159,9 +159,11 @@ type Sought struct {
 type Description struct {
 	Name     string
 	Settings Settings
-	Members  []Member
-	Leases   []Lease
-	Lag      int64
+	// Kafka reports that Kafka clients consume the group, or were the last to.
+	Kafka   bool
+	Members []Member
+	Leases  []Lease
+	Lag     int64
 	// Redriving is at most how many dead letters were handed back and are unfinished.
 	Redriving int64
 	Offsets   []Offset

@@ -82,7 +82,7 @@ func (g *group) startWrites() {
 	}
 	wr.queue = waiting
 
-	if g.fault == nil && time.Now().After(wr.pauseUntil) {
+	if g.fault == nil && !g.kafka && time.Now().After(wr.pauseUntil) {
 		for _, c := range g.machine.Cursors() {
 			if lost, isNew := c.TakeNewGap(); isNew {
 				g.tally.gaps.Add(1)
