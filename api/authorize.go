@@ -113,15 +113,20 @@ func (x *exchange) mayUseGroup(group string) error {
 		return nil
 	}
 	settings, err := x.visibleGroup(group)
-	switch opts := &x.server.opts; {
+	switch {
 	case err != nil:
 		return err
-	case opts.Alerts.OwnsGroup(group) || opts.Enrichers.OwnsGroup(group):
+	case x.server.IsJobGroup(group):
 		return forbidden("group %q belongs to an enricher or an alert rule, so only an administrator may use or change it; read with a group of your own", group)
 	case settings.Push.URL != "":
 		return errPushIsForAdmins
 	}
 	return nil
+}
+
+// IsJobGroup reports whether one of Weir's own jobs consumes a group.
+func (s *Server) IsJobGroup(group string) bool {
+	return s.opts.Alerts.OwnsGroup(group) || s.opts.Enrichers.OwnsGroup(group)
 }
 
 // mayReadAs is mayConsume for topics that the caller did not name, and is not told.

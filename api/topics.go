@@ -1,6 +1,7 @@
 package api
 
 import (
+	"context"
 	"math"
 	"net/http"
 	"slices"
@@ -164,22 +165,23 @@ func (s *Server) getTopic(x *exchange) error {
 // @Failure default {object} problem "The code says what went wrong"
 // @Router /v1/topics/{topic} [delete]
 func (s *Server) deleteTopic(x *exchange) error {
-	name, err := x.name("topic")
+	topic, err := s.topic(x)
 	if err != nil {
 		return err
 	}
-	r, err := loadReceiver(x.ctx, s.opts.Engine, name) // first, so that it holds nothing of a later topic
+	return x.sendNoContent(s.DeleteTopic(x.ctx, topic))
+}
+
+// DeleteTopic removes a topic, and what this package keeps of it.
+func (s *Server) DeleteTopic(ctx context.Context, topic broker.Topic) error {
+	r, err := loadReceiver(ctx, s.opts.Engine, topic.Name) // first, so that it holds nothing of a later topic
 	if err != nil {
 		return err
 	}
-	topic, err := s.opts.Engine.Topic(x.ctx, name)
-	if err != nil {
+	if err := s.opts.Engine.DeleteTopic(ctx, topic.ID); err != nil {
 		return err
 	}
-	if err := s.opts.Engine.DeleteTopic(x.ctx, topic.ID); err != nil {
-		return err
-	}
-	return x.sendNoContent(r.bind(x.ctx, topic.ID, nil))
+	return r.bind(ctx, topic.ID, nil)
 }
 
 // @Summary Remove the events that arrived before a time

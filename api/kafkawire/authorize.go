@@ -1,9 +1,12 @@
 package kafkawire
 
 import (
+	"slices"
+
 	"github.com/twmb/franz-go/pkg/kerr"
 
 	"github.com/eventweir/weir/broker"
+	"github.com/eventweir/weir/groups"
 )
 
 // Scopes are checked before anything is looked up, so a refusal does not say what exists.
@@ -49,13 +52,44 @@ func partitionOf(topic broker.Topic, index int32) (broker.Partition, error) {
 	return broker.Partition{Topic: topic.ID, Index: index}, nil
 }
 
-// mayUseGroup checks a group's name, and that the caller may consume in it or change it.
+// mayUseGroup checks that a group's name is valid and in scope.
 func (r *request) mayUseGroup(group string) error {
 	if !r.caller.MayUse(group) {
 		return refusef(kerr.GroupAuthorizationFailed, `group %.249q is not in this token's "groups"`, group)
 	}
 	if err := broker.CheckName("group", group); err != nil {
 		return refusef(kerr.InvalidGroupID, "%s", err)
+	}
+	return nil
+}
+
+// maySeeGroup is mayUseGroup, and checks that the caller may read all that the group does.
+func (r *request) maySeeGroup(group string) error {
+	if err := r.mayUseGroup(group); err != nil || r.caller.MayConsumeAll() {
+		return err
+	}
+	settings, err := r.server.opts.Groups.Settings(r.ctx, group)
+	if err != nil && broker.CodeOf(err) != groups.CodeGroupNotFound {
+		return err
+	}
+	if slices.ContainsFunc(settings.Topics, func(topic string) bool { return !r.caller.MayConsume(topic) }) {
+		return refusef(kerr.GroupAuthorizationFailed, `group %q reads a topic that is not in this token's "consume"`, group)
+	}
+	return nil
+}
+
+// mayDriveGroup checks that the caller may join a group or move its offsets.
+func (r *request) mayDriveGroup(group string) error {
+	if err := r.maySeeGroup(group); err != nil || !r.server.opts.IsJobGroup(group) {
+		return err
+	}
+	return refusef(kerr.GroupAuthorizationFailed, "group %q belongs to one of Weir's jobs; read with a group of your own", group)
+}
+
+// mayAdministerTopics refuses all but an administrator.
+func (r *request) mayAdministerTopics() error {
+	if !r.caller.Admin {
+		return refusef(kerr.TopicAuthorizationFailed, "%s needs an administrator's token", r.handler.name)
 	}
 	return nil
 }

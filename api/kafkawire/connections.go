@@ -76,6 +76,8 @@ func (all *connections) closeAll() {
 // Stats describes a Server in numbers.
 type Stats struct {
 	Connections int64
+	// Members is over all groups.
+	Members int64
 	// Refused counts the connections closed at the limit, and Dropped those closed
 	// for a malformed, oversized or unauthenticated request.
 	Refused, Dropped int64
@@ -83,8 +85,12 @@ type Stats struct {
 
 // Stats returns the numbers of this moment.
 func (s *Server) Stats() Stats {
+	var members int64
+	for _, g := range s.coordinator.inUse() {
+		members += int64(len(g.Members))
+	}
 	all := &s.connections
 	all.mu.Lock()
 	defer all.mu.Unlock()
-	return Stats{Connections: int64(len(all.open)), Refused: all.refused.Load(), Dropped: all.dropped.Load()}
+	return Stats{Connections: int64(len(all.open)), Members: members, Refused: all.refused.Load(), Dropped: all.dropped.Load()}
 }

@@ -1,9 +1,6 @@
 package kafkawire
 
 import (
-	"maps"
-	"slices"
-
 	"github.com/twmb/franz-go/pkg/kerr"
 
 	"github.com/eventweir/weir/broker"
@@ -22,16 +19,6 @@ func dataHandlers() []*handler {
 		serves(0, 3, settles, (*request).txnOffsetCommit),
 		serves(0, 3, settles, (*request).endTxn),
 	}
-}
-
-// pendingOffsets returns the partitions in which an open transaction holds offsets of a group.
-func (s *Server) pendingOffsets(group string) []broker.Partition {
-	return slices.Collect(maps.Keys(s.opts.Raw.PendingOffsets(group)))
-}
-
-// truncate durably moves a partition's start up to an offset, and returns the start.
-func (r *request) truncate(p broker.Partition, offset int64) (int64, error) {
-	return r.server.opts.Raw.TruncateTo(r.ctx, p, offset)
 }
 
 // topicBounds is a topic that a request names, or why it cannot have it.

@@ -47,6 +47,7 @@ var kafkaErrors = map[broker.Code]*kerr.Error{
 	broker.CodeInvalidTxnState:  kerr.InvalidTxnState,
 
 	groups.CodeGroupNotFound: kerr.GroupIDNotFound,
+	groups.CodeGroupInUse:    kerr.InconsistentGroupProtocol,
 	groups.CodePushGroup:     kerr.InconsistentGroupProtocol,
 }
 

@@ -56,6 +56,27 @@ func handlerTable() map[int16]*handler {
 		serves(0, 2, pipelined|greeting, (*request).saslAuthenticate),
 		serves(0, 11, 0, (*request).metadata),
 		serves(0, 3, 0, (*request).findCoordinator),
+		serves(0, 0, 0, (*request).describeCluster),
+
+		serves(0, 7, settles, (*request).joinGroup),
+		serves(0, 5, settles, (*request).syncGroup),
+		serves(0, 4, settles, (*request).heartbeat),
+		serves(0, 4, settles, (*request).leaveGroup),
+		serves(1, 8, settles, (*request).offsetCommit),
+		serves(1, 7, 0, (*request).offsetFetch),
+
+		serves(0, 7, 0, (*request).createTopics),
+		serves(0, 6, 0, (*request).deleteTopics),
+		serves(0, 3, 0, (*request).createPartitions),
+		serves(0, 2, 0, (*request).deleteRecords),
+		serves(0, 4, 0, (*request).describeConfigs),
+		serves(0, 2, 0, (*request).alterConfigs),
+		serves(0, 1, 0, (*request).incrementalAlterConfigs),
+		serves(0, 4, 0, (*request).describeLogDirs),
+		serves(0, 4, 0, (*request).listGroups),
+		serves(0, 5, 0, (*request).describeGroups),
+		serves(0, 2, 0, (*request).deleteGroups),
+		serves(0, 0, 0, (*request).offsetDelete),
 	}) {
 		table[h.key] = h
 	}

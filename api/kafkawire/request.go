@@ -26,6 +26,8 @@ type request struct {
 	frame  *[]byte
 	memory claim
 	reply  reply
+	// forbidden says that a refusal has been audited.
+	forbidden bool
 }
 
 func (c *conn) newRequest(h *handler) *request {

@@ -15,6 +15,7 @@ import (
 	"log/slog"
 	"net"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"golang.org/x/sync/semaphore"
@@ -33,6 +34,10 @@ type Options struct {
 	Access *access.Authority
 	// IsJobGroup tells the groups that Weir's own jobs consume, which Kafka clients may only look at.
 	IsJobGroup func(group string) bool
+
+	// CheckTopic, if set, may refuse a topic's new settings, and DeleteTopic replaces the Engine's.
+	CheckTopic  func(name string, config broker.TopicConfig) error
+	DeleteTopic func(context.Context, broker.Topic) error
 
 	// TopicDefaults is what a new topic starts from, and AutoCreate lets a producer create one.
 	TopicDefaults broker.TopicConfig
@@ -79,6 +84,12 @@ func (o *Options) fillDefaults() {
 	if o.IsJobGroup == nil {
 		o.IsJobGroup = func(string) bool { return false }
 	}
+	if o.CheckTopic == nil {
+		o.CheckTopic = func(string, broker.TopicConfig) error { return nil }
+	}
+	if engine := o.Engine; o.DeleteTopic == nil {
+		o.DeleteTopic = func(ctx context.Context, t broker.Topic) error { return engine.DeleteTopic(ctx, t.ID) }
+	}
 	if o.Observe == nil {
 		o.Observe = func(string, time.Duration) {}
 	}
@@ -103,7 +114,10 @@ type Server struct {
 	// replyMemory has Options.MaxReplyBytes for the records of fetches.
 	replyMemory *semaphore.Weighted
 
+	coordinator coordinator
 	connections connections
+	// explainedAt is the second in which a refusal was last logged.
+	explainedAt atomic.Int64
 	// stopping ends when Shutdown begins, and ctx when it has run out of patience.
 	stopping, ctx context.Context
 	stop, abandon context.CancelFunc
@@ -121,6 +135,10 @@ func Open(ctx context.Context, opts Options) (*Server, error) {
 	}
 	s.ctx, s.abandon = context.WithCancel(context.WithoutCancel(ctx))
 	s.stopping, s.stop = context.WithCancel(s.ctx)
+	s.coordinator.server, s.coordinator.groups = s, map[string]*group{}
+	if err := s.coordinator.open(ctx); err != nil {
+		return nil, errors.Join(err, s.Shutdown(s.ctx))
+	}
 	return s, nil
 }
 
@@ -154,8 +172,9 @@ func (s *Server) Shutdown(ctx context.Context) error {
 		s.connections.closeAll()
 	})
 	s.running.Wait()
-	s.abandon()
-	if !patient() {
+	s.coordinator.close()
+	inTime := patient()
+	if s.abandon(); !inTime {
 		return ctx.Err()
 	}
 	return nil

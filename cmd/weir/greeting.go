@@ -43,6 +43,9 @@ func greeting(bound netip.AddrPort, cfg *config.Config) string {
 	}
 	fmt.Fprintf(&text, "  Publish:  %s %s/v1/topics/hello/events -d '{\"value\": \"world\"}'\n", curl, url)
 	fmt.Fprintf(&text, "  Consume:  %s -X POST '%s/v1/groups/demo/poll?topics=hello&commit=auto'\n", curl, url)
+	if cfg.KafkaListen != "" {
+		fmt.Fprintf(&text, "  Kafka:    bootstrap.servers=%s\n", cfg.KafkaBootstrap())
+	}
 	fmt.Fprintf(&text, "  Console:  %s/\n", url)
 	fmt.Fprintf(&text, "  Explore:  %s/docs\n\n", url)
 	return text.String()

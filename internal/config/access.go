@@ -24,14 +24,18 @@ func (c *Config) checkAccess() error {
 		return errors.New("--oidc-issuer and --oidc-audience go together, since a JWT meant for another service must not open Weir; give both, or neither")
 	case c.Authentication() || c.Insecure:
 		return nil
-	case !c.Loopback():
-		_, port, _ := net.SplitHostPort(c.Listen)
-		return fmt.Errorf("listen address %q is not loopback, and anyone who can reach Weir can read, publish and delete events; "+
-			"set --admin-token, use --listen 127.0.0.1:%s, or add --insecure if a firewall or an authenticating proxy guards that address", c.Listen, port)
+	case !isLoopback(c.Listen):
+		return errOpenToAll("listen", c.Listen)
 	case slices.Contains(c.CORSOrigins, "*"):
 		return errors.New(`--cors-origins "*" would let any web page read, publish and delete events; set --admin-token, or name the origins`)
 	}
 	return nil
+}
+
+func errOpenToAll(flag, address string) error {
+	_, port, _ := net.SplitHostPort(address)
+	return fmt.Errorf("%[1]s address %[2]q is not loopback, and anyone who can reach Weir can read, publish and delete events; "+
+		"set --admin-token, use --%[1]s 127.0.0.1:%[3]s, or add --insecure if a firewall or an authenticating proxy guards that address", flag, address, port)
 }
 
 // checked is optional text that may come from a file, line end and all.

@@ -29,6 +29,9 @@ type Config struct {
 	TLSKey      string
 	CORSOrigins []string
 
+	KafkaListen    string
+	KafkaAdvertise HostPort
+
 	AdminToken string // a secret
 	OIDC       access.OIDC
 

@@ -8,23 +8,27 @@ import (
 	"strings"
 )
 
-func address(field *string) value {
-	return bind(field, "address", *field, func(s string) (string, error) {
-		_, port, err := net.SplitHostPort(s)
-		if err == nil {
-			_, err = strconv.ParseUint(port, 10, 16)
-		}
-		if err != nil {
-			return "", fmt.Errorf(`%q is not a host and a port from 0 to 65535, such as "127.0.0.1:8080" or "[::1]:8080"`, s)
-		}
-		return s, nil
-	})
+func address(field *string) value { return bind(field, "address", *field, parseAddress) }
+
+func parseAddress(s string) (string, error) {
+	_, port, err := net.SplitHostPort(s)
+	if err == nil {
+		_, err = strconv.ParseUint(port, 10, 16)
+	}
+	if err != nil {
+		return "", fmt.Errorf(`%q is not a host and a port from 0 to 65535, such as "127.0.0.1:8080" or "[::1]:8080"`, s)
+	}
+	return s, nil
 }
 
-// Loopback reports whether only this machine can reach Listen. It resolves no
+// Loopback reports whether only this machine can reach Weir. It resolves no
 // names: what a name means can change.
 func (c *Config) Loopback() bool {
-	host, _, _ := net.SplitHostPort(c.Listen)
+	return isLoopback(c.Listen) && (c.KafkaListen == "" || isLoopback(c.KafkaListen))
+}
+
+func isLoopback(address string) bool {
+	host, _, _ := net.SplitHostPort(address)
 	ip, _ := netip.ParseAddr(host) // the zero Addr is not loopback
 	return ip.IsLoopback() || strings.EqualFold(host, "localhost")
 }

@@ -76,6 +76,9 @@ func Load(flags *pflag.FlagSet, environ []string) (*Config, error) {
 	if err := c.checkAccess(); err != nil {
 		return nil, err
 	}
+	if err := c.checkKafkaListen(); err != nil {
+		return nil, err
+	}
 	if err := c.declareFlagSource(); err != nil {
 		return nil, err
 	}

@@ -24,6 +24,9 @@ func (c *Config) settings() []setting {
 		{"tls-key", text(&c.TLSKey, "file"), "the PEM private key of --tls-cert"},
 		{"cors-origins", origins(&c.CORSOrigins), "origins whose web pages may call Weir, separated by commas"},
 
+		{"kafka-listen", optionalAddress(&c.KafkaListen), "host and port to serve Kafka clients on, such as 127.0.0.1:9092"},
+		{"kafka-advertise", advertised(&c.KafkaAdvertise), "host, or host and port, that Kafka clients are told to connect to; by default the address that each has reached"},
+
 		{"admin-token", checked(&c.AdminToken, "secret", access.CheckAdminToken), "turn authentication on, with this as the administrator's token"},
 		{"oidc-issuer", checked(&c.OIDC.Issuer, "url", access.CheckIssuer), "turn authentication on, and accept the JWTs of this OpenID Connect issuer"},
 		{"oidc-audience", text(&c.OIDC.Audience, "name"), "the audience that a JWT must name"},

@@ -43,11 +43,16 @@ type Options struct {
 func Run(ctx context.Context, cfg *config.Config, opts Options) (err error) {
 	logger := opts.Logger
 	// Binding comes first, so that a taken port leaves the data untouched.
-	listener, err := listen(cfg.Listen)
+	listener, err := listen(cfg.Listen, "--listen")
 	if err != nil {
 		return err
 	}
 	defer listener.Close()
+	kafka, err := bindKafka(cfg)
+	if err != nil {
+		return err
+	}
+	defer func() { _ = kafka.close(ctx) }()
 
 	var certificate *access.Certificate
 	if cfg.TLSCert != "" {
@@ -130,8 +135,12 @@ func Run(ctx context.Context, cfg *config.Config, opts Options) (err error) {
 	if cfg.Metrics {
 		options.Metrics = newMetrics(store, coordinator, jobs)
 	}
+	kafka.halve(&options)
 	server := api.New(options)
-	failed := make(chan error, 1)
+	failed := make(chan error, 2)
+	if err := kafka.open(ctx, store.local, server, options, failed); err != nil {
+		return err
+	}
 	go func() { failed <- server.Serve(listener) }()
 
 	logger.Info("serving", "address", listener.Addr().String(), "data", cfg.Data, "config", cfg.File, "redis", cfg.Redis != "",
@@ -154,16 +163,16 @@ func Run(ctx context.Context, cfg *config.Config, opts Options) (err error) {
 	// These stop ahead of the server, which ends their polls and which a target may call before it answers.
 	jobs.stop()
 	pushes.Close()
-	if err := server.Shutdown(grace); err != nil {
+	if err := errors.Join(kafka.close(grace), server.Shutdown(grace)); err != nil {
 		logger.Warn("cut off the requests that outlasted --shutdown-timeout", "error", err)
 	}
 	return err
 }
 
-func listen(address string) (net.Listener, error) {
+func listen(address, flag string) (net.Listener, error) {
 	listener, err := net.Listen("tcp", address)
 	if errors.Is(err, syscall.EADDRINUSE) {
-		return nil, fmt.Errorf("%s is in use, perhaps by another Weir; stop that program, or choose another port with --listen", address)
+		return nil, fmt.Errorf("%s is in use, perhaps by another Weir; stop that program, or choose another port with %s", address, flag)
 	}
 	return listener, err
 }

@@ -50,7 +50,8 @@ type Sources struct {
 // Metrics implements api.Metrics.
 type Metrics struct {
 	*requests
-	handler http.Handler
+	registry *prometheus.Registry
+	handler  http.Handler
 }
 
 // New starts observing from.
@@ -68,6 +69,7 @@ func New(from Sources) *Metrics {
 	)
 	return &Metrics{
 		requests: newRequests(registry),
+		registry: registry,
 		// What cannot be measured is logged and counted, and the rest is served.
 		handler: promhttp.HandlerFor(registry, promhttp.HandlerOpts{
 			ErrorHandling:       promhttp.ContinueOnError,
