@@ -75,7 +75,7 @@ func (x *exchange) run(r *route, params []string) {
 			x.ctx, release = x.caller.Bind(x.ctx)
 			defer release()
 		}
-		if err = x.handle(r); err != nil && x.ctx.Err() != nil {
+		if err = x.handleFairly(r); err != nil && x.ctx.Err() != nil {
 			err = cmp.Or(x.caller.Check(), err)
 		}
 	}

@@ -8,12 +8,14 @@ import (
 	"net/http"
 	"sync"
 	"sync/atomic"
+	"syscall"
 	"time"
 )
 
 const (
-	// spareGrace is how long a spare connection keeps its place against a newer
-	// one, or settlingGrace once it has shown an acknowledgement.
+	// spareGrace is how long a spare connection without a request, or any whose
+	// request has been refused, keeps its place against a newer one. A spare one
+	// with an acknowledgement has settlingGrace.
 	spareGrace, settlingGrace = 100 * time.Millisecond, 2 * time.Second
 	// idleGrace is how long a connection may be without a request while others
 	// want its place, and sweepEvery how often that is looked for.
@@ -35,16 +37,15 @@ type connections struct {
 	headers         *budget
 	freeHeaderBytes int
 	began           time.Time
-	runQueue        *runQueue
 
 	mu             sync.Mutex
 	regular, spare map[*connection]struct{}
 	sweptAt        int64
 }
 
-func newConnections(limit int, headers *budget, runQueue *runQueue, encrypted bool) *connections {
+func newConnections(limit int, headers *budget, encrypted bool) *connections {
 	all := &connections{
-		limit: limit, headers: headers, runQueue: runQueue, freeHeaderBytes: freeBytes, began: time.Now(),
+		limit: limit, headers: headers, freeHeaderBytes: freeBytes, began: time.Now(),
 		regular: map[*connection]struct{}{}, spare: map[*connection]struct{}{},
 	}
 	if encrypted {
@@ -57,40 +58,46 @@ func newConnections(limit int, headers *budget, runQueue *runQueue, encrypted bo
 func (all *connections) after(d time.Duration) int64 { return int64(time.Since(all.began) + d) }
 
 // place finds c a place, or reports that every spare one is still within its grace.
-func (all *connections) place(c *connection) bool {
+// The caller must close the connections that lost theirs.
+func (all *connections) place(c *connection) (placed bool, losers []*connection) {
 	all.mu.Lock()
 	defer all.mu.Unlock()
-	spares := max(all.limit/8, 4)
-	// Under strain, a connection that seems slow may be waiting for a processor.
-	strained := all.runQueue.strained()
-	if now := all.after(0); len(all.regular) >= all.limit && !strained && now-all.sweptAt >= int64(sweepEvery) {
-		all.sweptAt = now
-		evict(all.regular, spares, now)
+	spares, now := max(all.limit/8, 4), all.after(0)
+	if len(all.regular) >= all.limit && now-all.sweptAt >= int64(sweepEvery) {
+		if losers = evict(all.regular, spares, now); len(losers) < spares {
+			all.sweptAt = now
+		}
 	}
 	if len(all.regular) < all.limit {
 		all.regular[c] = struct{}{}
-		return true
+		return true, losers
 	}
-	if len(all.spare) >= spares && (strained || evict(all.spare, 1, all.after(0)) == 0) {
-		return false
+	if len(all.spare) >= spares {
+		if losers = evict(all.spare, 1, now); losers == nil {
+			return false, nil
+		}
 	}
 	c.spare = true
 	all.spare[c] = struct{}{}
-	return true
+	return true, losers
 }
 
-// evict closes up to most of the connections whose grace is over.
-func evict(from map[*connection]struct{}, most int, now int64) (closed int) {
+// evict removes up to most of the connections whose grace is over. One that has
+// input to read only seems slow: it is waiting for a processor.
+func evict(from map[*connection]struct{}, most int, now int64) (losers []*connection) {
 	for c := range from {
-		if at := c.yieldsAt.Load(); at <= now && c.yieldsAt.CompareAndSwap(at, evicted) {
-			_ = c.Close()
+		switch at := c.yieldsAt.Load(); {
+		case at > now:
+		case c.hasInput():
+			c.yieldsAt.CompareAndSwap(at, now+int64(spareGrace))
+		case c.yieldsAt.CompareAndSwap(at, evicted):
 			delete(from, c)
-			if closed++; closed == most {
-				break
+			if losers = append(losers, c); len(losers) == most {
+				return losers
 			}
 		}
 	}
-	return closed
+	return losers
 }
 
 // promote gives a spare connection a regular place, if one has come free.
@@ -111,7 +118,9 @@ func (all *connections) track(conn net.Conn, state http.ConnState) {
 	case http.StateActive:
 		c.serving = true
 		c.header.release()
-		if !c.spare {
+		if c.spare {
+			c.yieldsAt.Store(all.after(idleGrace))
+		} else {
 			c.yieldsAt.Store(never)
 		}
 	case http.StateIdle:
@@ -142,14 +151,20 @@ func (l limitedListener) Accept() (net.Conn, error) {
 	}
 	c := &connection{Conn: conn, all: l.all, header: claim{budget: l.all.headers}}
 	c.yieldsAt.Store(never)
-	for !l.all.place(c) {
+	for {
+		placed, losers := l.all.place(c)
+		for _, loser := range losers {
+			_ = loser.Close() // this waits for its reader, so no lock may be held
+		}
+		if placed {
+			return c, nil
+		}
 		if l.stopping.Err() != nil {
 			_ = conn.Close()
 			return nil, net.ErrClosed
 		}
 		time.Sleep(time.Millisecond)
 	}
-	return c, nil
 }
 
 // connection is a client's. Only its atomic fields are shared: net/http orders every other
@@ -213,6 +228,19 @@ func (c *connection) Read(p []byte) (int, error) {
 		return 0, net.ErrClosed
 	}
 	return n, err
+}
+
+// hasInput reports whether bytes have arrived that nothing has read yet.
+func (c *connection) hasInput() (has bool) {
+	if socket, ok := c.Conn.(syscall.Conn); ok {
+		if raw, err := socket.SyscallConn(); err == nil {
+			_ = raw.Control(func(fd uintptr) { // a closed connection has none
+				n, _, _ := syscall.Recvfrom(int(fd), make([]byte, 1), syscall.MSG_PEEK|syscall.MSG_DONTWAIT)
+				has = n > 0
+			})
+		}
+	}
+	return has
 }
 
 // CloseWrite lets net/http end a reply cleanly although the client is still sending.

@@ -51,7 +51,7 @@ func (x *exchange) findRoom(r *route) error {
 			refusal = errTooManyConnections
 		}
 	} else if r.traits&waits != 0 {
-		if x.waiting = true; s.waiting.Add(1) > int64(s.opts.MaxConnections-s.opts.MaxConnections/8) {
+		if x.waiting = true; s.waiting.Add(1) > s.maxWaiting() {
 			refusal = errTooManyWaiting
 		}
 	}
@@ -62,6 +62,15 @@ func (x *exchange) findRoom(r *route) error {
 		return x.control.grow(x.headerFootprint())
 	}
 	return refusal
+}
+
+func (s *Server) maxWaiting() int64 { return int64(s.opts.MaxConnections - s.opts.MaxConnections/8) }
+
+// offerPlace lets a newer connection replace this one, whose last reply has been sent.
+func (x *exchange) offerPlace() {
+	if c, ok := x.ctx.Value(connectionKey{}).(*connection); ok {
+		c.yieldsAt.Store(c.all.after(spareGrace))
+	}
 }
 
 // leaveRoom gives back all that the exchange holds.

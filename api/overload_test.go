@@ -124,3 +124,52 @@ func TestPublishesAreShedOnlyWhileManyGoroutinesWaitToRun(t *testing.T) {
 	q.probe.Store(nil)
 	equal(t, q.admit(), nil)
 }
+
+func TestRefusedSendersGiveWayToNewConnections(t *testing.T) {
+	w := start(t, func(s *setup) { s.api.MaxConnections = 8 })
+	refused := w.dial("POST /v1/topics/orders/events", "Content-Length: 99", "Content-Type: image/png")
+	w.replyOn(refused).is(415)
+	all := w.server.connections
+	eventually(t, "the refused connection to offer its place", func() bool {
+		all.mu.Lock()
+		defer all.mu.Unlock()
+		return len(evict(all.regular, 1, all.after(spareGrace))) == 1
+	})
+}
+
+func TestAConnectionWithUnreadInputKeepsItsPlace(t *testing.T) {
+	listener := must(net.Listen("tcp", "127.0.0.1:0"))
+	defer listener.Close()
+	client := must(net.Dial("tcp", listener.Addr().String()))
+	defer client.Close()
+	c := &connection{Conn: must(listener.Accept())}
+	defer c.Close()
+	must(io.WriteString(client, "P"))
+	eventually(t, "the byte to arrive", c.hasInput)
+
+	places := map[*connection]struct{}{c: {}}
+	equal(t, len(evict(places, 1, int64(time.Minute))), 0)
+	must(c.Conn.Read(make([]byte, 1)))
+	equal(t, len(evict(places, 1, int64(time.Hour))), 1)
+}
+
+func TestOneTokenCannotTakeEveryPlaceForAStream(t *testing.T) {
+	w := startGuarded(t, func(s *setup) { s.api.MaxWaitingReads = 8 })
+	w.createTopic("orders")
+	const stream = "GET /v1/topics/orders/stream"
+	greedy, other := w.issue(`"consume": ["orders"]`), w.issue(`"consume": ["orders"]`)
+	var streams []net.Conn
+	for n := range 7 {
+		streams = append(streams, w.dial(stream, greedy.bearer()))
+		eventually(t, "the stream to begin", func() bool { return len(w.server.waitingReads) == n+1 })
+	}
+	greedy.do(stream, "").fails(429, broker.CodeOverloaded, "other tokens")
+	streams = append(streams, w.dial(stream, other.bearer()))
+	eventually(t, "the other's stream to begin", func() bool { return len(w.server.waitingReads) == 8 })
+
+	for _, conn := range streams {
+		conn.Close()
+	}
+	id := greedy.id()
+	eventually(t, "the share to be given back", func() bool { return w.server.waitingByToken.add(id, 0) == 0 })
+}

@@ -163,6 +163,7 @@ func (x *exchange) fail(err error) {
 // would replace the reason with a reset connection.
 func (x *exchange) linger() {
 	if x.flush() == nil && x.connection().SetReadDeadline(time.Now().Add(lingerTimeout)) == nil {
+		x.offerPlace()
 		_, _ = io.Copy(io.Discard, x.request.Body)
 	}
 }

@@ -155,7 +155,8 @@ type Server struct {
 	connections                               *connections
 	runQueue                                  runQueue
 	// waiting counts the requests in flight that may last long.
-	waiting atomic.Int64
+	waiting        atomic.Int64
+	waitingByToken tokenCounts
 	// These semaphores have a slot for each stream or read that waits, each body
 	// that is being decompressed, and each large one that is being parsed.
 	waitingReads, decompressing, parsing chan struct{}
@@ -175,7 +176,7 @@ func New(opts Options) *Server {
 		waitingReads:  make(chan struct{}, opts.MaxWaitingReads),
 		decompressing: make(chan struct{}, runtime.GOMAXPROCS(0)),
 	}
-	s.connections = newConnections(opts.MaxConnections, &s.controlMemory, &s.runQueue, opts.TLS != nil)
+	s.connections = newConnections(opts.MaxConnections, &s.controlMemory, opts.TLS != nil)
 	s.stopping, s.stop = context.WithCancel(context.Background())
 	// Long polls outlive both timeouts: net/http lifts the read deadline once a
 	// body has been read, and the write deadline is set when a reply is ready.
