@@ -14,6 +14,8 @@ type budget struct {
 	usedBytes atomic.Int64
 	// holders names, for a refusal, what the budget is for.
 	holders string
+	// runQueue, if it is set, also bounds the shares of replies.
+	runQueue *runQueue
 }
 
 // claim is one request's share of a budget. With no budget, it is never refused.

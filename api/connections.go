@@ -6,6 +6,7 @@ import (
 	"math"
 	"net"
 	"net/http"
+	"runtime"
 	"sync"
 	"sync/atomic"
 	"syscall"
@@ -223,9 +224,12 @@ func (c *connection) Read(p []byte) (int, error) {
 	if n > 0 && c.headerBytes == 0 && !c.spare && c.yieldsAt.Swap(c.all.after(idleGrace)) == evicted {
 		return 0, net.ErrClosed
 	}
-	if c.headerBytes += n; c.headerBytes > c.all.freeHeaderBytes && c.header.grow(int64(n)*parsedGrowth) != nil {
-		_ = c.Close()
-		return 0, net.ErrClosed
+	if c.headerBytes += n; c.headerBytes > c.all.freeHeaderBytes {
+		if c.header.grow(int64(n)*parsedGrowth) != nil {
+			_ = c.Close()
+			return 0, net.ErrClosed
+		}
+		runtime.Gosched() // it is slow to parse, so ordinary requests go first
 	}
 	return n, err
 }

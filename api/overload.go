@@ -1,11 +1,6 @@
 package api
 
 import (
-	"runtime"
-	"runtime/metrics"
-	"sync/atomic"
-	"time"
-
 	"github.com/eventweir/weir/broker"
 )
 
@@ -104,78 +99,4 @@ func (x *exchange) readControl() ([]byte, error) {
 		err = x.control.grow(int64(len(text)) * parsedGrowth)
 	}
 	return text, err
-}
-
-// runQueue notices that requests are waiting for a processor. No budget can: a
-// request that has not begun to run holds nothing, yet every acknowledgement
-// queues behind it. So a probe joins the back of the scheduler's queue, and
-// publishes are refused, which is cheap, for as long as it is overdue.
-type runQueue struct {
-	publishes atomic.Int64
-	// probe is nil while none is queued.
-	probe atomic.Pointer[probe]
-	// overdue is when a probe last was.
-	overdue atomic.Pointer[time.Time]
-}
-
-type probe struct {
-	queued time.Time
-	// publishes is how many had run by then.
-	publishes int64
-	// strained reports that this probe, or another just before, was overdue.
-	strained atomic.Bool
-}
-
-const (
-	// A probe is overdue after maxQueueDelay, if maxQueued publishes have run
-	// meanwhile and as many goroutines still wait to. Time alone would mistake
-	// a paused process, or a probe that was passed over, for a long queue.
-	maxQueueDelay, maxQueued = 100 * time.Millisecond, 100
-	// For strainLasts after that, publishes get only strainedDelay of each pass
-	// through the queue, so that the backlog in the kernel drains too.
-	strainLasts, strainedDelay = time.Second, 10 * time.Millisecond
-	probeEveryPublishes        = 8
-)
-
-// admit is called by each publish before its costly part. A nil runQueue admits all.
-func (q *runQueue) admit() error {
-	if q == nil {
-		return nil
-	}
-	n, p := q.publishes.Add(1), q.probe.Load()
-	if p == nil {
-		if n%probeEveryPublishes == 0 {
-			q.send(n)
-		}
-		return nil
-	}
-	if (n-p.publishes)%maxQueued == 0 && time.Since(p.queued) > maxQueueDelay && runnable() > maxQueued {
-		q.overdue.Store(new(time.Now()))
-		p.strained.Store(true)
-	}
-	if p.strained.Load() && time.Since(p.queued) > strainedDelay {
-		return errNoProcessor
-	}
-	return nil
-}
-
-func (q *runQueue) strained() bool {
-	last := q.overdue.Load()
-	return last != nil && time.Since(*last) < strainLasts
-}
-
-func (q *runQueue) send(publishes int64) {
-	p := &probe{queued: time.Now(), publishes: publishes}
-	if p.strained.Store(q.strained()); q.probe.CompareAndSwap(nil, p) {
-		go func() {
-			runtime.Gosched() // a new goroutine runs next, but one that yields runs last
-			q.probe.Store(nil)
-		}()
-	}
-}
-
-func runnable() uint64 {
-	sample := []metrics.Sample{{Name: "/sched/goroutines/runnable:goroutines"}}
-	metrics.Read(sample)
-	return sample[0].Value.Uint64()
 }

@@ -94,7 +94,7 @@ func TestOnlyLargeHeadersAndAcknowledgementsNeedMemory(t *testing.T) {
 	w.do("GET /v1/topics", "", "Padding: "+strings.Repeat("x", 20_000)).is(200)
 }
 
-func TestPublishesAreShedOnlyWhileManyGoroutinesWaitToRun(t *testing.T) {
+func TestPublishesAndLargeRepliesAreShedOnlyWhileManyGoroutinesWaitToRun(t *testing.T) {
 	var q runQueue
 	q.probe.Store(&probe{queued: time.Now().Add(-time.Hour)})
 	for range 3 * maxQueued {
@@ -121,7 +121,14 @@ func TestPublishesAreShedOnlyWhileManyGoroutinesWaitToRun(t *testing.T) {
 		_ = q.admit()
 	}
 	equal(t, broker.CodeOf(q.admit()), broker.CodeOverloaded)
+	replies := budget{maxBytes: 1 << 40, runQueue: &q}
+	allowance := runtime.GOMAXPROCS(0) * strainedReplyBytes
+	equal(t, replies.share(2*allowance), allowance)
+	q.replied(int64(allowance))
+	equal(t, replies.share(1), 0)
+
 	q.probe.Store(nil)
+	equal(t, replies.share(2*allowance), 2*allowance)
 	equal(t, q.admit(), nil)
 }
 

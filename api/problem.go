@@ -6,6 +6,7 @@ import (
 	"io"
 	"log/slog"
 	"net/http"
+	"runtime"
 	"strconv"
 	"time"
 
@@ -80,7 +81,8 @@ var statusOf = map[broker.Code]int{
 const (
 	retryAfterSeconds = "1"
 	// lingerTimeout is how long the rest of a refused body is discarded.
-	lingerTimeout = 2 * time.Second
+	lingerTimeout   = 2 * time.Second
+	lingerStepBytes = 32 << 10
 )
 
 // problem is an RFC 9457 error.
@@ -164,7 +166,12 @@ func (x *exchange) fail(err error) {
 func (x *exchange) linger() {
 	if x.flush() == nil && x.connection().SetReadDeadline(time.Now().Add(lingerTimeout)) == nil {
 		x.offerPlace()
-		_, _ = io.Copy(io.Discard, x.request.Body)
+		for {
+			if _, err := io.CopyN(io.Discard, x.request.Body, lingerStepBytes); err != nil {
+				return
+			}
+			runtime.Gosched() // every other request matters more
+		}
 	}
 }
 

@@ -18,13 +18,13 @@ const (
 )
 
 var errNoReplyMemory = broker.Errorf(broker.CodeOverloaded,
-	"the replies being sent hold all the memory set aside for them (--max-reply-memory); retry shortly")
+	"the replies being sent hold all the memory set aside for them (--max-reply-memory), or their share of busy processors; retry shortly")
 
 // share returns how much of wantBytes a reply may fetch, or 0 if nothing is
 // free. It is at most half of what is, so that large replies leave room for small.
 func (b *budget) share(wantBytes int) int {
 	free := max(b.maxBytes-b.usedBytes.Load(), 0)
-	return int(min(int64(wantBytes), free-free/2))
+	return int(min(int64(wantBytes), free-free/2, b.runQueue.replyRoom()))
 }
 
 // admit adds to the claim, unless the budget was used up already.
@@ -51,6 +51,7 @@ func (c *claim) fetch(ctx context.Context, engine broker.Engine, f broker.Fetch)
 		held += footprint(&fetched.Records[i])
 	}
 	c.add(held - reserved)
+	c.budget.runQueue.replied(held)
 	return fetched, err
 }
 
@@ -67,6 +68,7 @@ func (c *claim) Hold(events []groups.Event) {
 		held += footprint(&events[i].Record)
 	}
 	c.add(held)
+	c.budget.runQueue.replied(held)
 }
 
 func footprint(r *broker.Record) int64 {

@@ -176,6 +176,7 @@ func New(opts Options) *Server {
 		waitingReads:  make(chan struct{}, opts.MaxWaitingReads),
 		decompressing: make(chan struct{}, runtime.GOMAXPROCS(0)),
 	}
+	s.replyMemory.runQueue = &s.runQueue
 	s.connections = newConnections(opts.MaxConnections, &s.controlMemory, opts.TLS != nil)
 	s.stopping, s.stop = context.WithCancel(context.Background())
 	// Long polls outlive both timeouts: net/http lifts the read deadline once a
