@@ -63,7 +63,7 @@ func (s *source) stream(ctx context.Context, until pglogrepl.LSN) error {
 
 func (s *source) openStream(ctx context.Context) (*pgoutput.Stream, error) {
 	for deadline := time.Now().Add(slotPatience); ; time.Sleep(minStatusGap) {
-		conn, err := catalog.ConnectReplication(ctx, s.job.Definition.Postgres)
+		conn, err := pgoutput.Connect(ctx, s.job.Definition.Postgres)
 		if err != nil {
 			return nil, err
 		}

@@ -17,6 +17,7 @@ import (
 
 	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgconn"
+	"github.com/jackc/pgx/v5/pgproto3"
 
 	"github.com/eventweir/weir/broker"
 	"github.com/eventweir/weir/internal/supervise"
@@ -70,12 +71,17 @@ func Connect(ctx context.Context, dsn string) (*pgx.Conn, error) {
 // ConnectReplication opens a logical replication connection with the pinned
 // settings.
 func ConnectReplication(ctx context.Context, dsn string) (*pgconn.PgConn, error) {
+	return ConnectReplicationWith(ctx, dsn, pgproto3.NewFrontend)
+}
+
+// ConnectReplicationWith is ConnectReplication with a choice of how the socket is read.
+func ConnectReplicationWith(ctx context.Context, dsn string, frontend pgconn.BuildFrontendFunc) (*pgconn.PgConn, error) {
 	config, err := configure(dsn)
 	if err != nil {
 		return nil, err
 	}
 	config.RuntimeParams["replication"] = "database"
-	config.BuildFrontend = gatheringFrontend
+	config.BuildFrontend = frontend
 	conn, err := pgconn.ConnectConfig(ctx, &config.Config)
 	if err != nil {
 		return nil, broker.Errorf(supervise.CodeUnusable, "open a replication connection: %w", err)

@@ -1,11 +1,15 @@
-package catalog
+package pgoutput
 
 import (
 	"bufio"
+	"context"
 	"io"
 	"time"
 
+	"github.com/jackc/pgx/v5/pgconn"
 	"github.com/jackc/pgx/v5/pgproto3"
+
+	"github.com/eventweir/weir/cdc/internal/catalog"
 )
 
 const (
@@ -25,8 +29,11 @@ type gatherer struct {
 	bytes  int // read since then
 }
 
-func gatheringFrontend(r io.Reader, w io.Writer) *pgproto3.Frontend {
-	return pgproto3.NewFrontend(bufio.NewReaderSize(&gatherer{socket: r}, gatherBytes), w)
+// Connect opens a replication connection that suits Start.
+func Connect(ctx context.Context, dsn string) (*pgconn.PgConn, error) {
+	return catalog.ConnectReplicationWith(ctx, dsn, func(r io.Reader, w io.Writer) *pgproto3.Frontend {
+		return pgproto3.NewFrontend(bufio.NewReaderSize(&gatherer{socket: r}, gatherBytes), w)
+	})
 }
 
 func (g *gatherer) Read(p []byte) (int, error) {
