@@ -14,6 +14,7 @@ import (
 	"github.com/eventweir/weir/broker/local"
 	"github.com/eventweir/weir/internal/clock"
 	"github.com/eventweir/weir/internal/disk/simdisk"
+	"github.com/eventweir/weir/internal/expect"
 )
 
 // fixture is a coordinator on the real engine, with a simulated disk and clock.
@@ -91,19 +92,9 @@ func (f *fixture) powerCut() {
 	f.open(f.router.Defaults().Partitions)
 }
 
-func (f *fixture) must(err error) {
-	f.Helper()
-	if err != nil {
-		f.Fatal(err)
-	}
-}
+func (f *fixture) must(err error) { f.Helper(); expect.NoError(f.T, err) }
 
-func (f *fixture) wantCode(err error, code broker.Code) {
-	f.Helper()
-	if broker.CodeOf(err) != code {
-		f.Fatalf("got %v (code %q), want code %q", err, broker.CodeOf(err), code)
-	}
-}
+func (f *fixture) wantCode(err error, code broker.Code) { f.Helper(); expect.Code(f.T, err, code) }
 
 func (f *fixture) configure(change func(*Settings)) {
 	f.Helper()

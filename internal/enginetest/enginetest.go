@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/eventweir/weir/broker"
+	"github.com/eventweir/weir/internal/expect"
 )
 
 // Backend makes a fresh, empty store and returns a function that opens an engine
@@ -55,19 +56,9 @@ type fixture struct {
 	engine broker.Engine
 }
 
-func (f *fixture) must(err error) {
-	f.Helper()
-	if err != nil {
-		f.Fatal(err)
-	}
-}
+func (f *fixture) must(err error) { f.Helper(); expect.NoError(f.T, err) }
 
-func (f *fixture) wantCode(err error, code broker.Code) {
-	f.Helper()
-	if broker.CodeOf(err) != code {
-		f.Fatalf("got %v (code %q), want code %q", err, broker.CodeOf(err), code)
-	}
-}
+func (f *fixture) wantCode(err error, code broker.Code) { f.Helper(); expect.Code(f.T, err, code) }
 
 func (f *fixture) reopen() {
 	f.Helper()
