@@ -3,7 +3,7 @@ WORKDIR /src
 COPY go.mod go.sum ./
 RUN go mod download
 COPY . .
-RUN CGO_ENABLED=0 go build -trimpath -o /weir ./cmd/weir
+RUN CGO_ENABLED=0 GOFLAGS="$(cat scripts/goflags)" go build -o /weir ./cmd/weir
 
 FROM debian:bookworm-slim
 # The certificates are for webhooks, SMTP and Postgres over TLS; curl is for health checks.
