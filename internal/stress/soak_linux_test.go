@@ -67,6 +67,7 @@ func TestSoakLeaksNothing(t *testing.T) {
 
 // fillMemories takes what Weir remembers of ended transactions, settled receipts
 // and audited requests to its bounds, which a light load would take too long to reach.
+// Its entries must be as large as the churn's, or their replacement would look like a leak.
 func fillMemories(w *weir) error {
 	const workers, transactions, receipts, audited = 32, 10_000, 32_768, 2_500
 	if err := w.do(`PUT /v1/topics/fill {"retention": "1h"}`, `PUT /v1/groups/fill {"topics": ["fill"], "order": "none"}`,
@@ -74,10 +75,10 @@ func fillMemories(w *weir) error {
 		return err
 	}
 	var work errgroup.Group
-	for range workers {
+	for worker := range workers {
 		work.Go(func() error {
-			for range transactions/workers + 1 {
-				txn, err := w.Begin(testweir.TransactionSpec{})
+			for n := range transactions/workers + 1 {
+				txn, err := w.Begin(testweir.TransactionSpec{Producer: fmt.Sprint("producer-", n*workers+worker)})
 				if err == nil {
 					err = w.Call(http.MethodPost, "/v1/transactions/"+txn.ID+"/abort", nil, nil)
 				}
