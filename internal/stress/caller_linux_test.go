@@ -10,6 +10,8 @@ import (
 	"strings"
 	"sync"
 	"time"
+
+	"golang.org/x/sys/unix"
 )
 
 // wire returns a request as it is sent. Line is "METHOD /path".
@@ -23,13 +25,15 @@ type caller struct {
 	addr    string
 	conn    net.Conn
 	replies *bufio.Reader
+	// unread is how long the last reply had been in the socket when it was read.
+	unread time.Duration
 }
 
 // noReply is the status of a request whose connection failed.
 const noReply = 0
 
 func (c *caller) call(request []byte) (status int) {
-	if c.conn == nil {
+	if c.unread = 0; c.conn == nil {
 		conn, err := net.DialTimeout("tcp", c.addr, time.Minute)
 		if err != nil {
 			return noReply
@@ -44,10 +48,23 @@ func (c *caller) call(request []byte) (status int) {
 		return noReply
 	}
 	defer reply.Body.Close()
+	c.unread = sinceLastData(c.conn)
 	if _, err := io.Copy(io.Discard, reply.Body); err != nil || reply.Close {
 		c.close()
 	}
 	return reply.StatusCode
+}
+
+// sinceLastData asks the kernel, whose clock ticks every few milliseconds.
+func sinceLastData(conn net.Conn) (elapsed time.Duration) {
+	if raw, err := conn.(*net.TCPConn).SyscallConn(); err == nil {
+		_ = raw.Control(func(fd uintptr) {
+			if info, err := unix.GetsockoptTCPInfo(int(fd), unix.IPPROTO_TCP, unix.TCP_INFO); err == nil {
+				elapsed = time.Duration(info.Last_data_recv) * time.Millisecond
+			}
+		})
+	}
+	return elapsed
 }
 
 func (c *caller) close() {
@@ -61,6 +78,8 @@ func (c *caller) close() {
 type tally struct {
 	mu   sync.Mutex
 	took map[int][]time.Duration
+	// unread holds the part of each time that the generator itself caused.
+	unread []time.Duration
 }
 
 func (t *tally) call(c *caller, request []byte) {
@@ -73,6 +92,7 @@ func (t *tally) call(c *caller, request []byte) {
 		t.took = map[int][]time.Duration{}
 	}
 	t.took[status] = append(t.took[status], took)
+	t.unread = append(t.unread, c.unread)
 }
 
 // callOnce uses a connection of its own.
@@ -92,12 +112,13 @@ func (t *tally) total() (n int) {
 }
 
 // percentile is 0 for a status that never came.
-func (t *tally) percentile(status, p int) time.Duration {
-	times := slices.Sorted(slices.Values(t.took[status]))
+func (t *tally) percentile(status, p int) time.Duration { return percentile(t.took[status], p) }
+
+func percentile(times []time.Duration, p int) time.Duration {
 	if len(times) == 0 {
 		return 0
 	}
-	return times[len(times)*p/100].Round(time.Millisecond)
+	return slices.Sorted(slices.Values(times))[len(times)*p/100].Round(time.Millisecond)
 }
 
 func (t *tally) String() string {
@@ -106,5 +127,5 @@ func (t *tally) String() string {
 		parts = append(parts, fmt.Sprintf("%03d × %d (median %s, p99 %s)", status, t.count(status), t.percentile(status, 50), t.percentile(status, 99)))
 	}
 	slices.Sort(parts)
-	return strings.Join(parts, "; ")
+	return fmt.Sprintf("%s; replies lay unread for %s at p99", strings.Join(parts, "; "), percentile(t.unread, 99))
 }

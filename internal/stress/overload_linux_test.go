@@ -21,7 +21,7 @@ const (
 	quick = time.Second
 	// patience is the server's --read-timeout and --write-timeout.
 	patience    = 3 * time.Second
-	batchEvents = 100
+	batchEvents = 200
 )
 
 // overloaded is a server that a generator on the same machine can outrun ten
@@ -45,6 +45,9 @@ func startOverloaded(t *testing.T) *overloaded {
 	t.Setenv("GOMAXPROCS", "1")
 	o.weir = startWeir(t, fmt.Sprint("--max-memory=", memoryBytes), fmt.Sprint("--read-timeout=", timeout), fmt.Sprint("--write-timeout=", timeout))
 	o.addr = o.Process().Addr
+	if *inFull {
+		separateCores(t, o.Process().PID())
+	}
 	var body strings.Builder
 	random, value := rand.NewChaCha8([32]byte{}), make([]byte, 16)
 	for i := range batchEvents {
@@ -52,7 +55,7 @@ func startOverloaded(t *testing.T) *overloaded {
 		fmt.Fprintf(&body, `{"key": "%d", "value": "%s"}`+"\n", i, hex.EncodeToString(value))
 	}
 	o.batch = wire("POST /v1/topics/load/events", body.String())
-	check(t, o.do(`PUT /v1/topics/load {"partitions": 128, "compression": "gzip"}`,
+	check(t, o.do(`PUT /v1/topics/load {"partitions": 512, "compression": "gzip"}`,
 		`PUT /v1/groups/work {"topics": ["work"], "order": "none", "lease": "10m"}`,
 		"POST /v1/topics/work/events "+strings.Repeat(`{"value": "1"}`, 1000)))
 	return o
