@@ -1,17 +1,28 @@
 # These are modules of their own, which keeps their libraries out of go.mod.
 BENCH := internal/bench
-BROWSER_TESTS := internal/browser
+MODULES := $(BENCH) internal/browser
 
 # All but the race tests build as a release does, and so share its compiled packages.
 # The flags leave out gin's MessagePack codec and debug information, which are slow to compile.
 FLAGS := $(strip $(GOFLAGS) $(shell cat scripts/goflags))
 STATIC := CGO_ENABLED=0 GOFLAGS='$(FLAGS)'
-RACE := CGO_ENABLED=1 GOFLAGS='$(filter-out -trimpath,$(FLAGS))'
+
+# The rest makes checks cheaper to compile. Inlining is a third of the compiler's work, so libraries that
+# only checks use go without it, and under the race detector so does every library but Go's own.
+CHECK_LIBRARIES := github.com/IBM github.com/chromedp github.com/go-openapi github.com/nats-io github.com/swaggo/swag golang.org/x/tools
+uninlined = "-gcflags=$(1)=-dwarf=false -l"
+inlined = -gcflags=$(1)=-dwarf=false
+# Go's tools collect garbage only when they must. Tests run without those settings.
+ROOMY := GOGC=off GOMEMLIMIT=1536MiB
+CHECK := $(ROOMY) CGO_ENABLED=0 GOFLAGS='$(FLAGS) $(foreach library,$(CHECK_LIBRARIES),$(call uninlined,$(library)/...))'
+RACE := $(ROOMY) CGO_ENABLED=1 GOFLAGS='$(filter-out -trimpath,$(FLAGS)) -race $(call uninlined,all) $(call inlined,std) $(call inlined,github.com/eventweir/...)'
+TEST := test -vet=off -count=1 -exec='env -u GOGC -u GOMEMLIMIT'
+COMPILE := list -export -test -deps -f '{{/* print nothing */}}'
 
 # `make test` gives the race detector to the packages that every request passes through.
 RACED := alerts api broker/dedup groups groups/push internal/access internal/supervise log
 
-.PHONY: build run demo test race lint torture bench soak overload fuzz release openapi clean
+.PHONY: build run demo compile test race lint lint-openapi lint-code torture bench soak overload fuzz release openapi clean
 
 # Build bin/weir. This and `run` need only Go.
 build:
@@ -26,23 +37,33 @@ demo: build
 	scripts/install-test-tools.sh postgres curl
 	bin/weir demo $(ARGS)
 
-# Run every test. Many wait more than they compute, so three packages run at once.
-# broker/local runs twice, since its seeded sweeps are too slow for the race detector.
+# Compile the main module and its tests, so that lint and tests can then run together and share the result.
+compile:
+	$(CHECK) go $(COMPILE) ./...
+
+# Run every test. Many wait more than they compute, so three packages run at once, and what the later steps
+# need is compiled in the gaps. broker/local runs twice, since its seeded sweeps are too slow for the race detector.
 test:
 	scripts/install-test-tools.sh
-	$(RACE) go test -race -p=3 -vet=off -count=1 -skip='PowerLoss|AtEveryStep|DamageToAnyFile' ./broker/local $(RACED:%=./%)
-	$(STATIC) go test -p=3 -vet=off -count=1 $$(go list ./... | grep -v $(RACED:%=-e '/weir/%$$'))
-	$(STATIC) go -C $(BENCH) test -vet=off -count=1 ./...
-	$(STATIC) go -C $(BROWSER_TESTS) test -vet=off -count=1 ./...
+	{ $(RACE) nice go $(COMPILE) ./broker/local $(RACED:%=./%); \
+		for module in $(MODULES); do $(CHECK) nice go -C $$module $(COMPILE) ./...; done; } & \
+	$(CHECK) go $(TEST) -p=3 $$(go list ./... | grep -v $(RACED:%=-e '/weir/%$$')); \
+	status=$$?; wait; exit $$status
+	$(RACE) go $(TEST) -p=3 -skip='PowerLoss|AtEveryStep|DamageToAnyFile' ./broker/local $(RACED:%=./%)
+	for module in $(MODULES); do $(CHECK) go -C $$module $(TEST) ./... || exit; done
 
 # Give every package the race detector, which takes several times as long.
 race:
 	scripts/install-test-tools.sh
-	$(RACE) go test -race -vet=off -count=1 -timeout=30m ./...
+	$(RACE) go $(TEST) -timeout=30m ./...
 
-lint:
-	$(STATIC) scripts/lint.sh . $(BENCH) $(BROWSER_TESTS)
-	$(STATIC) scripts/check-openapi.sh
+lint: lint-openapi lint-code
+
+lint-openapi:
+	$(CHECK) scripts/check-openapi.sh
+
+lint-code:
+	$(CHECK) scripts/lint.sh . $(MODULES)
 
 # Inflict faults under load and check what clients saw; then make 10,000 power cuts.
 # Repeat or lengthen a run as in: make torture SEED=7 DURATION=20m CUTS=100000

@@ -8,6 +8,7 @@ cd "$(dirname "$0")/.."
 version=2.12.2
 prefix=${XDG_CACHE_HOME:-$HOME/.cache}/weir/golangci-lint-$version
 linter=$prefix/bin/golangci-lint
+linter_memory=3GiB # it holds far more than the compiler, whose limit the Makefile sets
 
 # conda-forge's build arrives in seconds; building from source takes minutes.
 install_linter() {
@@ -34,7 +35,7 @@ for module; do
 		go build -o /dev/null ./...
 		go vet ./...
 		# staticcheck analyses every dependency, which for the benchmark's peers and the browser's driver takes minutes.
-		"$linter" run --disable="$([[ $module == . ]] || echo staticcheck)" ./...
+		GOMEMLIMIT=$linter_memory "$linter" run --disable="$([[ $module == . ]] || echo staticcheck)" ./...
 		go mod tidy -diff || { echo "Run: go -C $module mod tidy" >&2; exit 1; }
 	)
 done
