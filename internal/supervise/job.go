@@ -60,11 +60,12 @@ type Job[D Definition, P any] struct {
 	Owner  broker.Owner
 	Logger *slog.Logger
 
-	stored record[D]
-	cancel context.CancelFunc
-	done   chan struct{}
+	cancel  context.CancelFunc
+	done    chan struct{}
+	revised chan struct{}
 
 	mu       sync.Mutex
+	stored   record[D]
 	current  Status[D, P]
 	warnedAt time.Time
 }
@@ -103,7 +104,11 @@ func (j *Job[D, P]) status() Status[D, P] {
 	return j.current
 }
 
-func (j *Job[D, P]) record() record[D] { return j.stored }
+func (j *Job[D, P]) record() record[D] {
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	return j.stored
+}
 
 func (j *Job[D, P]) setRemote(remote bool) {
 	j.mu.Lock()
@@ -117,7 +122,7 @@ func (j *Job[D, P]) definition() *D {
 	if j == nil {
 		return nil
 	}
-	return &j.Definition
+	return new(j.Latest())
 }
 
 func (j *Job[D, P]) stop() {
@@ -145,7 +150,7 @@ func (s *Supervisor[D, P]) start(name string, r record[D]) {
 	ctx, cancel := context.WithCancel(context.Background())
 	job := &Job[D, P]{
 		Name: name, Definition: r.Definition, Logger: s.logger.With(s.noun, name),
-		stored: r, cancel: cancel, done: make(chan struct{}),
+		stored: r, cancel: cancel, done: make(chan struct{}), revised: make(chan struct{}, 1),
 		current: Status[D, P]{Name: name, Definition: r.Definition, Declared: r.Declared},
 	}
 	s.mu.Lock()
@@ -216,7 +221,7 @@ func (s *Supervisor[D, P]) keepRunning(ctx context.Context, job *Job[D, P]) {
 func (s *Supervisor[D, P]) runOnce(ctx context.Context, job *Job[D, P]) (err error) {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
-	if !s.spreads(job.Definition) {
+	if job.Definition = job.Latest(); !s.spreads(job.Definition) {
 		owner, err := s.engine.Own(ctx, s.key(job.Name))
 		if err != nil {
 			return err

@@ -18,7 +18,7 @@ type record[D any] struct {
 	Definition D `json:"definition"`
 	// Declared says that it was last set by the configuration file.
 	Declared bool `json:"declared,omitempty"`
-	// Revision is new at each change or restart of a job that is spread.
+	// Revision is new whenever a job that is spread must stop and start.
 	Revision string `json:"revision,omitempty"`
 }
 
@@ -113,8 +113,7 @@ func (s *Supervisor[D, P]) adopt(ctx context.Context, name string) error {
 		job.stop()
 		s.forget(name)
 	case job == nil || !r.equal(job.record()):
-		job.stop()
-		s.start(name, r)
+		s.succeed(name, job, r)
 	}
 	return err
 }

@@ -148,14 +148,19 @@ func (s *Supervisor[D, P]) checkRoom(name string, old *Job[D, P]) error {
 
 // replace stores a record and runs it in place of old, which may be nil.
 func (s *Supervisor[D, P]) replace(ctx context.Context, name string, old *Job[D, P], r record[D]) error {
-	if r.Revision = ""; s.spreads(r.Definition) {
+	if r.Revision = ""; s.canRevise(old, r.Definition) {
+		r.Revision = old.record().Revision
+	} else if s.spreads(r.Definition) {
 		r.Revision = rand.Text()
 	}
+	return s.store(ctx, name, old, r)
+}
+
+func (s *Supervisor[D, P]) store(ctx context.Context, name string, old *Job[D, P], r record[D]) error {
 	if err := s.write(context.WithoutCancel(ctx), s.key(name), r); err != nil {
 		return err
 	}
-	old.stop()
-	s.start(name, r)
+	s.succeed(name, old, r)
 	return nil
 }
 
@@ -167,15 +172,16 @@ func (s *Supervisor[D, P]) Restart(ctx context.Context, name string, between fun
 		if job == nil {
 			return s.errNotFound(name)
 		}
-		if between == nil && s.spreads(job.Definition) { // a new revision restarts it everywhere
-			return s.replace(ctx, name, job, job.record())
+		if r := job.record(); between == nil && s.spreads(r.Definition) {
+			r.Revision = rand.Text() // which restarts it everywhere
+			return s.store(ctx, name, job, r)
 		}
 		job.stop()
 		defer s.start(name, job.record())
 		if between == nil {
 			return nil
 		}
-		return s.asOwner(ctx, name, func(owner broker.Owner) error { return between(job.Definition, owner) })
+		return s.asOwner(ctx, name, func(owner broker.Owner) error { return between(job.Latest(), owner) })
 	})
 }
 
@@ -187,7 +193,7 @@ func (s *Supervisor[D, P]) Delete(ctx context.Context, name string) error {
 		}
 		job.stop()
 		err := s.asOwner(ctx, name, func(owner broker.Owner) error {
-			if err := s.kind.Remove(ctx, name, job.Definition); err != nil {
+			if err := s.kind.Remove(ctx, name, job.Latest()); err != nil {
 				return err
 			}
 			_, err := s.engine.Commit(context.WithoutCancel(ctx), broker.Commit{State: []broker.State{{Key: s.key(name)}}, Owner: owner})
