@@ -91,6 +91,9 @@ var admitted = map[string]string{
 	"POST /v1/transactions": scoped, "GET /v1/transactions": scoped, "GET /v1/transactions/{id}": scoped,
 	"POST /v1/transactions/{id}/commit": scoped, "POST /v1/transactions/{id}/abort": scoped,
 
+	"POST /v1/mirror/topics": scoped, "POST /v1/mirror/read": scoped, "POST /v1/mirror/trace": scoped, "POST /v1/mirror/groups": scoped,
+	"GET /v1/mirror/lanes/{mirror}": scoped, "POST /v1/mirror/lanes/{mirror}/{lane}": scoped, "POST /v1/mirror/groups/{group}": "member",
+
 	"PUT /v1/groups/{group}": "member", "GET /v1/groups/{group}": "member", "DELETE /v1/groups/{group}": "member",
 	"POST /v1/groups/{group}/poll": "member", "POST /v1/groups/{group}/ack": "member", "POST /v1/groups/{group}/nack": "member",
 	"POST /v1/groups/{group}/extend": "member", "POST /v1/groups/{group}/seek": "member", "POST /v1/groups/{group}/redrive": "member",

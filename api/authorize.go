@@ -117,7 +117,7 @@ func (x *exchange) mayUseGroup(group string) error {
 	case err != nil:
 		return err
 	case x.server.IsJobGroup(group):
-		return forbidden("group %q belongs to an enricher or an alert rule, so only an administrator may use or change it; read with a group of your own", group)
+		return forbidden("group %q belongs to an enricher, an alert rule or a connector, so only an administrator may use or change it; read with a group of your own", group)
 	case settings.Push.URL != "":
 		return errPushIsForAdmins
 	}
@@ -126,7 +126,7 @@ func (x *exchange) mayUseGroup(group string) error {
 
 // IsJobGroup reports whether one of Weir's own jobs consumes a group.
 func (s *Server) IsJobGroup(group string) bool {
-	return s.opts.Alerts.OwnsGroup(group) || s.opts.Enrichers.OwnsGroup(group)
+	return s.opts.Alerts.OwnsGroup(group) || s.opts.Enrichers.OwnsGroup(group) || s.opts.Connectors.OwnsGroup(group)
 }
 
 // mayReadAs is mayConsume for topics that the caller did not name, and is not told.

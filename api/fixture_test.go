@@ -24,6 +24,7 @@ import (
 	"github.com/eventweir/weir/broker/dedup"
 	"github.com/eventweir/weir/broker/local"
 	"github.com/eventweir/weir/cdc"
+	"github.com/eventweir/weir/connect"
 	"github.com/eventweir/weir/groups"
 	"github.com/eventweir/weir/internal/access"
 )
@@ -80,6 +81,7 @@ func start(t testing.TB, changes ...func(*setup)) *weir {
 	s.api.Sources = must(cdc.Open(t.Context(), cdc.Options{Engine: engine, TopicDefaults: broker.DefaultTopicConfig(), Logger: quiet}))
 	s.api.Enrichers = must(enrich.Open(t.Context(), enrich.Options{Engine: engine, Groups: coordinator, Dir: t.TempDir(), Allow: s.joinAllow}))
 	s.api.Alerts = must(alerts.Open(t.Context(), alerts.Options{Engine: engine, Groups: coordinator, Seen: deduplicated.Contains, CheckPush: s.api.CheckPush}))
+	s.api.Connectors = must(connect.Open(t.Context(), connect.Options{Engine: engine, Groups: coordinator, Allow: s.joinAllow}))
 	s.api.Access = must(access.Open(t.Context(), engine, s.access))
 
 	listener := must(net.Listen("tcp", "127.0.0.1:0"))
@@ -90,6 +92,7 @@ func start(t testing.TB, changes ...func(*setup)) *weir {
 	served := make(chan error, 1)
 	go func() { served <- w.server.Serve(listener) }()
 	w.stop = sync.OnceFunc(func() {
+		s.api.Connectors.Close()
 		s.api.Sources.Close()
 		s.api.Enrichers.Close()
 		s.api.Alerts.Close()

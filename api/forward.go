@@ -123,7 +123,7 @@ func (f *forwarding) holdBody() error {
 	}
 	s := f.server
 	f.body = bodyReader{maxBytes: maxControlBytes, freeBytes: freeBytes, claim: claim{budget: &s.controlMemory}}
-	if rule := f.route.rule; rule == publisher || rule == signedOrToken || f.route.path == commitPath || f.route.traits&foreign != 0 {
+	if rule := f.route.rule; rule == publisher || rule == signedOrToken || f.route.path == commitPath || f.route.path == mirrorWritePath || f.route.traits&foreign != 0 {
 		f.body = bodyReader{maxBytes: s.opts.MaxRequestBytes, claim: claim{budget: &s.publishMemory}}
 	}
 	err := f.body.receive(f.exchange)

@@ -80,6 +80,21 @@ func (s *Server) routes() []route {
 		{del, "/v1/enrichers/:enricher", s.deleteEnricher, admin, audited, ""},
 		{post, "/v1/enrichers/:enricher/retry", s.retryEnricher, admin, audited, ""},
 
+		{get, "/v1/connectors", s.listConnectors, admin, 0, "after max"},
+		{put, "/v1/connectors/:connector", s.putConnector, admin, audited, ""},
+		{get, "/v1/connectors/:connector", s.getConnector, admin, 0, ""},
+		{del, "/v1/connectors/:connector", s.deleteConnector, admin, audited, ""},
+		{post, "/v1/connectors/:connector/retry", s.retryConnector, admin, audited, ""},
+
+		{post, "/v1/mirror/topics", s.mirrorTopics, anyName, placesItself, ""},
+		{put, "/v1/mirror/topics/:topic", s.mirrorEnsureTopic, admin, audited, ""},
+		{post, "/v1/mirror/read", s.mirrorRead, anyName, waits | placesItself, "wait"},
+		{get, "/v1/mirror/lanes/:mirror", s.mirrorCheckpoints, anyName, 0, "lane"},
+		{post, mirrorWritePath, s.mirrorWrite, anyName, placesItself, ""},
+		{post, "/v1/mirror/trace", s.mirrorTrace, anyName, placesItself, ""},
+		{post, "/v1/mirror/groups", s.mirrorGroups, anyName, placesItself, ""},
+		{post, "/v1/mirror/groups/:group", s.mirrorAdopt, groupUser, 0, ""},
+
 		{get, "/v1/alerts", s.listRules, admin, 0, "after max"},
 		{put, "/v1/alerts/:rule", s.putRule, admin, audited, ""},
 		{get, "/v1/alerts/:rule", s.getRule, admin, 0, ""},

@@ -25,6 +25,7 @@ import (
 	"github.com/eventweir/weir/alerts/enrich"
 	"github.com/eventweir/weir/broker"
 	"github.com/eventweir/weir/cdc"
+	"github.com/eventweir/weir/connect"
 	"github.com/eventweir/weir/groups"
 	"github.com/eventweir/weir/internal/access"
 	"github.com/eventweir/weir/internal/peer"
@@ -53,13 +54,14 @@ const (
 // Options configures a Server. The fields before DedupWindow are required; any
 // other field selects its default when it is zero.
 type Options struct {
-	Engine    broker.Engine
-	Router    *broker.Router
-	Groups    *groups.Coordinator
-	Sources   *cdc.Service
-	Enrichers *enrich.Service
-	Alerts    *alerts.Service
-	Access    *access.Authority
+	Engine     broker.Engine
+	Router     *broker.Router
+	Groups     *groups.Coordinator
+	Sources    *cdc.Service
+	Enrichers  *enrich.Service
+	Alerts     *alerts.Service
+	Connectors *connect.Service
+	Access     *access.Authority
 
 	// DedupWindow reports how far back a topic's duplicates are really
 	// recognised and, if that is less than configured, why.

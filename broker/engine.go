@@ -127,9 +127,10 @@ type Dedup uint8
 
 // The kinds of deduplication.
 const (
-	DedupOff    Dedup = iota // the id is Weir's own and is not indexed
-	DedupStrict              // a repeated id with another key or value is CodeIDConflict
-	DedupByID                // a repeated id is a duplicate whatever it carries
+	DedupOff       Dedup = iota // the id is Weir's own and is not indexed
+	DedupStrict                 // a repeated id with another key or value is CodeIDConflict
+	DedupByID                   // a repeated id is a duplicate whatever it carries
+	DedupIndexOnly              // the event is stored in any case, and makes later ones duplicates
 )
 
 // Placement says where an appended event is stored.

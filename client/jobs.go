@@ -8,7 +8,7 @@ import (
 	"time"
 )
 
-// Job is what sources, enrichers and alert rules have in common.
+// Job is what sources, enrichers, alert rules and connectors have in common.
 type Job struct {
 	Name string `json:"name"`
 	// State is "starting", "snapshotting", "streaming", "retrying", "paused" or "failed".
@@ -75,7 +75,7 @@ type Rule struct {
 	WithoutThreshold int64 `json:"without_threshold"`
 }
 
-// Jobs manages the jobs of one kind: [Source], [Enricher] or [Rule].
+// Jobs manages the jobs of one kind: [Source], [Enricher], [Rule] or [Connector].
 type Jobs[T any] struct {
 	client     *Client
 	collection string

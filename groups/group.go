@@ -47,6 +47,8 @@ type group struct {
 	returning int       // consumers that have just settled, and will poll again
 	revoking  int       // lost leases whose dead letters are being stored
 
+	polled time.Time // when a poll last arrived
+
 	writer writer
 	tally  *tally // set once it exists
 }

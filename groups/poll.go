@@ -139,7 +139,7 @@ func (g *group) poll(w *waiter) error {
 	if err := g.admitPoll(w); err != nil {
 		return err
 	}
-	w.group = g
+	w.group, g.polled = g, g.opts.Clock.Now()
 	then := func(err error) {
 		if err == nil && w.acked != nil {
 			close(w.acked)

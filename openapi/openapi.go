@@ -11,7 +11,7 @@ import (
 	swaggerui "github.com/swaggo/files/v2"
 )
 
-//go:generate go tool -modfile=swag.mod swag init --quiet --dir ../api,../cdc,../alerts --generalInfo docs.go --overridesFile swag.overrides --requiredByDefault --outputTypes json --output .
+//go:generate go tool -modfile=swag.mod swag init --quiet --dir ../api,../cdc,../alerts,../connect,../internal/site --generalInfo docs.go --overridesFile swag.overrides --requiredByDefault --outputTypes json --output .
 
 // Spec is the description, in OpenAPI 2.0. It must not be modified.
 //

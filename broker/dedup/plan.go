@@ -84,6 +84,9 @@ func (p *plan) findDuplicates(part *part, stored found, mayRepeat bool) error {
 	firsts := make(map[key]int)
 	for n, k := range part.keys {
 		i := part.appends[n]
+		if p.appends[i].Dedup == broker.DedupIndexOnly {
+			continue
+		}
 		var err error
 		if e, ok := stored.holders[k]; ok {
 			err = p.noteStored(i, e)

@@ -38,7 +38,7 @@ func EventCommands() []*cobra.Command {
 
 // AdminCommands returns the commands that manage a server.
 func AdminCommands() []*cobra.Command {
-	return []*cobra.Command{topicsCommand(), groupsCommand(), sourcesCommand(), enrichersCommand(), alertsCommand(), tokensCommand()}
+	return []*cobra.Command{topicsCommand(), groupsCommand(), sourcesCommand(), enrichersCommand(), alertsCommand(), connectorsCommand(), tokensCommand()}
 }
 
 // VersionCommand returns `weir version`.

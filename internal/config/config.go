@@ -17,6 +17,7 @@ import (
 	"github.com/eventweir/weir/api"
 	"github.com/eventweir/weir/broker"
 	"github.com/eventweir/weir/cdc"
+	"github.com/eventweir/weir/connect"
 	"github.com/eventweir/weir/groups/push"
 	"github.com/eventweir/weir/internal/access"
 )
@@ -63,9 +64,10 @@ type Config struct {
 	Postgres string // may hold a password
 	Tables   []string
 	// Sources includes the one that Postgres and Tables describe.
-	Sources   []Declaration[cdc.Definition]
-	Enrichers []Declaration[enrich.Definition]
-	Alerts    []Declaration[alerts.Definition]
+	Sources    []Declaration[cdc.Definition]
+	Enrichers  []Declaration[enrich.Definition]
+	Alerts     []Declaration[alerts.Definition]
+	Connectors []Declaration[connect.Definition]
 
 	ReadTimeout     time.Duration
 	WriteTimeout    time.Duration

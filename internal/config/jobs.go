@@ -65,9 +65,10 @@ type section func(file, key string, node *yaml.Node, env map[string]string) erro
 
 func (c *Config) sections() map[string]section {
 	return map[string]section{
-		"sources":   jobs(&c.Sources, "source"),
-		"enrichers": jobs(&c.Enrichers, "enricher"),
-		"alerts":    jobs(&c.Alerts, "rule"),
+		"sources":    jobs(&c.Sources, "source"),
+		"enrichers":  jobs(&c.Enrichers, "enricher"),
+		"alerts":     jobs(&c.Alerts, "rule"),
+		"connectors": jobs(&c.Connectors, "connector"),
 	}
 }
 

@@ -108,6 +108,7 @@ func Run(ctx context.Context, cfg *config.Config, opts Options) (err error) {
 		Groups:           coordinator,
 		Sources:          jobs.sources,
 		Enrichers:        jobs.enrichers,
+		Connectors:       jobs.connectors,
 		Alerts:           jobs.rules,
 		Access:           authority,
 		DedupWindow:      store.ids.Window,

@@ -8,6 +8,6 @@ import (
 func newMetrics(store *storage, coordinator *groups.Coordinator, jobs *pipeline) *metrics.Metrics {
 	return metrics.New(metrics.Sources{
 		Store: store.local, Dedup: store.ids, Groups: coordinator,
-		Sources: jobs.sources, Enrichers: jobs.enrichers, Rules: jobs.rules, Logger: jobs.logger,
+		Sources: jobs.sources, Enrichers: jobs.enrichers, Rules: jobs.rules, Connectors: jobs.connectors, Logger: jobs.logger,
 	})
 }

@@ -11,6 +11,7 @@ import (
 	"github.com/eventweir/weir/alerts"
 	"github.com/eventweir/weir/alerts/enrich"
 	"github.com/eventweir/weir/cdc"
+	"github.com/eventweir/weir/connect"
 	"github.com/eventweir/weir/groups"
 	"github.com/eventweir/weir/groups/push"
 	"github.com/eventweir/weir/internal/config"
@@ -21,10 +22,11 @@ import (
 // rules, and a new rule begins at the present. So each kind is declared before
 // the one that feeds it starts, and a mistake leaves that one as it was.
 type pipeline struct {
-	logger    *slog.Logger
-	rules     *alerts.Service
-	enrichers *enrich.Service
-	sources   *cdc.Service
+	logger     *slog.Logger
+	rules      *alerts.Service
+	enrichers  *enrich.Service
+	sources    *cdc.Service
+	connectors *connect.Service
 }
 
 // open starts the stored and the declared jobs. Call close even if it fails.
@@ -54,7 +56,17 @@ func (p *pipeline) open(ctx context.Context, cfg *config.Config, store *storage,
 	if err != nil {
 		return err
 	}
-	return declare(ctx, p.sources, "/v1/sources/", cfg.Sources, p.logger)
+	if err := declare(ctx, p.sources, "/v1/sources/", cfg.Sources, p.logger); err != nil {
+		return err
+	}
+
+	p.connectors, err = connect.Open(ctx, connect.Options{
+		Engine: engine, Groups: coordinator, Allow: cfg.PushAllow, TopicDefaults: cfg.Topic, Logger: p.logger,
+	})
+	if err != nil {
+		return err
+	}
+	return declare(ctx, p.connectors, "/v1/connectors/", cfg.Connectors, p.logger)
 }
 
 func (p *pipeline) reload(ctx context.Context, cfg *config.Config) {
@@ -65,6 +77,9 @@ func (p *pipeline) reload(ctx context.Context, cfg *config.Config) {
 	if err == nil {
 		err = declare(ctx, p.sources, "/v1/sources/", cfg.Sources, p.logger)
 	}
+	if err == nil {
+		err = declare(ctx, p.connectors, "/v1/connectors/", cfg.Connectors, p.logger)
+	}
 	if err != nil {
 		p.logger.Error("the configuration is applied only in part", "error", err)
 		return
@@ -74,6 +89,9 @@ func (p *pipeline) reload(ctx context.Context, cfg *config.Config) {
 
 // stop ends the jobs, but leaves what requests about customers need.
 func (p *pipeline) stop() {
+	if p.connectors != nil {
+		p.connectors.Close()
+	}
 	if p.sources != nil {
 		p.sources.Close()
 	}

@@ -6,12 +6,13 @@ import (
 	"github.com/eventweir/weir/alerts"
 	"github.com/eventweir/weir/alerts/enrich"
 	"github.com/eventweir/weir/cdc"
+	"github.com/eventweir/weir/connect"
 	"github.com/eventweir/weir/internal/supervise"
 )
 
 // A job's name is bounded by supervise.MaxJobs. Prometheus keeps the label "job" for itself.
 var (
-	jobState = gauge("job_state", "1 for the state that a source, enricher or rule is in, and 0 for the others.", "kind", "name", "state")
+	jobState = gauge("job_state", "1 for the state that a source, enricher, rule or connector is in, and 0 for the others.", "kind", "name", "state")
 
 	sourceEvents      = counter("source_events_total", "Changes and snapshot rows stored.", "source")
 	sourceLagBytes    = gauge("source_lag_bytes", "WAL that Postgres has written beyond what is stored.", "source")
@@ -23,6 +24,11 @@ var (
 	ruleAlerts           = counter("rule_alerts_total", "Alerts raised.", "rule")
 	ruleDuplicates       = counter("rule_duplicate_events_total", "Events that raised no alert because their id already had.", "rule")
 	ruleWithoutThreshold = counter("rule_without_threshold_events_total", "Events for which no threshold was set.", "rule")
+
+	connectorEvents = counter("connector_events_total", "Events that a connector has carried.", "connector")
+	connectorLag    = gauge("connector_lag_events", "Events that wait for a connector.", "connector")
+	mirrorMissed    = counter("mirror_missed_events_total", "Offsets that a mirror's source lost before they were copied.", "connector")
+	mirrorHeld      = gauge("mirror_held_partitions", "Partitions that a mirror cannot copy until a problem is put right.", "connector")
 )
 
 var states = []supervise.State{
@@ -45,6 +51,14 @@ func collectJobs(out sink, from Sources) {
 		out.put(ruleAlerts, float64(p.Alerts), name)
 		out.put(ruleDuplicates, float64(p.Duplicates), name)
 		out.put(ruleWithoutThreshold, float64(p.WithoutThreshold), name)
+	})
+	collectKind(out, "connector", from.Connectors.Supervisor, func(name string, p connect.Progress) {
+		out.put(connectorEvents, float64(p.Events), name)
+		out.put(connectorLag, float64(p.Lag), name)
+		if p.Mirror != nil {
+			out.put(mirrorMissed, float64(p.Mirror.Missed), name)
+			out.put(mirrorHeld, float64(p.Mirror.Held), name)
+		}
 	})
 }
 

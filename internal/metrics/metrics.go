@@ -25,6 +25,7 @@ import (
 	"github.com/eventweir/weir/broker/dedup"
 	"github.com/eventweir/weir/broker/local"
 	"github.com/eventweir/weir/cdc"
+	"github.com/eventweir/weir/connect"
 	"github.com/eventweir/weir/groups"
 	"github.com/eventweir/weir/internal/version"
 )
@@ -38,13 +39,14 @@ const (
 
 // Sources are the parts of a running Weir. All are required.
 type Sources struct {
-	Store     *local.Engine
-	Dedup     *dedup.Engine
-	Groups    *groups.Coordinator
-	Sources   *cdc.Service
-	Enrichers *enrich.Service
-	Rules     *alerts.Service
-	Logger    *slog.Logger
+	Store      *local.Engine
+	Dedup      *dedup.Engine
+	Groups     *groups.Coordinator
+	Sources    *cdc.Service
+	Enrichers  *enrich.Service
+	Rules      *alerts.Service
+	Connectors *connect.Service
+	Logger     *slog.Logger
 }
 
 // Metrics implements api.Metrics.

@@ -1,6 +1,7 @@
 package netguard
 
 import (
+	"crypto/tls"
 	"errors"
 	"net"
 	"net/http"
@@ -23,17 +24,25 @@ type Client struct {
 	maxReplyBytes int64
 }
 
-// NewClient returns a Client that reads up to maxReplyBytes of a reply's body.
-func NewClient(rule Rule, maxReplyBytes int64) *Client {
-	dialer := &net.Dialer{Timeout: connectTimeout, Control: func(_, address string, _ syscall.RawConn) error {
+// Dialer returns a dialer that makes only the connections which the rule admits.
+func (r Rule) Dialer() *net.Dialer {
+	return &net.Dialer{Timeout: connectTimeout, Control: func(_, address string, _ syscall.RawConn) error {
 		target, err := netip.ParseAddrPort(address)
 		if err != nil {
 			return err
 		}
-		return rule.Check(target.Addr())
+		return r.Check(target.Addr())
 	}}
+}
+
+// NewClient returns a Client that reads up to maxReplyBytes of a reply's body.
+func NewClient(rule Rule, maxReplyBytes int64) *Client { return NewTLSClient(rule, nil, maxReplyBytes) }
+
+// NewTLSClient is NewClient with its own TLS settings, which may be nil.
+func NewTLSClient(rule Rule, config *tls.Config, maxReplyBytes int64) *Client {
 	return &Client{maxReplyBytes: maxReplyBytes, transport: &http.Transport{
-		DialContext:            dialer.DialContext,
+		DialContext:            rule.Dialer().DialContext,
+		TLSClientConfig:        config,
 		ForceAttemptHTTP2:      true,
 		TLSHandshakeTimeout:    connectTimeout,
 		MaxIdleConns:           maxIdleConnections,

@@ -1,0 +1,84 @@
+package mirror
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"reflect"
+	"slices"
+	"time"
+
+	"github.com/eventweir/weir/broker"
+	"github.com/eventweir/weir/internal/site"
+)
+
+// recheckInterval is how often a group is adopted again although its source has not moved.
+const recheckInterval = time.Minute
+
+// followed is the last adoption of a group that left nothing to do.
+type followed struct {
+	adoption site.Adoption
+	at       time.Time
+}
+
+// followGroups translates the offsets of the selected groups that this gateway owns.
+func (m *mirror) followGroups(ctx context.Context, checkpoints map[site.Key]*site.Checkpoint) (progress []GroupProgress, _ error) {
+	if len(m.definition.Groups) == 0 {
+		return nil, nil
+	}
+	groups, err := m.source.Groups(ctx, site.Selection{Include: m.definition.Groups, Exclude: m.definition.ExcludeGroups})
+	if err != nil {
+		return nil, fmt.Errorf("list the source's groups: %w", err)
+	}
+	routes := map[broker.TopicID]*route{}
+	copied := map[string]bool{}
+	for i := range m.routes {
+		r := &m.routes[i]
+		routes[r.from.ID], copied[r.from.Name] = r, true
+	}
+	last := m.followed
+	m.followed = map[string]followed{}
+	for _, g := range groups {
+		if !slices.ContainsFunc(g.Topics, func(topic string) bool { return copied[topic] }) || !m.isHere(ctx, broker.GroupName(g.Name)) {
+			continue
+		}
+		p := GroupProgress{Name: g.Name, State: string(site.GroupFollowing)}
+		if a, was := m.translate(g, routes, checkpoints), last[g.Name]; time.Since(was.at) < recheckInterval && reflect.DeepEqual(a, was.adoption) {
+			m.followed[g.Name] = was
+		} else if state, err := m.destination.Adopt(ctx, g.Name, a); err != nil {
+			p.State, p.Problem = "failed", err.Error()
+			m.job.Warn(fmt.Errorf("group %q: %w", g.Name, err))
+		} else if p.State = string(state); state == site.GroupFollowing {
+			m.followed[g.Name] = followed{adoption: a, at: time.Now()}
+		}
+		progress = append(progress, p)
+	}
+	return progress[:min(len(progress), maxListed)], nil
+}
+
+func (m *mirror) translate(g site.Group, routes map[broker.TopicID]*route, checkpoints map[site.Key]*site.Checkpoint) site.Adoption {
+	// The topics that are not copied stay in the group, so that the same poll works at both ends.
+	a := site.Adoption{Settings: g.Settings}
+	for _, topic := range g.Topics {
+		if m.definition.topics().Has(topic) {
+			topic = m.definition.copyOf(topic)
+		}
+		a.Topics = append(a.Topics, topic)
+	}
+	for _, at := range g.Offsets {
+		r := routes[at.Topic]
+		if r == nil || checkpoints[r.key(at.Partition)] == nil {
+			continue
+		}
+		c := checkpoints[r.key(at.Partition)]
+		if offset, known := c.Translate(at.Offset); known {
+			a.Moves = append(a.Moves, site.Move{
+				Offset: site.Offset{Topic: r.to.ID, Partition: at.Partition, Offset: offset}, Name: r.to.Name, Source: at.Offset, Foreign: c.Foreign,
+			})
+		}
+	}
+	slices.SortFunc(a.Moves, func(a, b site.Move) int {
+		return cmp.Or(cmp.Compare(a.Name, b.Name), cmp.Compare(a.Partition, b.Partition), cmp.Compare(a.Source, b.Source))
+	})
+	return a
+}

@@ -1,0 +1,38 @@
+package cli
+
+import (
+	"cmp"
+	"fmt"
+
+	"github.com/spf13/cobra"
+
+	"github.com/eventweir/weir/client"
+)
+
+func connectorsCommand() *cobra.Command {
+	return jobKind[client.Connector]{"connector", "Manage connectors, such as mirrors", (*client.Client).Connectors,
+		[]any{"KIND", "EVENTS", "LAG"},
+		func(c client.Connector) (client.Job, []any) { return c.Job, []any{c.Kind, c.Events, c.Lag} },
+		func(t table, c client.Connector) {
+			if c.Mirror != nil {
+				drawMirror(t, c.Mirror)
+			}
+		}}.family().cmd
+}
+
+func drawMirror(t table, m *client.MirrorProgress) {
+	t.row("Measured at", m.MeasuredAt)
+	for _, topic := range m.Topics {
+		t.row("Topic "+topic.Source, fmt.Sprintf("%s to %s, lag %d", topic.State, topic.Copy, topic.Lag)+because(cmp.Or(topic.Problem, topic.Notice)))
+	}
+	for _, group := range m.Groups {
+		t.row("Group "+group.Name, group.State+because(group.Problem))
+	}
+}
+
+func because(reason string) string {
+	if reason == "" {
+		return ""
+	}
+	return ": " + reason
+}
