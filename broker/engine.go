@@ -31,6 +31,11 @@ type Engine interface {
 	TopicByID(ctx context.Context, id TopicID) (Topic, error)
 	// Topics lists every topic, internal ones included, sorted by name.
 	Topics(ctx context.Context) ([]Topic, error)
+	// TopicDefaults is DefaultTopicConfig with the replication that is safe here.
+	TopicDefaults() TopicConfig
+	// Replicas describes each partition of a topic, in partition order. It is
+	// empty on an engine that does not replicate.
+	Replicas(ctx context.Context, id TopicID) ([]Replicas, error)
 
 	// Commit applies c whole or not at all. Placement i describes c.Appends[i].
 	//

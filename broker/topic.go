@@ -63,7 +63,7 @@ const (
 	CompressionZstd   Compression = "zstd"
 )
 
-// TopicConfig is a topic's settings. Start from DefaultTopicConfig.
+// TopicConfig is a topic's settings. Start from Engine.TopicDefaults.
 type TopicConfig struct {
 	Partitions int32
 	// Retention is how long after its arrival a record is kept, or Forever.
@@ -82,7 +82,7 @@ type TopicConfig struct {
 	MinInsyncReplicas int
 }
 
-// DefaultTopicConfig returns the settings of a topic that names none.
+// DefaultTopicConfig returns the settings of a topic that names none, on one machine.
 func DefaultTopicConfig() TopicConfig {
 	return TopicConfig{
 		Partitions:        4,

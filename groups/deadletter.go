@@ -73,7 +73,7 @@ func (u *undertaker) appends(ctx context.Context, settlements []*machine.Settlem
 		for _, item := range s.Dead {
 			letter, err := u.letter(ctx, item.Item)
 			if err == nil && topic.Name == "" {
-				config := broker.DefaultTopicConfig()
+				config := u.engine.TopicDefaults()
 				config.Partitions, config.Retention = 1, broker.Forever
 				topic, err = broker.EnsureTopic(ctx, u.engine, u.topic, config)
 			}

@@ -104,7 +104,7 @@ func (g *group) openProcessedTopic() error {
 	window := func(c *broker.TopicConfig) {
 		c.Retention, c.DedupWindow = g.settings.SkipDuplicates, g.settings.SkipDuplicates
 	}
-	config := broker.DefaultTopicConfig()
+	config := g.engine.TopicDefaults()
 	config.Partitions = 1
 	window(&config)
 	topic, err := broker.EnsureTopic(g.ctx, g.engine, g.processedTopicName(), config)

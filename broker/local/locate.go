@@ -16,3 +16,9 @@ func (*Engine) LocateTxn(context.Context, broker.TxnID) (broker.Gateway, error) 
 
 // WatchLocations implements broker.Locator. They never change.
 func (*Engine) WatchLocations(chan<- struct{}) (stop func()) { return func() {} }
+
+// TopicDefaults implements broker.Engine.
+func (*Engine) TopicDefaults() broker.TopicConfig { return broker.DefaultTopicConfig() }
+
+// Replicas implements broker.Engine. There are none.
+func (*Engine) Replicas(context.Context, broker.TopicID) ([]broker.Replicas, error) { return nil, nil }

@@ -1,0 +1,110 @@
+package cluster
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"slices"
+	"time"
+
+	"github.com/eventweir/weir/broker"
+)
+
+// Commit implements broker.Engine. It always waits as for AcksAll.
+func (e *Engine) Commit(ctx context.Context, c broker.Commit) ([]broker.Placement, error) {
+	if err := ctx.Err(); err != nil {
+		return nil, err
+	}
+	o, err := e.ownerOf(c.Owner)
+	if err != nil {
+		return nil, err
+	}
+	r, err := e.newRequest(ctx, &c)
+	if err != nil {
+		return nil, err
+	}
+	if err := e.shards.admit(o, r); err != nil {
+		return nil, err
+	}
+	defer e.shards.dismiss(o, r)
+
+	switch {
+	case c.Txn != 0:
+		err = e.commitInTxn(ctx, r, o, c.End)
+	case r.bytes == 0:
+	case o != nil:
+		err = e.submit(ctx, o.tenure, r)
+	default:
+		err = e.submit(ctx, nil, r)
+	}
+	if err != nil {
+		return nil, err
+	}
+	e.counters.commits.Add(1)
+	if c.Acks == broker.AcksQueued {
+		for i := range r.placements {
+			r.placements[i].Offset = -1
+		}
+	}
+	return r.placements, nil
+}
+
+// store commits entries of the engine's own, under a tenure or, if that is nil, under any.
+func (e *Engine) store(ctx context.Context, t *tenure, states ...broker.State) error {
+	return e.submit(ctx, t, e.stateRequest(states...))
+}
+
+func (e *Engine) submit(ctx context.Context, t *tenure, r *request) error {
+	if t != nil {
+		return t.submit(r)
+	}
+	for {
+		t, err := e.shards.any(ctx)
+		if err != nil {
+			return err
+		}
+		if err := t.submit(r); !errors.Is(err, errFenced) {
+			return err
+		}
+	}
+}
+
+var errTimedOut = broker.Errorf(broker.CodeUnavailable, "Kafka did not take the commit in time, and nothing was stored; retry, and check the cluster if this lasts")
+
+// commitRound answers some requests, with one transaction if Kafka takes them all.
+func (t *tenure) commitRound(round []*request) {
+	e := t.e
+	known, now := e.catalog.snapshot(), time.Now()
+	round = slices.DeleteFunc(round, func(r *request) bool {
+		err := r.checkWritable(known)
+		if now.After(r.deadline) {
+			err = errTimedOut
+		} else if isClosed(t.over) {
+			err = errFenced
+		}
+		if err != nil {
+			r.done <- err
+		}
+		return err != nil
+	})
+	if len(round) == 0 {
+		return
+	}
+
+	ctx, cancel := context.WithTimeout(e.running, e.tuning.writeTimeout)
+	err := t.producer.transact(ctx, round)
+	cancel()
+	if t.producer.spent.Load() {
+		t.end(cmp.Or(err, errSpent))
+	}
+	if err != nil && len(round) > 1 && broker.CodeOf(err) != broker.CodeOutcomeUnknown { // find out whose fault it was
+		t.commitRound(round[:len(round)/2])
+		t.commitRound(round[len(round)/2:])
+		return
+	}
+	for _, r := range round {
+		r.done <- err
+	}
+}
+
+var errSpent = errors.New("a request to Kafka went unanswered")

@@ -1,0 +1,218 @@
+package cluster
+
+import (
+	"context"
+	"errors"
+	"strconv"
+	"time"
+
+	"github.com/eventweir/weir/broker"
+	"github.com/eventweir/weir/internal/watch"
+)
+
+const (
+	// maxRoundBytes is the size at which a transaction takes no more requests.
+	maxRoundBytes = 8 << 20
+	// shardTxnTimeout is when Kafka aborts a commit if no gateway is left to.
+	shardTxnTimeout = time.Minute
+	// stuckAfter is when a transaction is taken to be waiting for a broker that is down.
+	stuckAfter = 2 * time.Second
+)
+
+// tenure is this gateway's hold on a shard, from one fence to the next.
+type tenure struct {
+	e     *Engine
+	shard int
+	// term counts the shard's tenures.
+	term     uint64
+	producer *producer
+	// pin is an owner that lasts as long as the tenure.
+	pin  *owner
+	over chan struct{}
+	wake chan struct{}
+
+	// Guarded by shards.mu.
+	queue     []*request
+	busySince time.Time // zero while idle
+	owners    map[string]*owner
+}
+
+// storedTenure is a shard's latest tenure. It is written once all earlier ones are fenced.
+type storedTenure struct {
+	Term    uint64  `json:"term"`
+	Gateway gateway `json:"gateway"`
+}
+
+func shardKey(shard int) string { return shardPrefix + strconv.Itoa(shard) }
+
+func (e *Engine) storedTenure(shard int) storedTenure {
+	t, _ := stored[storedTenure](&e.state, shardKey(shard))
+	return t
+}
+
+// hold begins a tenure whenever this gateway is dealt a shard and has none, until ctx ends.
+func (s *shards) hold(ctx context.Context, shard int) {
+	var warned time.Time
+	for s.changed.await(ctx, &s.mu, func() bool { return s.isDealt(shard) && !s.closing }) && ctx.Err() == nil {
+		t, err := s.begin(ctx, shard)
+		if err == nil {
+			t.serve(ctx)
+			continue
+		}
+		if !errors.Is(err, errFenced) && ctx.Err() == nil {
+			s.mu.Lock()
+			s.trouble = err
+			s.changed.raise()
+			s.mu.Unlock()
+			if time.Since(warned) > time.Minute {
+				warned = time.Now()
+				s.e.opts.Logger.Warn("cannot take a shard yet; its groups and jobs wait", "transactional_id", s.e.names.shardID(shard), "error", err)
+			}
+		}
+		sleep(ctx, 100*time.Millisecond)
+	}
+}
+
+// begin fences a shard's earlier tenures and their long transactions, and records a new one.
+func (s *shards) begin(ctx context.Context, shard int) (*tenure, error) {
+	e := s.e
+	ctx, cancel := context.WithTimeout(ctx, e.tuning.writeTimeout)
+	defer cancel()
+	// A gateway that has slept through a deal would do no harm by fencing its
+	// successor, but would cost it its leases. So it asks the group first.
+	stillDealt := func() error {
+		s.mu.Lock()
+		m, dealt := s.membership, s.isDealt(shard)
+		s.mu.Unlock()
+		if !dealt || s.heartbeat(ctx, *m) != nil {
+			return errFenced
+		}
+		return nil
+	}
+	p, err := e.newProducer(ctx, e.names.shardID(shard), shard, shardTxnTimeout, stillDealt)
+	if err == nil {
+		err = e.state.catchUp(ctx)
+	}
+	if err != nil {
+		return nil, err
+	}
+	outcomes, err := e.interruptOrphans(ctx, shard)
+	if err != nil {
+		return nil, err
+	}
+	last := e.storedTenure(shard)
+	t := &tenure{e: e, shard: shard, term: last.Term + 1, producer: p, over: make(chan struct{}), wake: make(chan struct{}, 1), owners: map[string]*owner{}}
+	t.pin = &owner{tenure: t, lost: t.over}
+	r := e.stateRequest(append(outcomes, entryOf(shardKey(shard), storedTenure{Term: t.term, Gateway: s.self}))...)
+	if err = r.checkWritable(e.catalog.snapshot()); err == nil {
+		err = p.transact(ctx, []*request{r})
+	}
+	if err == nil {
+		err = e.state.catchUp(ctx)
+	}
+	if err != nil {
+		return nil, err
+	}
+
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if p.spent.Load() || !s.isDealt(shard) || e.storedTenure(shard).Term != t.term {
+		return nil, errFenced
+	}
+	if last.Term > 0 && last.Gateway.ID != s.self.ID {
+		e.counters.takeovers.Add(1)
+	}
+	s.tenures[shard], s.trouble = t, nil
+	s.announce()
+	return t, nil
+}
+
+// serve commits what is queued until the tenure is over.
+func (t *tenure) serve(ctx context.Context) {
+	for {
+		if round := t.take(); len(round) > 0 {
+			t.commitRound(round)
+			continue
+		}
+		select {
+		case <-t.wake:
+		case <-t.over:
+			return
+		case <-ctx.Done():
+			t.end(nil)
+		}
+	}
+}
+
+func (t *tenure) take() []*request {
+	t.e.shards.mu.Lock()
+	defer t.e.shards.mu.Unlock()
+	n := 0
+	for bytes := 0; n < len(t.queue) && bytes < maxRoundBytes; n++ {
+		bytes += t.queue[n].bytes
+	}
+	round := t.queue[:n:n]
+	if t.queue, t.busySince = t.queue[n:], time.Now(); n == 0 {
+		t.queue, t.busySince = nil, time.Time{}
+	}
+	return round
+}
+
+// submit queues a request and waits for its outcome.
+func (t *tenure) submit(r *request) error {
+	t.e.shards.mu.Lock()
+	if isClosed(t.over) {
+		t.e.shards.mu.Unlock()
+		return errFenced
+	}
+	t.queue = append(t.queue, r)
+	t.e.shards.mu.Unlock()
+	watch.Notify(t.wake)
+	return <-r.done
+}
+
+// comesBefore reports whether a request should rather join t than other. Next to
+// an idle tenure, the best has a round forming; then, it has been busy longest.
+func (t *tenure) comesBefore(other *tenure) bool {
+	if idle, otherIdle := t.busySince.IsZero(), other.busySince.IsZero(); idle != otherIdle {
+		return idle
+	}
+	if forming, otherForming := len(t.queue) > 0, len(other.queue) > 0; forming != otherForming {
+		return forming
+	}
+	return t.busySince.Before(other.busySince)
+}
+
+func (t *tenure) isStuck(now time.Time) bool {
+	return !t.busySince.IsZero() && now.Sub(t.busySince) > stuckAfter
+}
+
+// end ends the tenure, and logs the cause if there is one.
+func (t *tenure) end(cause error) {
+	t.e.shards.mu.Lock()
+	defer t.e.shards.mu.Unlock()
+	if cause != nil && !isClosed(t.over) {
+		t.e.opts.Logger.Warn("lost a shard; its groups and jobs will start again", "shard", t.shard, "error", cause)
+	}
+	t.endLocked()
+}
+
+func (t *tenure) endLocked() {
+	if isClosed(t.over) {
+		return
+	}
+	close(t.over)
+	for _, o := range t.owners {
+		o.lose()
+	}
+	for _, r := range t.queue {
+		r.done <- errFenced
+	}
+	t.queue, t.e.shards.tenures[t.shard] = nil, nil
+	t.e.shards.announce()
+	watch.Notify(t.e.txns.wake)
+}
+
+func (t *tenure) name() broker.Term {
+	return broker.Term(strconv.Itoa(t.shard) + "." + strconv.FormatUint(t.term, 10))
+}
