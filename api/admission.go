@@ -93,6 +93,9 @@ func (x *exchange) admit(r *route) (err error) {
 	if err != nil || r.rule == public {
 		return err
 	}
+	if r.traits&foreign != 0 {
+		x.acceptBasic()
+	}
 	var header string
 	if values := x.request.Header["Authorization"]; len(values) > 0 {
 		header = values[0]

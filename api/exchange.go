@@ -112,11 +112,16 @@ func sendJSON[Reply any](x *exchange, status int, kind contentType, reply Reply)
 	if err != nil {
 		return fmt.Errorf("encode reply: %w", err)
 	}
-	// A slow reader holds a long listing as it would events. Only a GET can still be refused.
+	return x.sendHeld(status, kind, append(body, '\n'))
+}
+
+// sendHeld counts a long reply as it would events, since a slow reader holds it.
+// Only a GET can still be refused.
+func (x *exchange) sendHeld(status int, kind contentType, body []byte) error {
 	if len(body) > ConnectionBytes && x.request.Method == http.MethodGet && status == http.StatusOK && !x.memory.admit(int64(len(body))) {
 		return errNoReplyMemory
 	}
-	x.send(status, kind, append(body, '\n'))
+	x.send(status, kind, body)
 	return nil
 }
 

@@ -27,6 +27,7 @@ import (
 	"github.com/eventweir/weir/connect"
 	"github.com/eventweir/weir/groups"
 	"github.com/eventweir/weir/internal/access"
+	"github.com/eventweir/weir/schemas"
 )
 
 // patience bounds every wait for something that should happen at once.
@@ -75,6 +76,7 @@ func start(t testing.TB, changes ...func(*setup)) *weir {
 	if s.groups.Seen == nil {
 		s.groups.Seen = deduplicated.Contains
 	}
+	s.api.Schemas = must(schemas.Open(t.Context(), engine, schemas.Options{Stored: deduplicated.Stored}))
 	coordinator := must(groups.Open(t.Context(), engine, s.groups))
 	s.api.Engine, s.api.Groups, s.api.DedupWindow = engine, coordinator, deduplicated.Window
 	s.api.Router = broker.NewRouter(engine, broker.DefaultTopicConfig(), !s.noAutoCreate)
@@ -113,6 +115,7 @@ func start(t testing.TB, changes ...func(*setup)) *weir {
 		}
 		s.api.Access.Close()
 		coordinator.Close()
+		s.api.Schemas.Close()
 		_ = engine.Close() // fails in the tests that break the disk
 	})
 	t.Cleanup(w.stop)

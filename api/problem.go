@@ -97,6 +97,9 @@ type problem struct {
 } // @name Problem
 
 func problemOf(err error) problem {
+	if p, ok := confluentProblem(err); ok {
+		return p
+	}
 	code, detail := broker.CodeOf(err), err.Error()
 	switch _, known := statusOf[code]; {
 	case known:
@@ -157,7 +160,7 @@ func (x *exchange) fail(err error) {
 		header.Set("Connection", "close") // or net/http waits for the body before it answers
 		defer x.linger()
 	}
-	_ = sendJSON(x, p.Status, typeProblem, p) // a problem always encodes
+	x.sendProblem(p, err)
 }
 
 // linger discards the rest of a body after its refusal has been sent. Many

@@ -135,7 +135,7 @@ func (s *Server) handler() http.Handler {
 	mux.UnescapePathValues = false
 	mux.RedirectTrailingSlash = false
 	mux.HandleMethodNotAllowed = true
-	for _, r := range s.routes() {
+	for _, r := range append(s.routes(), s.confluentRoutes()...) {
 		handle := s.serve(r, s.observer(r.method, r.pattern()))
 		mux.Handle(r.method, r.path, handle)
 		if r.method == http.MethodGet {

@@ -29,6 +29,7 @@ import (
 	"github.com/eventweir/weir/groups"
 	"github.com/eventweir/weir/internal/access"
 	"github.com/eventweir/weir/internal/peer"
+	"github.com/eventweir/weir/schemas"
 )
 
 // The defaults of Options.
@@ -66,6 +67,8 @@ type Options struct {
 	// DedupWindow reports how far back a topic's duplicates are really
 	// recognised and, if that is less than configured, why.
 	DedupWindow func(context.Context, broker.Topic) (effective time.Duration, reason string)
+	// Schemas serves /registry and /kafka-rest, and translates the events of bound topics.
+	Schemas *schemas.Registry
 	// CheckPush vets a group's push setting before it is stored. Without it,
 	// nothing would deliver, so every such setting is refused.
 	CheckPush func(context.Context, groups.Push) error

@@ -168,16 +168,33 @@ func (e *Engine) commit(ctx context.Context, c broker.Commit, p *plan) ([]broker
 
 // Contains reports for each event whether its identity is committed to the topic
 // within the window. It sees every commit that has returned.
-func (e *Engine) Contains(ctx context.Context, topic broker.TopicID, events []broker.Event) ([]bool, error) {
+func (e *Engine) Contains(ctx context.Context, topic broker.TopicID, events []broker.Event) (contained []bool, err error) {
+	err = e.eachHolder(ctx, topic, events, func(h holder, held bool) { contained = append(contained, held && !h.pending) })
+	return contained, err
+}
+
+// Stored is Contains that says where, and counts the records of open
+// transactions too. The offset is -1 for an identity that is not there.
+func (e *Engine) Stored(ctx context.Context, topic broker.TopicID, events []broker.Event) (places []broker.Placement, err error) {
+	err = e.eachHolder(ctx, topic, events, func(h holder, held bool) {
+		if !held {
+			h.offset = -1
+		}
+		places = append(places, broker.Placement{Partition: h.partition, Offset: h.offset, Duplicate: held})
+	})
+	return places, err
+}
+
+func (e *Engine) eachHolder(ctx context.Context, topic broker.TopicID, events []broker.Event, visit func(h holder, held bool)) error {
 	if len(events) == 0 {
-		return nil, nil
+		return nil
 	}
 	ctx, cancel := context.WithTimeout(ctx, maxWait)
 	defer cancel()
 
 	x, err := e.index(ctx, topic)
 	if err != nil {
-		return nil, err
+		return err
 	}
 	keys := make([]key, len(events))
 	for i := range events {
@@ -185,14 +202,13 @@ func (e *Engine) Contains(ctx context.Context, topic broker.TopicID, events []br
 	}
 	stored, err := x.lookup(ctx, keys)
 	if err != nil {
-		return nil, err
+		return err
 	}
-	contained := make([]bool, len(events))
-	for i, k := range keys {
+	for _, k := range keys {
 		h, held := stored.holders[k]
-		contained[i] = held && !h.pending
+		visit(h, held)
 	}
-	return contained, nil
+	return nil
 }
 
 // DeleteTopic removes a topic and forgets its ids.

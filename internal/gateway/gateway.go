@@ -21,6 +21,7 @@ import (
 	"github.com/eventweir/weir/internal/clock"
 	"github.com/eventweir/weir/internal/config"
 	"github.com/eventweir/weir/internal/disk"
+	"github.com/eventweir/weir/schemas"
 )
 
 // Options is what a gateway needs besides its configuration.
@@ -75,6 +76,12 @@ func Run(ctx context.Context, cfg *config.Config, opts Options) (err error) {
 	}
 	defer authority.Close()
 
+	registry, err := schemas.Open(ctx, engine, schemas.Options{Stored: store.ids.Stored, Logger: logger})
+	if err != nil {
+		return err
+	}
+	defer registry.Close()
+
 	coordinator, err := groups.Open(ctx, engine, groups.Options{
 		MaxGroups:       cfg.MaxGroups,
 		MaxMembers:      cfg.MaxMembers,
@@ -112,6 +119,7 @@ func Run(ctx context.Context, cfg *config.Config, opts Options) (err error) {
 		Alerts:           jobs.rules,
 		Access:           authority,
 		DedupWindow:      store.ids.Window,
+		Schemas:          registry,
 		CheckPush:        pushes.Check,
 		Backup:           store.local.Backup,
 		Console:          console.Handler(),
