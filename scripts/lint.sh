@@ -8,7 +8,6 @@ cd "$(dirname "$0")/.."
 version=2.12.2
 prefix=${XDG_CACHE_HOME:-$HOME/.cache}/weir/golangci-lint-$version
 linter=$prefix/bin/golangci-lint
-linter_memory=3GiB # it holds far more than the compiler, whose limit the Makefile sets
 
 # conda-forge's build arrives in seconds; building from source takes minutes.
 install_linter() {
@@ -35,7 +34,8 @@ for module; do
 		go build -o /dev/null ./...
 		go vet ./...
 		# staticcheck analyses every dependency, which for the benchmark's peers and the browser's driver takes minutes.
-		GOMEMLIMIT=$linter_memory "$linter" run --disable="$([[ $module == . ]] || echo staticcheck)" ./...
+		# The linter holds far more memory than the compiler, whose settings come from the Makefile.
+		GOGC=400 GOMEMLIMIT=4GiB "$linter" run --disable="$([[ $module == . ]] || echo staticcheck)" ./...
 		go mod tidy -diff || { echo "Run: go -C $module mod tidy" >&2; exit 1; }
 	)
 done
