@@ -20,6 +20,7 @@ import (
 const backupAdmin = "the-backup-administrator"
 
 func TestBackupUnderLoadRestoresWhole(t *testing.T) {
+	t.Parallel()
 	t.Run("cache in the process", func(t *testing.T) { backUpUnderLoad(t) })
 	// Redis goes on to learn ids that the backup lacks, and must not swallow them.
 	t.Run("cache in Redis", func(t *testing.T) { backUpUnderLoad(t, "--redis="+testredis.Start(t).URL()) })

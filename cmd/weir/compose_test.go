@@ -95,6 +95,7 @@ func TestComposePublishesOnLoopbackOnly(t *testing.T) {
 }
 
 func TestComposesCommandsAndSettingsRaiseAnAlert(t *testing.T) {
+	t.Parallel()
 	services := readCompose(t)
 	postgresAddr, dsn := services["postgres"].startAsPostgres(t)
 	redis := testredis.Start(t, services["redis"].Command[1:]...)

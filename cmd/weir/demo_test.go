@@ -67,6 +67,7 @@ func (d *demoRun) requireNoFiles() {
 }
 
 func TestTheDemosHintsWorkAndItLeavesNothingBehind(t *testing.T) {
+	t.Parallel()
 	d, err := startDemo(t, "--rate=0")
 	check(t, err)
 	d.try("INSERT")
@@ -96,6 +97,7 @@ func TestTheDemosHintsWorkAndItLeavesNothingBehind(t *testing.T) {
 }
 
 func TestTheDemoLeavesAUsersServerAsItWas(t *testing.T) {
+	t.Parallel()
 	server := testpg.Start(t)
 	dsn := server.NewDatabase(t)
 	testpg.Exec(t, dsn, "CREATE ROLE guest LOGIN CREATEDB REPLICATION; CREATE TABLE customers (real boolean)")
@@ -117,6 +119,7 @@ func TestTheDemoLeavesAUsersServerAsItWas(t *testing.T) {
 }
 
 func TestADemoThatCannotStartSaysWhyAndCleansUp(t *testing.T) {
+	t.Parallel()
 	dsn := testpg.Start(t, "wal_level=replica").NewDatabase(t)
 	before := inventory(t, dsn)
 	d, err := startDemo(t, "--postgres", dsn)

@@ -78,11 +78,13 @@ func testOneID(t *testing.T, s *testweir.Server) {
 }
 
 func TestKillsUnderLoadLoseAndDoubleNothing(t *testing.T) {
+	t.Parallel()
 	s := testweir.Start(t, "--segment-bytes=16KiB")
 	runLoad(t, s, slices.Repeat([]func(){s.Restart}, 25))
 }
 
 func TestLosingRedisUnderLoadLosesAndDoublesNothing(t *testing.T) {
+	t.Parallel()
 	redis := testredis.Start(t)
 	s := testweir.Start(t, "--segment-bytes=16KiB", "--redis", redis.URL())
 	runLoad(t, s, []func(){

@@ -114,6 +114,7 @@ func TestMetricsFollowAGroup(t *testing.T) {
 }
 
 func TestMetricsFoldTopicsAndGroupsBeyondTheCap(t *testing.T) {
+	t.Parallel()
 	const named, all = 200, 203
 	w := watch(t)
 	var events []testweir.TopicEvent
@@ -135,6 +136,7 @@ func TestMetricsFoldTopicsAndGroupsBeyondTheCap(t *testing.T) {
 }
 
 func TestMetricsShowALostRedisAndAFullDisk(t *testing.T) {
+	t.Parallel()
 	redis := testredis.Start(t)
 	w := watch(t, "--redis", redis.URL(), "--min-free-disk", "1000TB")
 	w.expect("weir_redis_up", 1)

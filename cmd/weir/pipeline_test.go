@@ -97,6 +97,7 @@ func TestMistakeInADeclarationStopsTheStart(t *testing.T) {
 }
 
 func TestSilentDatabaseKeepsWeirNeitherFromStartingNorFromStopping(t *testing.T) {
+	t.Parallel()
 	silent, err := net.Listen("tcp", "127.0.0.1:0")
 	check(t, err)
 	defer silent.Close()

@@ -25,6 +25,7 @@ func putPushGroup(s *testweir.Server, url string) error {
 }
 
 func TestPushResumesAfterAKillAndRepeatsOnlyTheRequestInFlight(t *testing.T) {
+	t.Parallel()
 	var (
 		mu       sync.Mutex
 		ids, got []string

@@ -34,6 +34,7 @@ func runIn(t *testing.T, dir string, command ...string) string {
 }
 
 func TestAnArchiveAndAFreshCloneEachGiveAWholeWeir(t *testing.T) {
+	t.Parallel()
 	// The origin holds the work tree as Git would commit it, so what is ignored is missed.
 	origin := t.TempDir()
 	runIn(t, origin, "git", "init", "--bare")

@@ -14,6 +14,7 @@ import (
 )
 
 func TestOperatorFindsDamageRepairsItAndGroupsGoOn(t *testing.T) {
+	t.Parallel()
 	s := testweir.Start(t, "--partitions=1")
 	for i := range 5 {
 		_, err := s.Publish("orders", testweir.Event{Value: fmt.Sprint("order-", i)})
