@@ -1,6 +1,6 @@
 # These are modules of their own, which keeps their libraries out of go.mod.
 BENCH := internal/bench
-MODULES := $(BENCH) internal/browser
+MODULES := $(BENCH) internal/browser internal/interop
 
 # All but the race tests build as a release does, and so share its compiled packages.
 # The flags leave out gin's MessagePack codec and debug information, which are slow to compile.
@@ -20,7 +20,7 @@ TEST := test -vet=off -count=1 -exec='env -u GOGC -u GOMEMLIMIT'
 COMPILE := list -export -test -deps -f '{{/* print nothing */}}'
 
 # `make test` gives the race detector to the packages that every request passes through.
-RACED := alerts api broker/dedup groups groups/push internal/access internal/supervise log
+RACED := alerts api api/kafkawire broker/dedup groups groups/push internal/access internal/supervise log
 
 .PHONY: build run demo compile test race lint lint-openapi lint-code torture bench soak overload fuzz release openapi clean
 

@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Usage: install-test-tools.sh [redis] [postgres] [curl] [cc] [jq] [node] [python3] [git] [chromium] [promtool]
+# Usage: install-test-tools.sh [redis] [postgres] [curl] [cc] [jq] [node] [python3] [git] [chromium] [promtool] [kcat] [kafkajs]
 #
 # Installs those of the named tools (by default all) that are missing. Where it
 # may not, it fails with the command to run. Tests and the demo start private
@@ -32,16 +32,33 @@ unpack_promtool() (
 		install -D usr/bin/promtool "$promtool"
 )
 
-(($#)) || set -- redis postgres curl cc jq node python3 git chromium promtool
+# The Node clients that internal/interop drives, as its lock file pins them.
+kafkajs=${XDG_CACHE_HOME:-$HOME/.cache}/weir/kafkajs
+kafkajs_pins=$(dirname "$0")/../internal/interop/testdata
+has_kafkajs() { cmp -s "$kafkajs_pins/package-lock.json" "$kafkajs/installed.json"; }
+install_kafkajs() {
+	mkdir -p "$kafkajs" && cp "$kafkajs_pins"/package{,-lock}.json "$kafkajs" &&
+		(cd "$kafkajs" && npm ci --silent --ignore-scripts --no-audit --no-fund && cp package-lock.json installed.json)
+}
+
+(($#)) || set -- redis postgres curl cc jq node python3 git chromium promtool kcat kafkajs
 missing=() packages=()
 for tool; do
 	case $tool in
 	redis) has redis-server && continue; packages+=(redis-server) ;;
 	postgres) has_postgres && continue; packages+=(postgresql) ;;
-	curl | jq | python3 | git) has "$tool" && continue; packages+=("$tool") ;;
+	curl | jq | python3 | git | kcat) has "$tool" && continue; packages+=("$tool") ;;
 	node) has node && continue; packages+=(nodejs) ;;
 	chromium) has "${WEIR_TEST_CHROMIUM:-chromium}" && continue; packages+=(chromium) ;;
 	promtool) has promtool || [[ -x $promtool ]] || unpack_promtool 2>/dev/null && continue ;;
+	kafkajs)
+		has_kafkajs && continue
+		if has npm; then
+			install_kafkajs || { echo "npm could not install kafkajs in $kafkajs" >&2; exit 1; }
+			continue
+		fi
+		packages+=(npm)
+		;;
 	cc) has_cc && continue; packages+=(gcc libc6-dev) ;;
 	*) echo "$0: unknown tool $tool" >&2; exit 2 ;;
 	esac
@@ -50,7 +67,7 @@ done
 ((${#missing[@]})) || exit 0
 
 if ! has apt-get; then
-	echo "Missing: ${missing[*]}. Install them and put them on the PATH (on macOS: brew install redis postgresql jq node python prometheus; set WEIR_TEST_CHROMIUM to Chrome)." >&2
+	echo "Missing: ${missing[*]}. Install them and put them on the PATH (on macOS: brew install redis postgresql jq node python prometheus kcat; set WEIR_TEST_CHROMIUM to Chrome)." >&2
 	exit 1
 fi
 
@@ -71,4 +88,7 @@ if ((${#packages[@]})); then
 fi
 if [[ " ${missing[*]} " == *" promtool "* ]]; then
 	unpack_promtool # now that there are package lists
+fi
+if [[ " ${missing[*]} " == *" kafkajs "* ]]; then
+	install_kafkajs
 fi

@@ -3,6 +3,7 @@ package kafkawire
 import (
 	"encoding/binary"
 	"errors"
+	"io"
 	"net"
 	"time"
 
@@ -171,7 +172,7 @@ func (o *output) appendFetch(f *kmsg.FetchResponse) {
 	o.buffer = b
 }
 
-func (o *output) writeTo(stream net.Conn) error {
+func (o *output) writeTo(stream io.Writer) error {
 	if len(o.splices) == 0 {
 		_, err := stream.Write(o.buffer)
 		return err
