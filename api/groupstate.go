@@ -6,7 +6,7 @@ type groupDescription struct {
 	Name string `json:"name" example:"billing"`
 	groupSettings
 	// Kafka clients consume the group, or were the last to.
-	Kafka bool `json:"kafka,omitempty"`
+	Kafka bool `json:"kafka,omitzero" validate:"optional"`
 	// Offsets not yet acknowledged, over all partitions.
 	Lag int64 `json:"lag"`
 	// Dead letters that were handed back and are not yet finished.

@@ -2,7 +2,6 @@ package config
 
 import (
 	"cmp"
-	"errors"
 	"fmt"
 	"net"
 	"net/netip"
@@ -59,8 +58,6 @@ func (c *Config) KafkaBootstrap() string {
 
 func (c *Config) checkKafkaListen() error {
 	switch {
-	case c.KafkaListen == "" && c.KafkaAdvertise.Host != "":
-		return errors.New("--kafka-advertise is the address of --kafka-listen, which is not set")
 	case c.KafkaListen == "":
 		return nil
 	case !isLoopback(c.KafkaListen) && !c.Authentication() && !c.Insecure:
