@@ -12,11 +12,11 @@ import (
 	"github.com/eventweir/weir/internal/batch/batchtest"
 )
 
-func TestARepeatedBatchIsStoredOnceAcrossPowerLoss(t *testing.T) {
+func TestKafkaSequencesSurvivePowerLoss(t *testing.T) {
 	survive(t, func(r *rig) story { return &repeater{rig: r} }, "commit", "checkpoint", "recovery")
 }
 
-func TestKafkaTransactionsGoOnAcrossPowerLoss(t *testing.T) {
+func TestKafkaTransactionsSurvivePowerLoss(t *testing.T) {
 	survive(t, func(r *rig) story { return &transactor{rig: r} }, "commit", "checkpoint", "recovery")
 }
 

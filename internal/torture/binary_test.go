@@ -19,12 +19,19 @@ type binary struct {
 
 func startBinary(r *run) *binary {
 	redis := testredis.Start(r.t)
-	return &binary{run: r, redis: redis, weir: testweir.Start(r.t, "--redis", redis.URL())}
+	return &binary{run: r, redis: redis, weir: testweir.Start(r.t, "--redis", redis.URL(), testweir.KafkaFlag)}
 }
 
 func (b *binary) address() string {
 	if p := b.weir.Process(); p != nil {
 		return p.Addr
+	}
+	return ""
+}
+
+func (b *binary) kafkaAddress() string {
+	if p := b.weir.Process(); p != nil {
+		return p.KafkaAddr()
 	}
 	return ""
 }

@@ -122,12 +122,7 @@ func (w *worker) poll(lease time.Duration) (records []history.Record, receipt st
 // process stores the outputs and the acknowledgement together, in one request or
 // in a transaction. It gives no ids: the receipt alone must prevent a double.
 func (w *worker) process(records []history.Record, receipt string) {
-	write := &history.Write{Producer: w.name, Group: w.group, Began: w.tick()}
-	for _, record := range records {
-		e := w.newEvent(outputs)
-		e.Input = record.Value
-		write.Events = append(write.Events, e)
-	}
+	write := w.newOutputs(w.group, records)
 	ack := &testweir.Ack{Group: w.group, Receipt: receipt}
 	var outcome history.Outcome
 	if !w.oneIn(4) {

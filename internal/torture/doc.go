@@ -1,6 +1,6 @@
 // Package torture drives publishers, transactions, groups, retention, compaction,
-// change capture and alerts together through the HTTP API while faults strike,
-// records what the clients saw, and has package history check it.
+// change capture and alerts together, over HTTP and Kafka's protocol, while
+// faults strike, records what the clients saw, and has package history check it.
 //
 // It is all tests. By default each fault strikes once; `make torture` goes on for
 // minutes. A seed fixes each client's choices and the order of the faults, but not

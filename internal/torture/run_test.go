@@ -42,6 +42,8 @@ type run struct {
 	began  time.Time
 	// brief makes a run strike each fault once, with less variety and no wait for it.
 	brief bool
+	// kafkaSystem is nil in a run without Kafka clients.
+	kafkaSystem kafkaSystem
 }
 
 func newRun(t *testing.T) *run {
@@ -74,6 +76,10 @@ func (r *run) play(s system, faults []fault, producers, consumers *crew) error {
 	}
 	r.startProducers(producers)
 	r.startConsumers(consumers)
+	if k, ok := s.(kafkaSystem); ok && !r.brief {
+		r.kafkaSystem = k
+		r.startKafkaClients(producers, consumers)
+	}
 	if err := r.awaitVariety(); err != nil {
 		return err
 	}
@@ -126,6 +132,9 @@ func (r *run) progress() func() bool {
 	if !r.brief {
 		conditions = append(conditions, r.grown(wideWrites, 1))
 	}
+	if r.kafkaSystem != nil {
+		conditions = append(conditions, r.grown(kafkaEvents, 1), r.grown(kafkaCommits, 1), r.grown(kafkaBatches, 1))
+	}
 	if r.bank != nil {
 		conditions = append(conditions, r.grown(sqlWrites, 3))
 	}
@@ -138,6 +147,9 @@ func (r *run) awaitVariety() error {
 		return nil
 	}
 	variety := []string{duplicates, committedTxns, abortedTxns, fencedTxns, timedOutTxns, wideWrites, batches, plainAcks, pollAcks, nacks, expiredLeases, reads, gaps}
+	if r.kafkaSystem != nil {
+		variety = append(variety, kafkaVariety...)
+	}
 	r.history.Required = slices.Concat(r.history.Required, variety, []string{trimmedOffsets, compactedEvents, changes, updates, alertsRaised})
 	for _, what := range variety {
 		if err := r.await(what, func() bool { return r.count(what) > 0 }); err != nil {
@@ -171,6 +183,9 @@ func (r *run) drain() error {
 		if err != nil {
 			return err
 		}
+	}
+	if r.kafkaSystem != nil {
+		return r.await(kafkaGroup.Name+" to catch up", r.kafkaGroupHasCaughtUp)
 	}
 	return nil
 }

@@ -62,6 +62,13 @@ func (s *simulated) address() string {
 	return ""
 }
 
+func (s *simulated) kafkaAddress() string {
+	if life := s.life.Load(); !life.disk.Off() {
+		return life.kafkaAddress
+	}
+	return ""
+}
+
 // crash cuts the power, and sometimes again during recovery.
 func (s *simulated) crash() error {
 	s.disk = s.disk.Reboot()

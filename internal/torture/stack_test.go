@@ -4,6 +4,7 @@ import (
 	"context"
 	"log/slog"
 	"net/netip"
+	"strings"
 	"time"
 
 	"github.com/eventweir/weir/broker"
@@ -15,10 +16,10 @@ import (
 
 // stack is one life of Weir in this process.
 type stack struct {
-	disk    *simdisk.Disk
-	store   *local.Engine
-	address string
-	close   func()
+	disk                  *simdisk.Disk
+	store                 *local.Engine
+	address, kafkaAddress string
+	close                 func()
 }
 
 func (s *simulated) storeOptions() local.Options {
@@ -35,6 +36,7 @@ func (k *stack) open(s *simulated, redisURL string) (err error) {
 	}
 	cfg := config.Defaults()
 	cfg.Listen, cfg.Data, cfg.Redis, cfg.AutoCreate = "127.0.0.1:0", s.cacheDir, redisURL, false
+	cfg.KafkaListen = "127.0.0.1:0"
 	cfg.Topic.Retention = broker.Forever  // however far the clock jumps
 	cfg.ShutdownTimeout = time.Nanosecond // which cuts every request off
 
@@ -51,7 +53,10 @@ func (k *stack) open(s *simulated, redisURL string) (err error) {
 	k.close = func() { cancel(); <-ended }
 	select {
 	case bound := <-ready:
+		const kafkaNotice = `"serving Kafka clients" address=`
+		log := s.log.String()
 		k.address = bound.String()
+		k.kafkaAddress, _, _ = strings.Cut(log[strings.LastIndex(log, kafkaNotice)+len(kafkaNotice):], "\n")
 		return nil
 	case <-ended:
 		return failure

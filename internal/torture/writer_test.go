@@ -41,6 +41,17 @@ func (w *writer) newWrite(n int, topics ...string) *history.Write {
 	return write
 }
 
+// newOutputs has an event made from each of a group's inputs.
+func (w *writer) newOutputs(group string, inputs []history.Record) *history.Write {
+	write := &history.Write{Producer: w.name, Group: group, Began: w.tick()}
+	for _, record := range inputs {
+		e := w.newEvent(outputs)
+		e.Input = record.Value
+		write.Events = append(write.Events, e)
+	}
+	return write
+}
+
 // request is events on their way to Weir.
 type request struct {
 	events []history.Event
