@@ -28,6 +28,8 @@ func copyExactlyOnce(ctx context.Context, t *testing.T, s *testweir.Server, id s
 			t.Error(err)
 			return
 		}
+		// This aborts what the last instance left open, whose offsets would hold the group up until its timeout.
+		_, _, err = session.Client().ProducerID(ctx)
 		for err == nil && ctx.Err() == nil {
 			inputs := session.PollRecords(ctx, 7).Records()
 			if len(inputs) == 0 {

@@ -39,6 +39,7 @@ var measures = []measure{
 	{"ids", measureIDs, []*entrant{weirBatch, weirIDs, weirIDsInRedis}},
 	{"partitions", measurePartitions, []*entrant{weirBatch, weirWide}},
 	{"drain", measureDrain, nil},
+	{"protocol", measureProtocol, []*entrant{weirBatch, weirOverKafka, weirUnderFranz}},
 	{"latency", measureLatency, nil},
 	{"loaded", measureLoaded, []*entrant{weirSingle, weirBatch}},
 	{"cold", measureCold, []*entrant{weirSingle}},

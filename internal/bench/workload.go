@@ -15,7 +15,8 @@ const (
 	valueBytes = 255
 	partitions = 8
 	keys       = 1000
-	topicPath  = "/v1/topics/bench"
+	topicName  = "bench"
+	topicPath  = "/v1/topics/" + topicName
 )
 
 // shape is a kind of publishing load.
