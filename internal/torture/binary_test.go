@@ -29,12 +29,7 @@ func (b *binary) address() string {
 	return ""
 }
 
-func (b *binary) kafkaAddress() string {
-	if p := b.weir.Process(); p != nil {
-		return p.KafkaAddr()
-	}
-	return ""
-}
+func (b *binary) kafkaAddress() string { return b.weir.Process().KafkaAddr() }
 
 func (b *binary) crash() error {
 	b.weir.Restart()

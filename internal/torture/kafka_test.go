@@ -14,6 +14,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kgo"
 
+	"github.com/eventweir/weir/internal/testweir"
 	"github.com/eventweir/weir/internal/torture/history"
 )
 
@@ -56,11 +57,8 @@ func (w *kafkaWriter) options(more ...kgo.Opt) []kgo.Opt {
 	codecs := []kgo.CompressionCodec{kgo.NoCompression(), kgo.GzipCompression(), kgo.SnappyCompression(), kgo.Lz4Compression(), kgo.ZstdCompression()}
 	return append([]kgo.Opt{
 		kgo.WithContext(w.ctx),
-		kgo.Dialer(func(ctx context.Context, network, _ string) (net.Conn, error) {
-			if address := w.kafkaSystem.kafkaAddress(); address != "" {
-				return w.dial(ctx, network, address)
-			}
-			return nil, &net.OpError{Op: "dial", Net: network, Err: errDown}
+		kgo.Dialer(func(ctx context.Context, _, _ string) (net.Conn, error) {
+			return testweir.DialCurrent(ctx, w.kafkaSystem.kafkaAddress, w.dial)
 		}),
 		kgo.RetryBackoffFn(func(int) time.Duration { return retryPause }), kgo.MetadataMinAge(retryPause), kgo.RequestRetries(1 << 20),
 		kgo.ProducerLinger(0), kgo.ProducerBatchCompression(codecs[w.random.IntN(len(codecs))]),
