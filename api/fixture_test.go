@@ -27,6 +27,7 @@ import (
 	"github.com/eventweir/weir/connect"
 	"github.com/eventweir/weir/groups"
 	"github.com/eventweir/weir/internal/access"
+	"github.com/eventweir/weir/internal/peer"
 	"github.com/eventweir/weir/schemas"
 )
 
@@ -68,6 +69,12 @@ func start(t testing.TB, changes ...func(*setup)) *weir {
 		change(&s)
 	}
 	store := must(local.Open(s.local))
+	return startOn(t, store, s, nil)
+}
+
+// startOn starts one gateway. Peers is its listener for others, if it shares the engine.
+func startOn(t testing.TB, store broker.Engine, s setup, peers net.Listener) *weir {
+	t.Helper()
 	deduplicated := must(dedup.New(t.Context(), store, dedup.Options{}))
 	var engine broker.Engine = deduplicated
 	if s.wrap != nil {
@@ -77,6 +84,9 @@ func start(t testing.TB, changes ...func(*setup)) *weir {
 		s.groups.Seen = deduplicated.Contains
 	}
 	s.api.Schemas = must(schemas.Open(t.Context(), engine, schemas.Options{Stored: deduplicated.Stored}))
+	if peers != nil {
+		s.api.Peers, s.access.Shared = must(peer.Join(t.Context(), engine)), engine
+	}
 	coordinator := must(groups.Open(t.Context(), engine, s.groups))
 	s.api.Engine, s.api.Groups, s.api.DedupWindow = engine, coordinator, deduplicated.Window
 	s.api.Router = broker.NewRouter(engine, broker.DefaultTopicConfig(), !s.noAutoCreate)
@@ -93,6 +103,10 @@ func start(t testing.TB, changes ...func(*setup)) *weir {
 	}
 	served := make(chan error, 1)
 	go func() { served <- w.server.Serve(listener) }()
+	if peers != nil {
+		go func() { _ = w.server.ServePeers(peers) }() // a test may close the listener
+		t.Cleanup(s.api.Peers.Close)
+	}
 	w.stop = sync.OnceFunc(func() {
 		s.api.Connectors.Close()
 		s.api.Sources.Close()
