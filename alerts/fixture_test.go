@@ -18,6 +18,7 @@ import (
 	"github.com/eventweir/weir/groups/push"
 	"github.com/eventweir/weir/internal/disk/simdisk"
 	"github.com/eventweir/weir/internal/supervise"
+	"github.com/eventweir/weir/internal/testengine"
 	"github.com/eventweir/weir/internal/testpg"
 )
 
@@ -69,9 +70,8 @@ func (f *fixture) start() {
 	if f.disk != nil {
 		options = local.Options{Dir: "/data", FS: f.disk, JournalFileBytes: 1 << 20}
 	}
-	store, err := local.Open(options)
-	f.check(err)
-	f.engine, err = dedup.New(f.Context(), store, dedup.Options{RedisURL: f.redisURL})
+	var err error
+	f.engine, err = dedup.New(f.Context(), testengine.Open(f.T, options), dedup.Options{RedisURL: f.redisURL})
 	f.check(err)
 	f.groups, err = groups.Open(f.Context(), f.engine, groups.Options{})
 	f.check(err)

@@ -48,7 +48,7 @@ func Open(ctx context.Context, opts Options) (*Service, error) {
 	if opts.Engine == nil || opts.Groups == nil || opts.Seen == nil {
 		return nil, errors.New("alert rules need an engine, a coordinator and a deduplication cache")
 	}
-	opts.TopicDefaults = cmp.Or(opts.TopicDefaults, broker.DefaultTopicConfig())
+	opts.TopicDefaults = cmp.Or(opts.TopicDefaults, opts.Engine.TopicDefaults())
 	opts.Logger = cmp.Or(opts.Logger, slog.New(slog.DiscardHandler))
 	k := &kind{Options: opts, stores: newStores(opts.Engine, opts.TopicDefaults)}
 	supervisor, err := supervise.Open(ctx, opts.Engine, "rule", k, opts.Logger)

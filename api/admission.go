@@ -106,8 +106,11 @@ func (x *exchange) admit(r *route) (err error) {
 	if x.forwarded {
 		x.caller = x.caller.Unmetered()
 	}
-	if err := x.meter(r); err != nil || s.opts.Peers != nil && r.rule.needsOwner() {
+	if err := x.meter(r); err != nil {
 		return err
+	}
+	if s.opts.Peers != nil && r.rule.needsOwner() && x.caller.MayUse(x.path.ByName("group")) {
+		return nil // the rest is for handleHere
 	}
 	return x.authorize(r.rule)
 }

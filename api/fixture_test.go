@@ -12,6 +12,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -28,6 +29,7 @@ import (
 	"github.com/eventweir/weir/groups"
 	"github.com/eventweir/weir/internal/access"
 	"github.com/eventweir/weir/internal/peer"
+	"github.com/eventweir/weir/internal/testengine"
 	"github.com/eventweir/weir/schemas"
 )
 
@@ -43,6 +45,7 @@ type setup struct {
 	groups       groups.Options
 	local        local.Options
 	noAutoCreate bool
+	alone        bool
 	joinAllow    []netip.Prefix
 	// wrap, if set, stands between the engine and everything above it.
 	wrap func(broker.Engine) broker.Engine
@@ -61,15 +64,53 @@ type weir struct {
 	stop func()
 }
 
-// start is the only place that names an engine.
+// start is the only place that names an engine. On a cluster it starts two
+// gateways, which take the requests in turn.
 func start(t testing.TB, changes ...func(*setup)) *weir {
 	t.Helper()
 	s := setup{local: local.Options{Dir: t.TempDir(), JournalFileBytes: 1 << 20}}
 	for _, change := range changes {
 		change(&s)
 	}
-	store := must(local.Open(s.local))
-	return startOn(t, store, s, nil)
+	if !testengine.Clustered() {
+		return startOn(t, testengine.Open(t, s.local), s, nil)
+	}
+	join := func() *weir {
+		peers := must(net.Listen("tcp", "127.0.0.1:0"))
+		t.Cleanup(func() { _ = peers.Close() })
+		return startOn(t, testengine.OpenAs(t, s.local, "https://"+peers.Addr().String()), s, peers)
+	}
+	w := join()
+	if s.alone || s.wrap != nil {
+		return w
+	}
+	other := join()
+	w.client.Transport = &balancer{RoundTripper: w.client.Transport, other: other.address}
+	stopFirst := w.stop
+	w.stop = func() { stopFirst(); other.stop() }
+	return w
+}
+
+// balancer sends every second request to another gateway.
+type balancer struct {
+	http.RoundTripper
+	other string
+	turn  atomic.Int64
+}
+
+func (b *balancer) RoundTrip(r *http.Request) (*http.Response, error) {
+	if b.turn.Add(1)%2 == 0 {
+		r = r.Clone(r.Context())
+		r.URL.Host = b.other
+	}
+	return b.RoundTripper.RoundTrip(r)
+}
+
+func (b *balancer) CloseIdleConnections() { b.RoundTripper.(*http.Transport).CloseIdleConnections() }
+
+// alone is for a test of what each gateway has to itself, such as its budgets.
+func alone(s *setup) {
+	s.alone = true
 }
 
 // startOn starts one gateway. Peers is its listener for others, if it shares the engine.
@@ -89,7 +130,7 @@ func startOn(t testing.TB, store broker.Engine, s setup, peers net.Listener) *we
 	}
 	coordinator := must(groups.Open(t.Context(), engine, s.groups))
 	s.api.Engine, s.api.Groups, s.api.DedupWindow = engine, coordinator, deduplicated.Window
-	s.api.Router = broker.NewRouter(engine, broker.DefaultTopicConfig(), !s.noAutoCreate)
+	s.api.Router = broker.NewRouter(engine, engine.TopicDefaults(), !s.noAutoCreate)
 	s.api.Sources = must(cdc.Open(t.Context(), cdc.Options{Engine: engine, TopicDefaults: broker.DefaultTopicConfig(), Logger: quiet}))
 	s.api.Enrichers = must(enrich.Open(t.Context(), enrich.Options{Engine: engine, Groups: coordinator, Dir: t.TempDir(), Allow: s.joinAllow}))
 	s.api.Alerts = must(alerts.Open(t.Context(), alerts.Options{Engine: engine, Groups: coordinator, Seen: deduplicated.Contains, CheckPush: s.api.CheckPush}))

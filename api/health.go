@@ -30,7 +30,7 @@ func (s *Server) readiness(x *exchange) error {
 		return errStopping
 	}
 	if err := s.opts.Engine.Health(); err != nil && s.opts.Access.Enabled() { // the route is public, and err names files
-		return broker.Errorf(broker.CodeUnavailable, "Weir's storage has failed; its log says how")
+		return broker.Errorf(broker.CodeUnavailable, "Weir's storage has failed or is out of reach; its log says more")
 	} else if err != nil {
 		return broker.Errorf(broker.CodeUnavailable, "%w", err)
 	}

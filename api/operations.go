@@ -71,7 +71,7 @@ func serveProfile(x *exchange) error {
 // @Router /v1/backup [get]
 func (s *Server) backup(x *exchange) error {
 	if s.opts.Backup == nil {
-		return broker.Errorf(codeNotFound, "this server's engine keeps no data of its own to back up")
+		return broker.Errorf(codeNotFound, "with --kafka a gateway keeps no data of its own to back up; copy the cluster's topics with a mirror or Kafka's tools")
 	}
 	archive := archiveWriter{x}
 	if x.request.Method == http.MethodHead {

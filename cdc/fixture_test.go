@@ -14,6 +14,7 @@ import (
 	"github.com/eventweir/weir/broker/local"
 	"github.com/eventweir/weir/internal/disk/simdisk"
 	"github.com/eventweir/weir/internal/supervise"
+	"github.com/eventweir/weir/internal/testengine"
 	"github.com/eventweir/weir/internal/testpg"
 )
 
@@ -26,7 +27,7 @@ type fixture struct {
 	dir string
 	// disk is nil until simulateDisk.
 	disk    *simdisk.Disk
-	engine  *local.Engine
+	engine  broker.Engine
 	service *Service
 	tuning  tuning
 	// fuse is the bytes of events left until the power fails, if positive.
@@ -61,9 +62,8 @@ func (f *fixture) start() {
 	if f.disk != nil {
 		opts = local.Options{Dir: "/data", FS: f.disk, JournalFileBytes: 1 << 20}
 	}
-	f.engine, err = local.Open(opts)
-	f.must(err)
-	f.service, err = open(context.Background(), Options{Engine: fusedEngine{f.engine, &f.fuse, f.disk}, Logger: slog.New(slog.NewTextHandler(f.t.Output(), nil))}, f.tuning)
+	f.engine = testengine.Open(f.t, opts)
+	f.service, err = open(context.Background(), Options{Engine: fusedEngine{f.engine, &f.fuse, f.disk}, Shared: testengine.Clustered(), Logger: slog.New(slog.NewTextHandler(f.t.Output(), nil))}, f.tuning)
 	f.must(err)
 }
 

@@ -49,7 +49,7 @@ func Open(ctx context.Context, opts Options) (*Service, error) {
 func open(ctx context.Context, opts Options, tuning tuning) (*Service, error) {
 	k := &kind{
 		engine: opts.Engine, tuning: tuning, shared: opts.Shared,
-		topicDefaults: cmp.Or(opts.TopicDefaults, broker.DefaultTopicConfig()),
+		topicDefaults: cmp.Or(opts.TopicDefaults, opts.Engine.TopicDefaults()),
 		logger:        cmp.Or(opts.Logger, slog.New(slog.DiscardHandler)),
 	}
 	supervisor, err := supervise.Open(ctx, k.engine, "source", k, k.logger)

@@ -42,7 +42,7 @@ type Service struct {
 
 // Open starts the stored connectors.
 func Open(ctx context.Context, opts Options) (*Service, error) {
-	opts.TopicDefaults = cmp.Or(opts.TopicDefaults, broker.DefaultTopicConfig())
+	opts.TopicDefaults = cmp.Or(opts.TopicDefaults, opts.Engine.TopicDefaults())
 	opts.Logger = cmp.Or(opts.Logger, slog.New(slog.DiscardHandler))
 	supervisor, err := supervise.Open(ctx, opts.Engine, "connector", anyKind{opts}, opts.Logger)
 	if err != nil {

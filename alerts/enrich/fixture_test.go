@@ -17,6 +17,7 @@ import (
 	"github.com/eventweir/weir/internal/disk"
 	"github.com/eventweir/weir/internal/disk/simdisk"
 	"github.com/eventweir/weir/internal/supervise"
+	"github.com/eventweir/weir/internal/testengine"
 	"github.com/eventweir/weir/internal/testpg"
 )
 
@@ -58,8 +59,8 @@ func (f *fixture) open() {
 	if f.disk != nil {
 		fs = f.disk
 	}
-	engine, err := local.Open(local.Options{Dir: f.data, FS: fs, JournalFileBytes: 1 << 20})
-	f.must(err)
+	engine := testengine.Open(f.T, local.Options{Dir: f.data, FS: fs, JournalFileBytes: 1 << 20})
+	var err error
 	f.engine = engine
 	f.groups, err = groups.Open(f.Context(), engine, groups.Options{})
 	f.must(err)

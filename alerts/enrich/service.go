@@ -52,7 +52,7 @@ func Open(ctx context.Context, opts Options) (*Service, error) {
 	if opts.Dir == "" {
 		return nil, errors.New("enrichers need a directory for their caches")
 	}
-	opts.TopicDefaults = cmp.Or(opts.TopicDefaults, broker.DefaultTopicConfig())
+	opts.TopicDefaults = cmp.Or(opts.TopicDefaults, opts.Engine.TopicDefaults())
 	opts.Logger = cmp.Or(opts.Logger, slog.New(slog.DiscardHandler))
 	supervisor, err := supervise.Open(ctx, opts.Engine, "enricher", kind{opts}, opts.Logger)
 	if err != nil {

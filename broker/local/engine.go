@@ -114,7 +114,7 @@ type Engine struct {
 	committer    committer
 	checkpointer checkpointer
 	failure      atomic.Pointer[error]
-	observer     atomic.Pointer[Observer]
+	observer     atomic.Pointer[broker.DiskObserver]
 	backups      atomic.Int32 // under way
 
 	kafka      kafkaProducers

@@ -78,7 +78,9 @@ func runLoad(t *testing.T, s *testweir.Server, faults []func()) {
 	l.awaitProgress(t)
 	stop()
 
-	s.Restart()
+	if !s.IsFront() {
+		s.Restart()
+	}
 	waitFor(t, "the group to catch up", func() bool {
 		caughtUp, err := l.consume("0s")
 		check(t, err)
@@ -100,7 +102,7 @@ const retryPause = 5 * time.Millisecond
 // transient reports whether a crash of Weir or Redis explains err.
 func transient(err error) bool {
 	if problem, ok := errors.AsType[*testweir.Problem](err); ok {
-		return problem.Status == http.StatusServiceUnavailable || problem.Code == "lease_lost"
+		return problem.Status == http.StatusServiceUnavailable || problem.Code == "lease_lost" || problem.Code == "outcome_unknown"
 	}
 	return errors.Is(err, testweir.ErrNoReply)
 }

@@ -53,16 +53,7 @@ func TestMyBankAlertsExactlyOnceThroughEveryFailure(t *testing.T) {
 	traffic.stop()
 
 	testpg.Exec(t, dsn, `INSERT INTO customers VALUES (0, 'the last change')`)
-	replica, changes := newReplica(), topicReader{weir: weir, topic: "bank"}
-	waitFor(t, "the last change", func() bool {
-		for _, e := range changes.readNew(t) {
-			replica.apply(t, e)
-		}
-		return replica.tables["customers"]["public.customers:0"] != nil
-	})
-	for _, table := range []string{"customers", "accounts", "alert_thresholds", "transactions"} {
-		replica.checkEqual(t, dsn, table)
-	}
+	replica := awaitReplica(t, weir, dsn)
 	if replica.truncates == 0 {
 		t.Error("the first kill missed the snapshot")
 	}
@@ -74,6 +65,21 @@ func TestMyBankAlertsExactlyOnceThroughEveryFailure(t *testing.T) {
 	due := testpg.Value[[]string](t, dsn, `SELECT array_agg(alert) FROM due WHERE transaction_id NOT IN (SELECT jsonb_array_elements(`+jsonLiteral(t, replica.snapshotted)+`)::bigint)`)
 	checkAlerts(t, weir, due...)
 	t.Logf("%d alerts from %d writes by SQL and %d by HTTP", len(due), traffic.bySQL.Load(), traffic.byHTTP.Load())
+}
+
+// awaitReplica rebuilds MyBank from its changes, up to customer 0, and checks that it equals the database.
+func awaitReplica(t *testing.T, weir *testweir.Server, dsn string) *replica {
+	replica, changes := newReplica(), topicReader{weir: weir, topic: "bank"}
+	waitFor(t, "the last change", func() bool {
+		for _, e := range changes.readNew(t) {
+			replica.apply(t, e)
+		}
+		return replica.tables["customers"]["public.customers:0"] != nil
+	})
+	for _, table := range []string{"customers", "accounts", "alert_thresholds", "transactions"} {
+		replica.checkEqual(t, dsn, table)
+	}
+	return replica
 }
 
 func TestAlertsAddedToARunningSourceAreNewOnesInCommitOrder(t *testing.T) {

@@ -14,6 +14,7 @@ import (
 	"github.com/eventweir/weir/broker"
 	"github.com/eventweir/weir/broker/local"
 	"github.com/eventweir/weir/groups"
+	"github.com/eventweir/weir/internal/testengine"
 )
 
 const (
@@ -38,8 +39,8 @@ type fixture struct {
 func newFixture(t *testing.T, opts Options) *fixture {
 	t.Parallel()
 	f := &fixture{T: t}
-	engine, err := local.Open(local.Options{Dir: t.TempDir(), JournalFileBytes: 1 << 20})
-	f.check(err)
+	engine := testengine.Open(t, local.Options{Dir: t.TempDir(), JournalFileBytes: 1 << 20})
+	var err error
 	t.Cleanup(func() { f.check(engine.Close()) })
 	f.engine, f.router = engine, broker.NewRouter(engine, broker.DefaultTopicConfig(), true)
 	f.groups, err = groups.Open(t.Context(), engine, groups.Options{})

@@ -41,6 +41,8 @@ type Config struct {
 	Redis            string // may hold a password
 	DedupMemoryBytes int64
 
+	Kafka Kafka
+
 	AutoCreate bool
 	Topic      broker.TopicConfig
 
@@ -107,6 +109,8 @@ func Defaults() *Config {
 		Data:             "./weir-data",
 		MinFreeBytes:     256 << 20,
 		DedupMemoryBytes: 256 << 20,
+
+		Kafka: Kafka{Namespace: "default", Shards: 32, SessionTimeout: 8 * time.Second},
 
 		AutoCreate: true,
 		Topic:      broker.DefaultTopicConfig(),

@@ -73,6 +73,9 @@ func Load(flags *pflag.FlagSet, environ []string) (*Config, error) {
 			}
 		}
 	}
+	if err := c.checkKafka(); err != nil {
+		return nil, err
+	}
 	if err := c.checkAccess(); err != nil {
 		return nil, err
 	}

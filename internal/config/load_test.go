@@ -72,6 +72,9 @@ func TestEverySettingIsAFlagAVariableAndAKeyForAFieldOfItsOwn(t *testing.T) {
 		if slices.Contains([]string{"postgres", "tables", "tls-cert", "tls-key", "oidc-issuer", "oidc-audience"}, s.flag) {
 			continue // each loads only with the other of its pair
 		}
+		if strings.HasPrefix(s.flag, "kafka") && s.flag != "kafka-listen" || strings.HasPrefix(s.flag, "peer-") {
+			continue // each loads only with others
+		}
 		text := samples[s.value.kind]
 		if s.value.kind == booleanKind {
 			text = map[string]string{"true": "false", "false": "true"}[s.value.initial]

@@ -17,7 +17,7 @@ type setting struct {
 
 // settings lists every setting, in the order of --help and of the manual.
 func (c *Config) settings() []setting {
-	return []setting{
+	return append([]setting{
 		{"listen", address(&c.Listen), "host and port to serve HTTP on; port 0 picks a free one"},
 		{"insecure", boolean(&c.Insecure), "serve other machines, any Host name and any web page, with no authentication"},
 		{"tls-cert", text(&c.TLSCert, "file"), "serve HTTPS with this PEM certificate chain, which is read again when it changes"},
@@ -79,7 +79,7 @@ func (c *Config) settings() []setting {
 			"least severe messages to log: debug, info, warn or error"},
 		{"log-format", choice(&c.LogFormat, "format", LogText, LogJSON), "encoding of the log on standard error: text or json"},
 		{"cpu-profile", text(&c.CPUProfile, "file"), "write a CPU profile here, covering the time from start-up to a graceful stop"},
-	}
+	}, c.Kafka.settings()...)
 }
 
 const variablePrefix = "WEIR_"

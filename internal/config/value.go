@@ -27,12 +27,13 @@ const (
 	networksKind = "cidrs"
 	namesKind    = "names"
 	originsKind  = "origins"
+	brokersKind  = "brokers"
 )
 
 // isList reports whether a kind's flag may be repeated, and its key may hold a
 // YAML sequence. Either is read as the items joined by commas.
 func isList(kind string) bool {
-	return kind == networksKind || kind == namesKind || kind == originsKind
+	return kind == networksKind || kind == namesKind || kind == originsKind || kind == brokersKind
 }
 
 func bind[T any](field *T, kind, initial string, parse func(string) (T, error)) value {

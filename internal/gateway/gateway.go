@@ -63,12 +63,12 @@ func Run(ctx context.Context, cfg *config.Config, opts Options) (err error) {
 		defer certificate.Close()
 	}
 
-	store, err := openStorage(ctx, cfg, opts)
-	if err != nil {
+	store := &storage{}
+	defer func() { err = errors.Join(err, store.close()) }()
+	if err := store.open(ctx, cfg, opts); err != nil {
 		return err
 	}
 	engine := store.engine
-	defer func() { err = errors.Join(err, engine.Close()) }()
 
 	authority, err := openAuthority(ctx, cfg, engine, logger)
 	if err != nil {
@@ -121,7 +121,7 @@ func Run(ctx context.Context, cfg *config.Config, opts Options) (err error) {
 		DedupWindow:      store.ids.Window,
 		Schemas:          registry,
 		CheckPush:        pushes.Check,
-		Backup:           store.local.Backup,
+		Peers:            store.peers,
 		Console:          console.Handler(),
 		Insecure:         cfg.Insecure,
 		CORSOrigins:      cfg.CORSOrigins,
@@ -138,6 +138,9 @@ func Run(ctx context.Context, cfg *config.Config, opts Options) (err error) {
 		KeepAlive:        cfg.StreamKeepAlive,
 		Logger:           logger,
 	}
+	if store.local != nil {
+		options.Backup = store.local.Backup
+	}
 	if certificate != nil {
 		options.TLS = certificate.Config()
 	}
@@ -146,13 +149,16 @@ func Run(ctx context.Context, cfg *config.Config, opts Options) (err error) {
 	}
 	kafka.halve(&options)
 	server := api.New(options)
-	failed := make(chan error, 2)
+	failed := make(chan error, 3)
 	if err := kafka.open(ctx, store.local, server, options, failed); err != nil {
 		return err
 	}
 	go func() { failed <- server.Serve(listener) }()
+	if store.peers != nil {
+		go func() { failed <- server.ServePeers(store.peerListener) }()
+	}
 
-	logger.Info("serving", "address", listener.Addr().String(), "data", cfg.Data, "config", cfg.File, "redis", cfg.Redis != "",
+	logger.Info("serving", "address", listener.Addr().String(), "data", cfg.Storage(), "config", cfg.File, "redis", cfg.Redis != "",
 		"authentication", authority.Enabled(), "tls", certificate != nil, "max_connections", options.MaxConnections)
 	opts.Ready(listener.Addr().(*net.TCPAddr).AddrPort())
 

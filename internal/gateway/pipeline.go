@@ -43,7 +43,7 @@ func (p *pipeline) open(ctx context.Context, cfg *config.Config, store *storage,
 	}
 
 	p.enrichers, err = enrich.Open(ctx, enrich.Options{
-		Engine: engine, Groups: coordinator, Dir: filepath.Join(cfg.Data, "enrichers"), Allow: cfg.PushAllow, TopicDefaults: cfg.Topic, Logger: p.logger,
+		Engine: engine, Groups: coordinator, Dir: filepath.Join(store.cacheDir, "enrichers"), Allow: cfg.PushAllow, TopicDefaults: cfg.Topic, Logger: p.logger,
 	})
 	if err != nil {
 		return err
@@ -52,7 +52,7 @@ func (p *pipeline) open(ctx context.Context, cfg *config.Config, store *storage,
 		return err
 	}
 
-	p.sources, err = cdc.Open(ctx, cdc.Options{Engine: engine, TopicDefaults: cfg.Topic, Logger: p.logger})
+	p.sources, err = cdc.Open(ctx, cdc.Options{Engine: engine, Shared: cfg.Clustered(), TopicDefaults: cfg.Topic, Logger: p.logger})
 	if err != nil {
 		return err
 	}

@@ -7,7 +7,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus/promauto"
 )
 
-// journal implements local.Observer.
+// journal implements broker.DiskObserver.
 type journal struct{ sync, commits, bytes, checkpoint prometheus.Histogram }
 
 func newJournal(r prometheus.Registerer) *journal {

@@ -22,8 +22,8 @@ import (
 
 	"github.com/eventweir/weir/alerts"
 	"github.com/eventweir/weir/alerts/enrich"
+	"github.com/eventweir/weir/broker"
 	"github.com/eventweir/weir/broker/dedup"
-	"github.com/eventweir/weir/broker/local"
 	"github.com/eventweir/weir/cdc"
 	"github.com/eventweir/weir/connect"
 	"github.com/eventweir/weir/groups"
@@ -37,9 +37,16 @@ const (
 	collectTimeout = 3 * time.Second
 )
 
-// Sources are the parts of a running Weir. All are required.
+// Disk is an engine with a disk of its own.
+type Disk interface {
+	Stats() (broker.DiskStats, error)
+	Observe(broker.DiskObserver)
+}
+
+// Sources are the parts of a running Weir. All are required, but only one of Disk and Cluster.
 type Sources struct {
-	Store      *local.Engine
+	Disk       Disk
+	Cluster    *Cluster
 	Dedup      *dedup.Engine
 	Groups     *groups.Coordinator
 	Sources    *cdc.Service
@@ -59,12 +66,14 @@ type Metrics struct {
 // New starts observing from.
 func New(from Sources) *Metrics {
 	registry := prometheus.NewRegistry()
-	from.Store.Observe(newJournal(registry))
+	if from.Disk != nil {
+		from.Disk.Observe(newJournal(registry))
+	}
 	registry.MustRegister(
 		collectors.NewGoCollector(),
 		collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}),
 		collector(collectBuild),
-		collector(newStore(from.Store, from.Dedup).collect),
+		collector(newStore(from).collect),
 		collector(func(ctx context.Context, out sink) error { collectCache(ctx, out, from.Dedup); return nil }),
 		collector(newConsumers(from.Groups.Stats).collect),
 		collector(func(_ context.Context, out sink) error { collectJobs(out, from); return nil }),

@@ -8,11 +8,10 @@ import (
 
 	"github.com/eventweir/weir/broker"
 	"github.com/eventweir/weir/broker/dedup"
-	"github.com/eventweir/weir/broker/local"
 )
 
 var (
-	engineHealthy  = gauge("engine_healthy", "1 while writes can be made durable; 0 once the disk has failed.")
+	engineHealthy  = gauge("engine_healthy", "1 while writes can be made durable; 0 once the disk has failed, or while Kafka is out of reach.")
 	journalBacklog = gauge("journal_backlog_bytes", "Journal written since the last checkpoint.")
 	diskUsed       = gauge("disk_used_bytes", "Space that the events of all topics take.")
 	diskFree       = gauge("disk_free_bytes", "Space left on the data directory's file system.")
@@ -29,70 +28,84 @@ var (
 )
 
 type topic struct {
-	local.TopicStats
+	broker.TopicStats
 	ids dedup.TopicStats
 }
 
 // store reports the engine and its topics.
 type store struct {
-	engine *local.Engine
-	dedup  *dedup.Engine
+	from Sources
 
 	mu     sync.Mutex // held from reading to reporting, so that the ledger sees counts in order
 	topics *ledger[topic]
 }
 
-func newStore(engine *local.Engine, ids *dedup.Engine) *store {
-	return &store{engine: engine, dedup: ids, topics: newLedger(
-		func(t *topic) (string, string) { return t.Name, string(t.ID[:]) },
-		column[topic]{
+func newStore(from Sources) *store {
+	columns := []column[topic]{
+		{
 			family: counter("topic_published_events_total", "Events stored, by any writer.", "topic"),
 			of:     func(t *topic) float64 { return float64(t.Events) },
 		},
-		column[topic]{
-			family: counter("topic_published_bytes_total", "Bytes stored, after compression.", "topic"),
+		{
+			family: counter("topic_published_bytes_total", "Bytes stored; on the local engine, after compression.", "topic"),
 			of:     func(t *topic) float64 { return float64(t.Bytes) },
 		},
-		column[topic]{
-			family: gauge("topic_stored_bytes", "Space that the topic's events take.", "topic"),
-			of:     func(t *topic) float64 { return float64(t.StoredBytes) },
-		},
-		column[topic]{
+		{
 			family: counter("topic_duplicate_events_total", "Events not stored because their id already was.", "topic"),
 			of:     func(t *topic) float64 { return float64(t.ids.Duplicates) },
 		},
-		column[topic]{
+		{
 			family: gauge("topic_dedup_shortfall_seconds", "How much less than dedup_window ids are remembered for.", "topic"),
 			of:     func(t *topic) float64 { return t.ids.Shortfall.Seconds() }, worst: true,
 		},
-	)}
+	}
+	if from.Disk != nil {
+		columns = append(columns, column[topic]{
+			family: gauge("topic_stored_bytes", "Space that the topic's events take.", "topic"),
+			of:     func(t *topic) float64 { return float64(t.StoredBytes) },
+		})
+	}
+	return &store{from: from, topics: newLedger(func(t *topic) (string, string) { return t.Name, string(t.ID[:]) }, columns...)}
 }
 
 func (s *store) collect(ctx context.Context, out sink) error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	stats, diskErr := s.engine.Stats()
-	if diskErr == nil {
-		out.put(diskFree, float64(stats.FreeBytes))
-	}
-	out.put(diskReserved, float64(stats.ReservedBytes))
-	out.put(journalBacklog, float64(stats.BacklogBytes))
-	out.put(engineHealthy, oneIf(s.engine.Health() == nil))
+	stats, err := s.collectEngine(ctx, out)
+	engine := s.from.Dedup
+	out.put(engineHealthy, oneIf(engine.Health() == nil))
 
-	ids := s.dedup.Stats(ctx)
-	topics := make([]topic, len(stats.Topics))
-	var public, partitions, used float64
-	for i, t := range stats.Topics {
+	ids := engine.Stats(ctx)
+	topics := make([]topic, len(stats))
+	var public, partitions float64
+	for i, t := range stats {
 		topics[i] = topic{t, ids[t.ID]}
 		public += oneIf(!broker.IsInternal(t.Name))
 		partitions += float64(t.Partitions)
-		used += float64(t.StoredBytes)
 	}
 	s.topics.report(out, topics)
 	out.put(topicCount, public)
 	out.put(partitionCount, partitions)
-	out.put(diskUsed, used)
-	return errors.Join(diskErr, collectTransactions(ctx, out, s.engine))
+	return errors.Join(err, collectTransactions(ctx, out, engine))
+}
+
+// collectEngine reports what only one kind of engine has, and returns the topics.
+func (s *store) collectEngine(ctx context.Context, out sink) ([]broker.TopicStats, error) {
+	if s.from.Disk == nil {
+		return s.from.Cluster.collect(ctx, out)
+	}
+	stats, err := s.from.Disk.Stats()
+	if err == nil {
+		out.put(diskFree, float64(stats.FreeBytes))
+	}
+	out.put(diskReserved, float64(stats.ReservedBytes))
+	out.put(journalBacklog, float64(stats.BacklogBytes))
+	var used int64
+	for _, t := range stats.Topics {
+		used += t.StoredBytes
+	}
+	out.put(diskUsed, float64(used))
+	return stats.Topics, err
 }
 
 func collectTransactions(ctx context.Context, out sink, engine broker.Transactor) error {

@@ -67,7 +67,9 @@ func (s *Server) Call(method, path string, request, reply any) error {
 			return err
 		}
 	}
-	req, err := http.NewRequest(method, "http://"+p.Addr+path, &body)
+	ctx, cancel := p.untilPaused()
+	defer cancel()
+	req, err := http.NewRequestWithContext(ctx, method, "http://"+p.Addr+path, &body)
 	if err != nil {
 		return err
 	}

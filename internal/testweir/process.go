@@ -18,6 +18,8 @@ import (
 	"sync"
 	"syscall"
 	"time"
+
+	"github.com/eventweir/weir/internal/watch"
 )
 
 // patience bounds each wait for a process, generously enough for a busy machine.
@@ -62,6 +64,7 @@ type Process struct {
 	stdout, stderr output
 	exited         chan struct{}
 	exitErr        error // set before exited is closed
+	paused         watch.Set
 }
 
 var announcement = regexp.MustCompile(`listening on \w+://(\S+)\s`)

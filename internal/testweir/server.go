@@ -46,6 +46,10 @@ type Server struct {
 	client  *http.Client
 	process atomic.Pointer[Process] // nil from Kill to Restart
 	token   atomic.Pointer[string]
+
+	// See StartGateways.
+	behind []*Server
+	turn   atomic.Uint64
 }
 
 // SetToken makes every later request carry a bearer token.
@@ -78,7 +82,12 @@ func (s *Server) launch() error {
 }
 
 // Process returns the latest run, or nil after Kill.
-func (s *Server) Process() *Process { return s.process.Load() }
+func (s *Server) Process() *Process {
+	if s.behind != nil {
+		return s.nextBehind()
+	}
+	return s.process.Load()
+}
 
 // Kill is kill -9. Requests fail from then until Restart.
 func (s *Server) Kill() {

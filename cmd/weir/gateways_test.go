@@ -1,0 +1,78 @@
+package main
+
+import (
+	"fmt"
+	"net/http"
+	"os/exec"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"github.com/eventweir/weir/internal/testbank"
+	"github.com/eventweir/weir/internal/testkafka"
+	"github.com/eventweir/weir/internal/testpg"
+	"github.com/eventweir/weir/internal/testredis"
+	"github.com/eventweir/weir/internal/testweir"
+)
+
+func startGateways(t *testing.T, flags ...string) (front *testweir.Server, gateways []*testweir.Server) {
+	kafka := testkafka.Start(t)
+	return testweir.StartGateways(t, 3, append(flags, "--kafka", strings.Join(kafka.Brokers, ","), "--redis", testredis.Start(t).URL(),
+		"--kafka-shards=6", fmt.Sprint("--kafka-session-timeout=", kafka.SessionTimeout))...)
+}
+
+// reporting returns the gateway whose metrics hold a line, which for a group or a job is its owner.
+func reporting(t *testing.T, gateways []*testweir.Server, line string) (owner *testweir.Server) {
+	t.Helper()
+	waitFor(t, "a gateway to report "+line, func() bool {
+		for _, g := range gateways {
+			if g.Process() != nil && strings.Contains(watched{g, t}.send(http.StatusOK, "GET /metrics", ""), line) {
+				owner = g
+			}
+		}
+		return owner != nil
+	})
+	return owner
+}
+
+func TestThreeGatewaysInTurnLoseAndDoubleNothingThroughAKill(t *testing.T) {
+	front, gateways := startGateways(t)
+	var owner *testweir.Server
+	runLoad(t, front, []func(){
+		func() { owner = reporting(t, gateways, `weir_group_leases{group="`+loadGroup+`"}`); owner.Kill() },
+		func() { owner.Restart() },
+		func() { check(t, gateways[0].Process().Stop()); gateways[0].Kill() },
+	})
+}
+
+func TestMyBankAlertsExactlyOnceWhileItsGatewaysArePausedAndKilled(t *testing.T) {
+	dsn := testpg.Shared(t).NewDatabase(t)
+	check(t, exec.Command(testweir.Binary(t), "migrate", "--postgres", dsn).Run())
+	testpg.Exec(t, dsn, testbank.Bank{}.SetUpSQL())
+	t.Setenv("MYBANK_POSTGRES", dsn)
+	example, err := filepath.Abs("../../examples/mybank.yaml")
+	check(t, err)
+	front, gateways := startGateways(t, "--config", example)
+	t.Cleanup(func() { _ = front.Call(http.MethodDelete, "/v1/sources/bank", nil, nil) }) // its slot is on a shared server
+	awaitJob(t, front, "sources/bank", "streaming")
+	traffic := startBankTraffic(t, dsn, front)
+	traffic.awaitAlerts(t)
+
+	// A paused gateway keeps its replication connection, and so the slot.
+	resume := reporting(t, gateways, `weir_job_state{kind="source",name="bank",state="streaming"} 1`).Pause()
+	reporting(t, gateways, `weir_job_state{kind="source",name="bank",state="streaming"} 1`)
+	traffic.awaitAlerts(t)
+	resume()
+	for _, job := range []string{`kind="enricher",name="payments"`, `kind="rule",name="high-value"`} {
+		traffic.awaitAlerts(t)
+		owner := reporting(t, gateways, `weir_job_state{`+job+`,state="streaming"} 1`)
+		owner.Restart()
+	}
+	traffic.awaitAlerts(t)
+	traffic.stop()
+
+	testpg.Exec(t, dsn, `INSERT INTO customers VALUES (0, 'the last change')`)
+	awaitReplica(t, front, dsn)
+	awaitDrained(t, front, "enricher.payments", "alerts.high-value")
+	checkAlerts(t, front, testpg.Value[[]string](t, dsn, `SELECT array_agg(alert) FROM due`)...)
+}

@@ -1,0 +1,82 @@
+// Package testengine gives the tests of everything above broker.Engine the engine
+// that WEIR_TEST_ENGINE names: "local", the default, or "cluster", which runs on
+// the Kafka of package testkafka.
+package testengine
+
+import (
+	"context"
+	"log/slog"
+	"os"
+	"sync"
+	"testing"
+
+	"github.com/eventweir/weir/broker"
+	"github.com/eventweir/weir/broker/cluster"
+	"github.com/eventweir/weir/broker/local"
+	"github.com/eventweir/weir/internal/testkafka"
+)
+
+const variable = "WEIR_TEST_ENGINE"
+
+// Clustered reports whether the tests are to run on the cluster engine.
+func Clustered() bool {
+	switch name := os.Getenv(variable); name {
+	case "", "local":
+		return false
+	case "cluster":
+		return true
+	default:
+		panic(variable + " is " + name + "; it can be local or cluster")
+	}
+}
+
+// LocalOnly skips, on the cluster engine, a test that is about something of the local one.
+func LocalOnly(t testing.TB, about string) {
+	t.Helper()
+	if Clustered() {
+		t.Skipf("it is about the local engine's %s", about)
+	}
+}
+
+// clusters holds the Kafka that stands in for each data directory.
+var clusters sync.Map
+
+// Open is local.Open on either engine: opts.Dir names the store, so that opening it
+// again finds what was stored. A test that simulates a disk is LocalOnly.
+func Open(t testing.TB, opts local.Options) broker.Engine {
+	t.Helper()
+	return OpenAs(t, opts, "https://127.0.0.1:1")
+}
+
+// OpenAs is Open for the gateway at a URL, of which a cluster may have several.
+func OpenAs(t testing.TB, opts local.Options, url string) (engine broker.Engine) {
+	t.Helper()
+	if opts.FS != nil {
+		LocalOnly(t, "disk")
+	}
+	var err error
+	if Clustered() {
+		kafka := kafkaOf(t, opts.Dir)
+		engine, err = cluster.Open(context.Background(), cluster.Options{
+			Brokers: kafka.Brokers, Advertise: url, Shards: 4,
+			MaxTopics: opts.MaxTopics, MaxPartitions: opts.MaxPartitions, MaxTransactions: opts.MaxTransactions,
+			Logger: slog.New(slog.NewTextHandler(t.Output(), &slog.HandlerOptions{Level: slog.LevelWarn})),
+		})
+	} else {
+		engine, err = local.Open(opts)
+	}
+	if err != nil {
+		t.Fatalf("open the engine: %v", err)
+	}
+	return engine
+}
+
+func kafkaOf(t testing.TB, dir string) *testkafka.Cluster {
+	if kafka, ok := clusters.Load(dir); ok {
+		return kafka.(*testkafka.Cluster)
+	}
+	kafka := testkafka.Start(t)
+	clusters.Store(dir, kafka)
+	t.Cleanup(func() { clusters.Delete(dir) })
+	return kafka
+}
