@@ -15,10 +15,13 @@ import (
 	"github.com/eventweir/weir/internal/testweir"
 )
 
-func startGateways(t *testing.T, flags ...string) (front *testweir.Server, gateways []*testweir.Server) {
+// clusterFlags starts a Kafka and a Redis, and returns the flags of a gateway on them.
+func clusterFlags(t *testing.T) []string {
 	kafka := testkafka.Start(t)
-	return testweir.StartGateways(t, 3, append(flags, "--kafka", strings.Join(kafka.Brokers, ","), "--redis", testredis.Start(t).URL(),
-		"--kafka-shards=6", fmt.Sprint("--kafka-session-timeout=", kafka.SessionTimeout))...)
+	return []string{
+		"--kafka", strings.Join(kafka.Brokers, ","), "--redis", testredis.Start(t).URL(),
+		"--kafka-shards=6", fmt.Sprint("--kafka-session-timeout=", kafka.SessionTimeout),
+	}
 }
 
 // reporting returns the gateway whose metrics hold a line, which for a group or a job is its owner.
@@ -36,7 +39,7 @@ func reporting(t *testing.T, gateways []*testweir.Server, line string) (owner *t
 }
 
 func TestThreeGatewaysInTurnLoseAndDoubleNothingThroughAKill(t *testing.T) {
-	front, gateways := startGateways(t)
+	front, gateways := testweir.StartGateways(t, 3, clusterFlags(t)...)
 	var owner *testweir.Server
 	runLoad(t, front, []func(){
 		func() { owner = reporting(t, gateways, `weir_group_leases{group="`+loadGroup+`"}`); owner.Kill() },
@@ -52,7 +55,7 @@ func TestMyBankAlertsExactlyOnceWhileItsGatewaysArePausedAndKilled(t *testing.T)
 	t.Setenv("MYBANK_POSTGRES", dsn)
 	example, err := filepath.Abs("../../examples/mybank.yaml")
 	check(t, err)
-	front, gateways := startGateways(t, "--config", example)
+	front, gateways := testweir.StartGateways(t, 3, append(clusterFlags(t), "--config", example)...)
 	t.Cleanup(func() { _ = front.Call(http.MethodDelete, "/v1/sources/bank", nil, nil) }) // its slot is on a shared server
 	awaitJob(t, front, "sources/bank", "streaming")
 	traffic := startBankTraffic(t, dsn, front)

@@ -176,7 +176,8 @@ func TestMetricsFollowThePipeline(t *testing.T) {
 	w.expectNone("__weir")
 	t.Run("the examples and the manual name real metrics", func(t *testing.T) {
 		withRedis := watch(t, "--redis", testredis.Start(t).URL())
-		checkMetricNames(t, w.send(200, "GET /metrics", ""), withRedis.send(200, "GET /metrics", ""))
+		onKafka := watch(t, clusterFlags(t)...)
+		checkMetricNames(t, w.send(200, "GET /metrics", ""), onKafka.send(200, "GET /metrics", ""), withRedis.send(200, "GET /metrics", ""))
 	})
 
 	w.send(200, "PUT /v1/sources/shop", `{"paused": true}`)
