@@ -70,7 +70,7 @@ func (l *Ledger) AddForeign(s Span) {
 // Rewind forgets the source's offsets from next on, which it will use again.
 // Their copies remain, and no group at the source can vouch for them.
 func (l *Ledger) Rewind(next int64) {
-	kept, _ := l.Translate(next)
+	kept := l.Translate(next)
 	l.Runs = slices.DeleteFunc(l.Runs, func(r Run) bool { return r.Source >= next })
 	if n := len(l.Runs); n > 0 {
 		l.Runs[n-1].Count = min(l.Runs[n-1].Count, next-l.Runs[n-1].Source)
@@ -84,11 +84,11 @@ func (l *Ledger) Rewind(next int64) {
 // Translate returns an offset at the destination before which every copy is of
 // a record before the given offset at the source. Unless runs have been thinned
 // out there, no copy after it is.
-func (l *Ledger) Translate(offset int64) (translated int64, known bool) {
+func (l *Ledger) Translate(offset int64) int64 {
 	i := sort.Search(len(l.Runs), func(i int) bool { return l.Runs[i].Source > offset })
 	if i == 0 {
-		return 0, false
+		return 0
 	}
 	r := l.Runs[i-1]
-	return r.Copy + min(offset-r.Source, r.Count), true
+	return r.Copy + min(offset-r.Source, r.Count)
 }

@@ -108,6 +108,19 @@ func TopicOf(t broker.Topic) Topic {
 	return Topic{ID: t.ID, Name: t.Name, Settings: s}
 }
 
+// Admits refuses the records that the topic would refuse of a publisher.
+func (t Topic) Admits(records []broker.Record) error {
+	for i := range records {
+		switch r := &records[i]; {
+		case r.Size() > t.MaxEventBytes+trailRoom:
+			return broker.Errorf(broker.CodeTooLarge, "it is %d bytes, and topic %q accepts up to %d; raise its max_event_bytes (in Kafka, max.message.bytes)", r.Size(), t.Name, t.MaxEventBytes)
+		case t.Compact && r.Key == nil:
+			return broker.Errorf(broker.CodeInvalidEvent, "it has no key, and topic %q is compacted; turn that off", t.Name)
+		}
+	}
+	return nil
+}
+
 // Over returns a configuration with these settings and the replication of c.
 func (s Settings) Over(c broker.TopicConfig) broker.TopicConfig {
 	c.Partitions, c.Compact, c.Compression = s.Partitions, s.Compact, broker.Compression(s.Compression)

@@ -1,6 +1,7 @@
 package site
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"strconv"
@@ -60,18 +61,12 @@ func (w localWriter) add(ctx context.Context, commit *broker.Commit, c *Copy) er
 		return err
 	}
 	value, err := c.Checkpoint.Encode()
-	if err != nil {
+	if err := cmp.Or(err, TopicOf(topic).Admits(c.Records)); err != nil {
 		return err
 	}
 	commit.State = append(commit.State, broker.State{Key: c.Checkpoint.In(w.mirror), Value: value})
 	for i := range c.Records {
 		r := &c.Records[i]
-		switch {
-		case r.Size() > topic.Config.MaxEventBytes+trailRoom:
-			return broker.Errorf(broker.CodeTooLarge, "it is %d bytes, and topic %q accepts up to %d; raise its max_event_bytes", r.Size(), topic.Name, topic.Config.MaxEventBytes)
-		case topic.Config.Compact && r.Key == nil:
-			return broker.Errorf(broker.CodeInvalidEvent, "it has no key, and topic %q is compacted; turn that off", topic.Name)
-		}
 		a := broker.Append{Partition: broker.Partition{Topic: topic.ID, Index: c.Checkpoint.Partition}, Event: r.Event}
 		if r.Indexed && topic.Config.DedupWindow > 0 {
 			a.Dedup = broker.DedupIndexOnly
@@ -98,7 +93,7 @@ func DecodeCheckpoint(key string, value []byte) (c Checkpoint, err error) {
 	return c, nil
 }
 
-// Checkpoints implements Site. It leaves out those of topics that are gone.
+// Checkpoints implements Site. Of AllLanes, it leaves out those of topics that are gone.
 func (l Local) Checkpoints(ctx context.Context, mirror string, lane int) ([]Checkpoint, error) {
 	states, err := l.Engine.State(ctx, Prefix(mirror, lane))
 	if err != nil {
@@ -107,7 +102,7 @@ func (l Local) Checkpoints(ctx context.Context, mirror string, lane int) ([]Chec
 	var checkpoints []Checkpoint
 	for _, s := range states {
 		c, err := DecodeCheckpoint(s.Key, s.Value)
-		if err == nil {
+		if err == nil && (lane == AllLanes || l.Allow != nil) {
 			_, err = l.partition(ctx, c.Topic, 0)
 		}
 		if err == nil {

@@ -1,7 +1,6 @@
 package mirror
 
 import (
-	"cmp"
 	"context"
 	"fmt"
 	"reflect"
@@ -30,16 +29,14 @@ func (m *mirror) followGroups(ctx context.Context, checkpoints map[site.Key]*sit
 	if err != nil {
 		return nil, fmt.Errorf("list the source's groups: %w", err)
 	}
-	routes := map[broker.TopicID]*route{}
-	copied := map[string]bool{}
+	routes := map[string]*route{}
 	for i := range m.routes {
-		r := &m.routes[i]
-		routes[r.from.ID], copied[r.from.Name] = r, true
+		routes[m.routes[i].from.Name] = &m.routes[i]
 	}
 	last := m.followed
 	m.followed = map[string]followed{}
 	for _, g := range groups {
-		if !slices.ContainsFunc(g.Topics, func(topic string) bool { return copied[topic] }) || !m.isHere(ctx, broker.GroupName(g.Name)) {
+		if !slices.ContainsFunc(g.Topics, func(topic string) bool { return routes[topic] != nil }) || !m.isHere(ctx, broker.GroupName(g.Name)) {
 			continue
 		}
 		p := GroupProgress{Name: g.Name, State: string(site.GroupFollowing)}
@@ -56,29 +53,28 @@ func (m *mirror) followGroups(ctx context.Context, checkpoints map[site.Key]*sit
 	return progress[:min(len(progress), maxListed)], nil
 }
 
-func (m *mirror) translate(g site.Group, routes map[broker.TopicID]*route, checkpoints map[site.Key]*site.Checkpoint) site.Adoption {
-	// The topics that are not copied stay in the group, so that the same poll works at both ends.
+func (m *mirror) translate(g site.Group, routes map[string]*route, checkpoints map[site.Key]*site.Checkpoint) site.Adoption {
+	offsets := make(map[broker.Partition]int64, len(g.Offsets))
+	for _, at := range g.Offsets {
+		offsets[broker.Partition{Topic: at.Topic, Index: at.Partition}] = at.Offset
+	}
 	a := site.Adoption{Settings: g.Settings}
 	for _, topic := range g.Topics {
+		r := routes[topic]
+		// A topic that is not copied stays in the group, so that the same poll works at both ends.
 		if m.definition.topics().Has(topic) {
 			topic = m.definition.copyOf(topic)
 		}
-		a.Topics = append(a.Topics, topic)
-	}
-	for _, at := range g.Offsets {
-		r := routes[at.Topic]
-		if r == nil || checkpoints[r.key(at.Partition)] == nil {
+		if a.Topics = append(a.Topics, topic); r == nil {
 			continue
 		}
-		c := checkpoints[r.key(at.Partition)]
-		if offset, known := c.Translate(at.Offset); known {
-			a.Moves = append(a.Moves, site.Move{
-				Offset: site.Offset{Topic: r.to.ID, Partition: at.Partition, Offset: offset}, Name: r.to.Name, Source: at.Offset, Foreign: c.Foreign,
-			})
+		for i := range r.partitions() {
+			if c := checkpoints[r.key(i)]; c != nil {
+				source := offsets[broker.Partition{Topic: r.from.ID, Index: i}]
+				at := site.Offset{Topic: r.to.ID, Partition: i, Offset: c.Translate(source)}
+				a.Moves = append(a.Moves, site.Move{Offset: at, Name: r.to.Name, Source: source, Foreign: c.Foreign})
+			}
 		}
 	}
-	slices.SortFunc(a.Moves, func(a, b site.Move) int {
-		return cmp.Or(cmp.Compare(a.Name, b.Name), cmp.Compare(a.Partition, b.Partition), cmp.Compare(a.Source, b.Source))
-	})
 	return a
 }

@@ -1,0 +1,178 @@
+package mirror
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kgo"
+
+	"github.com/eventweir/weir/broker"
+	"github.com/eventweir/weir/internal/kafka"
+	"github.com/eventweir/weir/internal/site"
+)
+
+// transactionTimeout is how long a mirror that has died can hold up the readers of its copies.
+const transactionTimeout = 30 * time.Second
+
+// clusterWriter makes each write a transaction, with the checkpoints in the journal.
+type clusterWriter struct {
+	cluster *cluster
+	journal site.Topic
+	client  *kgo.Client
+	close   func()
+	// batchBytes maps the name of a topic to the largest batch that it takes.
+	batchBytes sync.Map
+}
+
+// NewWriter fences the lane's last writer and ends its transaction. Each writer
+// does so only here, so one that has been fenced cannot come back unawares.
+func (c *cluster) NewWriter(ctx context.Context, mirror string, lane int, _ broker.Owner) (_ site.Writer, err error) {
+	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
+	defer cancel()
+	w := &clusterWriter{cluster: c}
+	if w.journal, err = c.journal.ensure(ctx, mirror); err != nil {
+		return nil, err
+	}
+	w.client, err = c.newClient(
+		kgo.TransactionalID(fmt.Sprintf("%s.%d", w.journal.Name, lane)), kgo.TransactionTimeout(transactionTimeout),
+		kgo.RecordPartitioner(kgo.ManualPartitioner()), kgo.ProducerLinger(0),
+		kgo.MaxBufferedRecords(site.MaxReadRecords+site.MaxCopies), kgo.ProducerBatchMaxBytesFn(w.maxBatchBytes),
+	)
+	if err != nil {
+		return nil, err
+	}
+	w.close = sync.OnceFunc(w.client.Close)
+	if _, _, err := w.client.ProducerID(ctx); err != nil {
+		w.close()
+		return nil, fmt.Errorf("begin transactions in Kafka: %w", err)
+	}
+	return w, nil
+}
+
+func (w *clusterWriter) Close() { w.close() }
+
+func (w *clusterWriter) maxBatchBytes(topic string) int32 {
+	if bytes, ok := w.batchBytes.Load(topic); ok {
+		return bytes.(int32)
+	}
+	return 256 << 10
+}
+
+func (w *clusterWriter) Write(ctx context.Context, copies []site.Copy) ([][]site.Span, error) {
+	records, err := w.recordsOf(copies)
+	if err != nil {
+		return nil, err
+	}
+	ctx, cancel := context.WithTimeout(ctx, transactionTimeout)
+	defer cancel()
+	defer context.AfterFunc(ctx, w.close)() // nothing else ends a produce that is under way
+	if err := w.client.BeginTransaction(); err != nil {
+		return nil, err
+	}
+	if err := w.produce(ctx, records, copies); err != nil {
+		if abortErr := cmp.Or(w.client.AbortBufferedRecords(ctx), w.client.EndTransaction(ctx, kgo.TryAbort)); abortErr != nil {
+			return nil, fmt.Errorf("%w, and then: %w", err, abortErr)
+		}
+		return nil, asRefusal(err)
+	}
+	if err := w.client.EndTransaction(ctx, kgo.TryCommit); err != nil {
+		return nil, err
+	}
+	spans := make([][]site.Span, len(copies))
+	for i := range copies {
+		for range copies[i].Records {
+			spans[i], records = site.Extend(spans[i], records[0].Offset), records[1:]
+		}
+	}
+	return spans, nil
+}
+
+// produce also makes sure that the names which it wrote to still mean the same topics.
+func (w *clusterWriter) produce(ctx context.Context, records []*kgo.Record, copies []site.Copy) error {
+	if err := w.client.ProduceSync(ctx, records...).FirstErr(); err != nil {
+		return err
+	}
+	topics, names := []site.Topic{w.journal}, []string{w.journal.Name}
+	for i := range copies {
+		if to := copies[i].To; !slices.Contains(names, to.Name) {
+			topics, names = append(topics, to), append(names, to.Name)
+		}
+	}
+	l, err := w.cluster.describe(ctx, names)
+	for _, t := range topics {
+		if err == nil && l.topics[t.Name].ID != t.ID {
+			err = fmt.Errorf("topic %q has been deleted", t.Name)
+		}
+	}
+	return err
+}
+
+// recordsOf returns the records of the copies in order, and then their checkpoints.
+func (w *clusterWriter) recordsOf(copies []site.Copy) (records []*kgo.Record, _ error) {
+	var checkpoints []*kgo.Record
+	var encoder kafka.Encoder
+	now := time.Now()
+	for i := range copies {
+		c := &copies[i]
+		value, err := c.Checkpoint.Encode()
+		if err := cmp.Or(err, c.To.Admits(c.Records)); err != nil {
+			return nil, err
+		}
+		checkpoints = append(checkpoints, &kgo.Record{Topic: w.journal.Name, Key: []byte(c.Checkpoint.In("")), Value: value})
+		limit := kafka.ConfigsOf(c.To.Over(broker.DefaultTopicConfig())).Int(kafka.MaxMessageBytes, 0)
+		w.batchBytes.Store(c.To.Name, int32(min(limit, maxBatchBytes/2)))
+		for j := range c.Records {
+			r := recordOf(&encoder, &c.Records[j], now)
+			r.Topic, r.Partition = c.To.Name, c.Checkpoint.Partition
+			records = append(records, r)
+		}
+	}
+	return append(records, checkpoints...), nil
+}
+
+// recordOf makes the event's time the record's timestamp, as Kafka's consumers
+// expect. One that Kafka may refuse goes in a header instead.
+func recordOf(encoder *kafka.Encoder, from *broker.Record, now time.Time) *kgo.Record {
+	const maxLead = 30 * time.Minute // Kafka 4 allows an hour
+	a, timestamp := broker.Append{Event: from.Event}, from.Time
+	if from.Indexed {
+		a.Dedup = broker.DedupIndexOnly
+	}
+	if timestamp.UnixMilli() < 0 || timestamp.After(now.Add(maxLead)) {
+		timestamp = now
+	}
+	encoded := encoder.Encode(&a, timestamp.UnixMilli(), 0)
+	r := &kgo.Record{Timestamp: timestamp, Key: encoded.Key, Value: encoded.Value, Headers: make([]kgo.RecordHeader, 0, 2+len(encoded.Headers))}
+	for _, own := range [][2]string{{"ce_id", encoded.ID}, {"ce_type", encoded.Type}} {
+		if own[1] != "" {
+			r.Headers = append(r.Headers, kgo.RecordHeader{Key: own[0], Value: []byte(own[1])})
+		}
+	}
+	added := len(encoded.Headers) - len(from.Headers)
+	for i, h := range encoded.Headers {
+		if i < added { // the encoder will reuse its memory
+			h.Value = slices.Clone(h.Value)
+		}
+		r.Headers = append(r.Headers, kgo.RecordHeader{Key: h.Name, Value: h.Value})
+	}
+	return r
+}
+
+// asRefusal gives a code to the failures that are one partition's, once they have been aborted.
+func asRefusal(err error) error {
+	switch code, _ := errors.AsType[*kerr.Error](err); code {
+	case kerr.MessageTooLarge, kerr.RecordListTooLarge:
+		return broker.Errorf(broker.CodeTooLarge, "%w; raise the topic's max.message.bytes", err)
+	case kerr.InvalidRecord, kerr.InvalidTimestamp:
+		return broker.Errorf(broker.CodeInvalidEvent, "%w", err)
+	case kerr.TopicAuthorizationFailed:
+		return broker.Errorf(site.CodeForbidden, "%w", err)
+	}
+	return err
+}
