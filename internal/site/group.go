@@ -87,13 +87,13 @@ type Note struct {
 
 // From returns where a group that is at committed must go, and whether foreign
 // records keep it short of the move. It goes back only if it has gone back at
-// the source, and is still where the last move left it.
+// the source, is still where the last move left it, and has no other source.
 func (m Move) From(committed int64, last Note) (offset int64, held bool) {
 	offset = m.Offset.Offset
 	if held = committed < m.Foreign.To && offset > max(committed, m.Foreign.From); held {
 		offset = m.Foreign.From
 	}
-	if last.Offset == committed && m.Source < last.Source && !held {
+	if last.Offset == committed && m.Source < last.Source && m.Foreign == (Span{}) {
 		return offset, false
 	}
 	return max(offset, committed), held
