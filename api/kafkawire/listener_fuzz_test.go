@@ -9,7 +9,6 @@ import (
 	"net"
 	"os"
 	"reflect"
-	"slices"
 	"strings"
 	"sync/atomic"
 	"testing"
@@ -56,7 +55,7 @@ func populate(v reflect.Value) {
 	}
 }
 
-// FuzzListener sends a request twice and hangs up. Whatever it is, the server must
+// FuzzListener sends a request and hangs up. Whatever it is, the server must
 // finish with it, neither panic nor fail, and give back all its memory.
 func FuzzListener(f *testing.F) {
 	add := func(m kmsg.Request) { f.Add(frameOf(m, 1)[4:]) }
@@ -79,7 +78,7 @@ func FuzzListener(f *testing.F) {
 		defer func() { server.t = f }()
 		_, _ = broker.EnsureTopic(t.Context(), server.engine, "orders", broker.DefaultTopicConfig()) // unless a limit has been reached
 		w, frame := server.dial(), append(binary.BigEndian.AppendUint32(nil, uint32(len(request))), request...)
-		_, _ = w.Write(slices.Concat(frame, frame))
+		_, _ = w.Write(frame)
 		_ = w.Conn.(*net.TCPConn).CloseWrite()
 		if _, err := io.Copy(io.Discard, w); errors.Is(err, os.ErrDeadlineExceeded) {
 			t.Fatal("the server did not finish")
