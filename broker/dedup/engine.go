@@ -14,7 +14,9 @@
 // that wrote its record, and a lookup asks the log what became of that, so the
 // end of a transaction, however large, changes nothing in the cache.
 //
-// Every append with an indexed id must go through the same Engine.
+// There are two strategies for keeping the rules. With solo, every append with an
+// indexed id goes through the same Engine. With shared, they go through any number
+// of gateways, which have one Kafka cluster and one Redis.
 package dedup
 
 import (
@@ -38,7 +40,8 @@ const (
 
 // Options configures an Engine.
 type Options struct {
-	// RedisURL locates the cache. If it is empty, the cache is in the process.
+	// RedisURL locates the cache. If it is empty, the cache is in the process,
+	// and no other gateway may write ids to the log.
 	RedisURL string
 	// MaxMemoryBytes caps the in-process cache over all topics; 0 means 256 MiB.
 	MaxMemoryBytes int64
@@ -48,19 +51,31 @@ type Options struct {
 	Clock clock.Clock
 }
 
+// strategy keeps the cache in step with the log.
+type strategy interface {
+	// commit is Engine.Commit, once no other commit in this process holds p's ids.
+	// Wait bounds what comes before the commit is under way.
+	commit(ctx, wait context.Context, c broker.Commit, p *plan) ([]broker.Placement, error)
+	lookup(ctx context.Context, topic broker.TopicID, keys []key) (found, error)
+	// expire is cache.expire for a topic.
+	expire(topic broker.TopicID) (evictedThrough time.Time)
+	// forget drops what is kept for a deleted topic.
+	forget(topic broker.TopicID)
+	stats(ctx context.Context) CacheStats
+	close() error
+}
+
 // Engine is a broker.Engine that deduplicates the appends that ask for it.
 type Engine struct {
 	broker.Engine
-	store  store
-	tasks  *tasks
-	logger *slog.Logger
-	clock  clock.Clock
-	claims claims
+	strategy strategy
+	tasks    *tasks
+	logger   *slog.Logger
+	clock    clock.Clock
+	claims   claims
+	tallies  byTopic[tally]
 	// truncating admits one Truncate at a time, so that its note only moves forward.
 	truncating sync.Mutex
-
-	mu      sync.Mutex
-	indexes map[broker.TopicID]*index
 }
 
 // New wraps inner, which the Engine then owns; if New fails, inner stays open.
@@ -70,22 +85,22 @@ func New(ctx context.Context, inner broker.Engine, opts Options) (*Engine, error
 	if opts.MaxMemoryBytes < 0 {
 		return nil, fmt.Errorf("the memory cap of the id cache is %d bytes; give a positive size", opts.MaxMemoryBytes)
 	}
-	e := &Engine{
-		Engine:  inner,
-		tasks:   newTasks(),
-		clock:   opts.Clock,
-		logger:  cmp.Or(opts.Logger, slog.New(slog.DiscardHandler)),
-		indexes: make(map[broker.TopicID]*index),
-	}
-	if opts.RedisURL == "" {
-		e.store = newMemoryStore(cmp.Or(opts.MaxMemoryBytes, defaultMaxMemoryBytes), e.clock)
-	} else {
-		client, err := connectRedis(ctx, opts.RedisURL, e.logger)
-		if err != nil {
-			e.tasks.stop()
+	e := &Engine{Engine: inner, clock: opts.Clock, logger: cmp.Or(opts.Logger, slog.New(slog.DiscardHandler))}
+	var client *redisClient
+	if opts.RedisURL != "" {
+		var err error
+		if client, err = connectRedis(ctx, opts.RedisURL, e.logger); err != nil {
 			return nil, err
 		}
-		e.store = &redisStore{client: client, log: inner, tasks: e.tasks, clock: e.clock}
+	}
+	e.tasks = newTasks()
+	switch log, isShared := inner.(sharedLog); {
+	case client == nil:
+		e.strategy = newSolo(e, newMemoryStore(cmp.Or(opts.MaxMemoryBytes, defaultMaxMemoryBytes), e.clock))
+	case isShared:
+		e.strategy = newShared(e, log, client)
+	default:
+		e.strategy = newSolo(e, &redisStore{client: client, log: inner, tasks: e.tasks, clock: e.clock})
 	}
 	e.tasks.start(e.sweepRegularly)
 	return e, nil
@@ -109,61 +124,23 @@ func (e *Engine) Commit(ctx context.Context, c broker.Commit) ([]broker.Placemen
 	}
 	defer e.claims.release(claim)
 
-	for _, part := range p.parts {
-		if part.index, err = e.index(ctx, part.topic); err != nil {
-			return nil, err
-		}
-		stored, err := part.index.lookup(wait, part.keys)
-		if err != nil {
-			return nil, err
-		}
-		if err := p.findDuplicates(part, stored, claim.repeats); err != nil {
-			return nil, cmp.Or(e.ended(ctx, c.Txn), err)
-		}
-	}
-	placements, err := e.commit(ctx, c, p)
+	p.mayRepeat = claim.repeats
+	placements, err := e.strategy.commit(ctx, wait, c, p)
 	if err == nil {
-		p.countDuplicates()
+		e.count(p)
 	}
 	return placements, err
 }
 
-// ended returns why a transaction is over, if it is known to be. A fenced
+// endedErr returns why a transaction is over, if it is known to be. A fenced
 // producer must hear that, and not that its successor holds its ids.
-func (e *Engine) ended(ctx context.Context, id broker.TxnID) error {
+func endedErr(ctx context.Context, log broker.Engine, id broker.TxnID) error {
 	if id != 0 {
-		if txn, err := e.Transaction(ctx, id); err == nil {
+		if txn, err := log.Transaction(ctx, id); err == nil {
 			return txn.Err()
 		}
 	}
 	return nil
-}
-
-// commit stores what is new in c and tells the indexes how that ended.
-func (e *Engine) commit(ctx context.Context, c broker.Commit, p *plan) ([]broker.Placement, error) {
-	c.Appends, c.Acks = p.fresh(), broker.AcksAll
-	if len(c.Appends) == 0 && len(c.Offsets) == 0 && len(c.State) == 0 && c.Owner == nil && c.Txn == 0 {
-		return p.placements(nil), nil
-	}
-	for _, part := range p.parts {
-		part.round = part.index.begin()
-	}
-	placements, err := e.Engine.Commit(ctx, c)
-	if err != nil {
-		for _, part := range p.parts {
-			if broker.CodeOf(err) == broker.CodeOutcomeUnknown {
-				part.index.invalidate()
-			}
-			part.index.finish(part.round, nil)
-		}
-		return nil, err
-	}
-	placements = p.placements(placements)
-	now := e.clock.Now()
-	for _, part := range p.parts {
-		part.index.finish(part.round, p.items(part, placements, now))
-	}
-	return placements, nil
 }
 
 // Contains reports for each event whether its identity is committed to the topic
@@ -192,18 +169,15 @@ func (e *Engine) eachHolder(ctx context.Context, topic broker.TopicID, events []
 	ctx, cancel := context.WithTimeout(ctx, maxWait)
 	defer cancel()
 
-	x, err := e.index(ctx, topic)
-	if err != nil {
-		return err
-	}
 	keys := make([]key, len(events))
 	for i := range events {
 		keys[i] = keyOf(topic, &events[i])
 	}
-	stored, err := x.lookup(ctx, keys)
+	stored, err := e.strategy.lookup(ctx, topic, keys)
 	if err != nil {
 		return err
 	}
+	e.tallies.ensure(topic, nil)
 	for _, k := range keys {
 		h, held := stored.holders[k]
 		visit(h, held)
@@ -225,39 +199,12 @@ func (e *Engine) DeleteTopic(ctx context.Context, id broker.TopicID) error {
 // still queued are dropped: the next start reads them from the log.
 func (e *Engine) Close() error {
 	e.tasks.stop()
-	err := e.store.close()
+	err := e.strategy.close()
 	e.tasks.wait()
 	return errors.Join(err, e.Engine.Close())
 }
 
-// index returns a topic's index, which is made when its first id arrives.
-func (e *Engine) index(ctx context.Context, id broker.TopicID) (*index, error) {
-	if x := e.existingIndex(id); x != nil {
-		return x, nil
-	}
-	if _, err := e.TopicByID(ctx, id); err != nil {
-		return nil, err
-	}
-	e.mu.Lock()
-	defer e.mu.Unlock()
-	if e.indexes[id] == nil {
-		e.indexes[id] = &index{topic: id, log: e.Engine, store: e.store, tasks: e.tasks, clock: e.clock}
-	}
-	return e.indexes[id], nil
-}
-
-func (e *Engine) existingIndex(id broker.TopicID) *index {
-	e.mu.Lock()
-	defer e.mu.Unlock()
-	return e.indexes[id]
-}
-
 func (e *Engine) forget(id broker.TopicID) {
-	e.mu.Lock()
-	x := e.indexes[id]
-	delete(e.indexes, id)
-	e.mu.Unlock()
-	if x != nil {
-		x.retire()
-	}
+	e.tallies.remove(id)
+	e.strategy.forget(id)
 }

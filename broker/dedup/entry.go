@@ -67,3 +67,17 @@ func cutoffMillis(c clock.Clock, window time.Duration) int64 { return c.Now().Ad
 // pendingLife is how long a cache keeps the entry of a transaction, which holds
 // its id for as long as it is open, however short the window.
 func pendingLife(window time.Duration) time.Duration { return max(window, broker.MaxTxnTimeout) }
+
+// lifeMillis is long enough for each of the items. One that outlives its window
+// does no harm, since a lookup goes by its arrival.
+func lifeMillis(c clock.Clock, window time.Duration, items []item) int64 {
+	life, cutoff, pendingCutoff := int64(1), cutoffMillis(c, window), cutoffMillis(c, pendingLife(window))
+	for i := range items {
+		if it := &items[i]; it.txn == 0 {
+			life = max(life, it.arrivalMillis-cutoff)
+		} else {
+			life = max(life, it.arrivalMillis-pendingCutoff)
+		}
+	}
+	return life
+}

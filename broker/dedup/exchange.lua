@@ -19,16 +19,8 @@ end
 call('HSET', head, 'token', ARGV[2])
 call('PEXPIRE', head, ARGV[3])
 
-local function arrival(entry)
-  return (struct.unpack('>I8', entry))
-end
-
 for i = 1, writes do
-  local key, entry = KEYS[1 + i], ARGV[5 + i]
-  if not call('SET', key, entry, 'PX', life, 'NX')
-      and arrival(call('GET', key)) <= arrival(entry) then
-    call('SET', key, entry, 'PX', life)
-  end
+  keepLater(KEYS[1 + i], ARGV[5 + i], life)
 end
 
 for i = 6 + writes, #ARGV, 2 do

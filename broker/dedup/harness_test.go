@@ -70,6 +70,8 @@ func (g *gateway) open() {
 	}
 }
 
+func (g *gateway) solo() *solo { return g.strategy.(*solo) }
+
 func (g *gateway) stop() {
 	g.t.Helper()
 	if err := g.Close(); err != nil {

@@ -2,9 +2,9 @@ package dedup
 
 import (
 	"context"
-	"time"
 
 	"github.com/eventweir/weir/broker"
+	"github.com/eventweir/weir/internal/clock"
 )
 
 // holder is the record that keeps an id from being stored again.
@@ -22,20 +22,20 @@ type found struct {
 	latestAbortedMillis int64
 }
 
-// settle picks from a cache's entries those that hold one of the keys: the
+// findHolders picks from a cache's entries those that hold one of the keys: the
 // committed ones in the window, and those of open transactions.
-func (x *index) settle(ctx context.Context, keys []key, entries map[key]entry, window time.Duration) (found, error) {
+func findHolders(ctx context.Context, log broker.Engine, c clock.Clock, topic broker.Topic, keys []key, entries map[key]entry) (found, error) {
 	if len(entries) == 0 {
 		return found{}, nil
 	}
 	f := found{holders: make(map[key]holder, min(len(keys), len(entries)))}
-	cutoff := cutoffMillis(x.clock, window)
+	cutoff := cutoffMillis(c, topic.Config.DedupWindow)
 	for _, k := range keys {
 		e, ok := entries[k]
 		if !ok {
 			continue
 		}
-		switch state, err := e.fate(ctx, x.log, x.topic); {
+		switch state, err := e.fate(ctx, log, topic.ID); {
 		case err != nil:
 			return found{}, err
 		case state == broker.TxnAborted:

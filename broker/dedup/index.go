@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"sync"
-	"sync/atomic"
 	"time"
 
 	"github.com/eventweir/weir/broker"
@@ -19,10 +18,9 @@ type index struct {
 	topic broker.TopicID
 	log   broker.Engine
 	store store
-	tasks *tasks
 	clock clock.Clock
 
-	duplicates atomic.Int64
+	catchingUp errand
 
 	mu       sync.Mutex
 	cache    cache         // nil if there is none
@@ -30,16 +28,10 @@ type index struct {
 	complete bool          // cache has caught up
 	retired  bool          // the topic is deleted
 
-	catchingUp chan struct{} // closed when the catch-up ends; nil if none is running
-	failure    error         // of the last catch-up, until a cache opens
-	failedAt   time.Time
-
 	// Commits finish out of order, so they are counted in rounds. A round ends,
 	// with a checkpoint, when all that began before it have finished.
 	round        uint64
 	older, newer int // unfinished commits that began before and in this round
-
-	warnedAt time.Time // when a shortened window was last logged
 }
 
 // lookup finds keys among the ids in the topic's window, catching up first if
@@ -54,14 +46,14 @@ func (x *index) lookup(ctx context.Context, keys []key) (found, error) {
 		window := topic.Config.DedupWindow
 		c := x.completeCache(window)
 		if c == nil {
-			if err := x.awaitCatchUp(ctx, window); err != nil {
+			if err := x.catchingUp.await(ctx, x.catchUp); err != nil {
 				return found{}, unavailable(topic, err)
 			}
 			continue
 		}
 		entries, err := c.lookup(ctx, keys)
 		if err == nil {
-			stored, err := x.settle(ctx, keys, entries, window)
+			stored, err := findHolders(ctx, x.log, x.clock, topic, keys, entries)
 			if err != nil {
 				return found{}, unavailable(topic, err)
 			}

@@ -9,7 +9,7 @@ import (
 )
 
 func (g *gateway) cacheBytes() int64 {
-	s := g.store.(*memoryStore)
+	s := g.solo().store.(*memoryStore)
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	return s.bytes

@@ -12,6 +12,8 @@ type plan struct {
 	appends []broker.Append
 	txn     broker.TxnID
 	parts   []*part
+	// mayRepeat is false if all of the keys differ.
+	mayRepeat bool
 	// stored holds the appends that are in the log already.
 	stored map[int]broker.Placement
 	// repeats maps an append to the earlier one in the commit that has its id.
@@ -24,8 +26,6 @@ type part struct {
 	appends []int
 	keys    []key // keys[n] belongs to appends[n]
 
-	index *index
-	round uint64
 	// notBeforeMillis is the least arrival that replaces the aborted entries of keys.
 	notBeforeMillis int64
 }
@@ -78,8 +78,8 @@ func (p *plan) keys() []key {
 }
 
 // findDuplicates notes the appends of a part that must not be stored again, or
-// fails at the first that is in conflict. Unless mayRepeat, its keys all differ.
-func (p *plan) findDuplicates(part *part, stored found, mayRepeat bool) error {
+// fails at the first that is in conflict.
+func (p *plan) findDuplicates(part *part, stored found) error {
 	part.notBeforeMillis = stored.latestAbortedMillis
 	firsts := make(map[key]int)
 	for n, k := range part.keys {
@@ -92,7 +92,7 @@ func (p *plan) findDuplicates(part *part, stored found, mayRepeat bool) error {
 			err = p.noteStored(i, e)
 		} else if first, ok := firsts[k]; ok {
 			err = p.noteRepeat(i, first)
-		} else if mayRepeat {
+		} else if p.mayRepeat {
 			firsts[k] = i
 		}
 		if err != nil {
@@ -150,6 +150,12 @@ func (p *plan) fresh() []broker.Append {
 		}
 	}
 	return fresh
+}
+
+// remainder returns what is left of c to commit, and reports whether that is anything.
+func (p *plan) remainder(c broker.Commit) (broker.Commit, bool) {
+	c.Appends, c.Acks = p.fresh(), broker.AcksAll
+	return c, len(c.Appends) > 0 || len(c.Offsets) > 0 || len(c.State) > 0 || c.Owner != nil || c.Txn != 0
 }
 
 // placements places every append, given where the fresh ones were stored.

@@ -3,6 +3,7 @@ package dedup
 import (
 	"encoding/base64"
 	"encoding/binary"
+	"fmt"
 	"strconv"
 	"strings"
 	"time"
@@ -40,7 +41,7 @@ func appendEntryKey(dst []byte, prefix string, k key) []byte {
 	return base64.RawURLEncoding.AppendEncode(append(dst, prefix...), k[:])
 }
 
-// appendEntry puts the arrival first, where exchange.lua expects it.
+// appendEntry puts the arrival first, where later.lua expects it.
 func appendEntry(dst []byte, e entry) []byte {
 	dst = binary.BigEndian.AppendUint64(dst, uint64(e.arrivalMillis))
 	dst = binary.BigEndian.AppendUint64(dst, uint64(e.offset))
@@ -66,6 +67,21 @@ func parseEntry(b []byte) (entry, bool) {
 		txn:           txn,
 		partition:     int32(binary.BigEndian.Uint32(b[24:])),
 	}, true
+}
+
+// parseEntries adds to entries what Redis has answered for keys: a string or nil for each.
+func parseEntries(entries map[key]entry, prefix string, keys []key, values []any) error {
+	for i, value := range values {
+		value, ok := value.(string)
+		if !ok {
+			continue
+		}
+		if entries[keys[i]], ok = parseEntry([]byte(value)); !ok {
+			return fmt.Errorf("the Redis key %q holds something else than Weir wrote; stop Weir, and delete the keys named weir:dedup:*",
+				appendEntryKey(nil, prefix, keys[i]))
+		}
+	}
+	return nil
 }
 
 // field is one field of a head.

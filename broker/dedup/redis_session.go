@@ -4,7 +4,6 @@ import (
 	"context"
 	_ "embed"
 	"errors"
-	"fmt"
 	"slices"
 	"strconv"
 	"time"
@@ -24,7 +23,7 @@ const (
 //go:embed exchange.lua
 var exchangeSource string
 
-var exchangeScript = redis.NewScript(exchangeSource)
+var exchangeScript = newScript(exchangeSource)
 
 // redisSession is an unbroken series of calls on one topic's keys. It is not
 // safe for concurrent use, and of no use after an error.
@@ -73,18 +72,8 @@ func (s *redisSession) exchange(ctx context.Context, x exchange) (map[key]entry,
 		if err != nil {
 			return nil, err
 		}
-		for i, value := range values {
-			value, ok := value.(string)
-			if !ok {
-				continue
-			}
-			k := part.reads[i]
-			e, ok := parseEntry([]byte(value))
-			if !ok {
-				return nil, fmt.Errorf("the Redis key %s holds something else than Weir wrote; delete it and %s",
-					appendEntryKey(nil, s.entryPrefix, k), s.headKey)
-			}
-			entries[k] = e
+		if err := parseEntries(entries, s.entryPrefix, part.reads, values); err != nil {
+			return nil, err
 		}
 	}
 	return entries, nil
@@ -96,14 +85,14 @@ func (s *redisSession) call(ctx context.Context, x exchange) ([]any, error) {
 	next := s.id + "." + strconv.FormatInt(s.calls, 10)
 	a := spareArguments.Get().(*arguments)
 	defer spareArguments.Put(a)
-	a.reset("evalsha", exchangeScript.Hash(), 1+len(x.writes)+len(x.reads), s.headKey)
+	a.reset(nil, nil, nil, s.headKey)
 	for i := range x.writes {
 		a.addText(appendEntryKey(a.text, s.entryPrefix, x.writes[i].key))
 	}
 	for _, k := range x.reads {
 		a.addText(appendEntryKey(a.text, s.entryPrefix, k))
 	}
-	a.add(s.token, next, (pendingLife(s.window) + headGrace).Milliseconds(), s.lifeMillis(x.writes), len(x.writes))
+	a.add(s.token, next, (pendingLife(s.window) + headGrace).Milliseconds(), lifeMillis(s.clock, s.window, x.writes), len(x.writes))
 	for i := range x.writes {
 		a.addText(appendEntry(a.text, x.writes[i].entry))
 	}
@@ -111,13 +100,7 @@ func (s *redisSession) call(ctx context.Context, x exchange) ([]any, error) {
 		a.add(f.name, f.value)
 	}
 
-	command := a.finish()
-	reply := s.client.Do(ctx, command...)
-	if redis.HasErrorPrefix(reply.Err(), "NOSCRIPT") {
-		command[0], command[1] = "eval", exchangeSource
-		reply = s.client.Do(ctx, command...)
-	}
-	values, err := reply.Slice()
+	values, err := s.client.eval(ctx, exchangeScript, 1+len(x.writes)+len(x.reads), a.finish()).Slice()
 	if errors.Is(err, redis.Nil) {
 		return nil, errStale
 	}
@@ -125,16 +108,3 @@ func (s *redisSession) call(ctx context.Context, x exchange) ([]any, error) {
 	return values, s.client.observe(ctx, err)
 }
 
-// lifeMillis is long enough for each of the items. One that outlives its window
-// does no harm, since a lookup goes by its arrival.
-func (s *redisSession) lifeMillis(items []item) int64 {
-	life, cutoff, pendingCutoff := int64(1), cutoffMillis(s.clock, s.window), cutoffMillis(s.clock, pendingLife(s.window))
-	for i := range items {
-		if it := &items[i]; it.txn == 0 {
-			life = max(life, it.arrivalMillis-cutoff)
-		} else {
-			life = max(life, it.arrivalMillis-pendingCutoff)
-		}
-	}
-	return life
-}

@@ -81,4 +81,6 @@ func (s *redisStore) matchesLog(ctx context.Context, h head, topic broker.Topic)
 	return true, nil
 }
 
+func (s *redisStore) stats(ctx context.Context) CacheStats { return s.client.stats(ctx) }
+
 func (s *redisStore) close() error { return s.client.Close() }

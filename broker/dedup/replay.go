@@ -22,7 +22,7 @@ const (
 // log, as far as they arrived since a time or are in an open transaction. It merges
 // the partitions by arrival, so that a cache without room for them all is left with
 // the latest.
-func replay(ctx context.Context, log broker.Engine, topic broker.Topic, from marks, since time.Time, c cache) error {
+func replay(ctx context.Context, log broker.Engine, topic broker.Topic, from marks, since time.Time, load func(context.Context, []item) error) error {
 	cursors, err := openCursors(ctx, log, topic, from, since)
 	if err != nil {
 		return err
@@ -40,10 +40,33 @@ func replay(ctx context.Context, log broker.Engine, topic broker.Topic, from mar
 			heap.Fix(&cursors, 0)
 		}
 		if len(items) == maxLoadItems || len(cursors) == 0 {
-			if err := c.load(ctx, items); err != nil {
+			if err := load(ctx, items); err != nil {
 				return err
 			}
 			items = items[:0]
+		}
+	}
+	return nil
+}
+
+// scan visits the ids of some partitions of a topic, from given offsets to the present end.
+func scan(ctx context.Context, log broker.Engine, topic broker.TopicID, from marks, visit func(item)) error {
+	bounds, err := log.Bounds(ctx, topic)
+	if err != nil {
+		return err
+	}
+	for i, b := range bounds {
+		offset, ok := from[int32(i)]
+		if !ok {
+			continue
+		}
+		for c := newCursor(broker.Partition{Topic: topic, Index: int32(i)}, offset, b.End, maxFetchRecords); c.next.Offset < c.end; c.items = nil {
+			if err := c.fill(ctx, log); err != nil {
+				return err
+			}
+			for _, it := range c.items {
+				visit(it)
+			}
 		}
 	}
 	return nil
@@ -61,14 +84,7 @@ func openCursors(ctx context.Context, log broker.Engine, topic broker.Topic, fro
 		if err != nil {
 			return nil, err
 		}
-		c := &cursor{end: b.End, next: broker.Fetch{
-			Partition:   p,
-			Offset:      max(min(first, b.Stable), from[p.Index]),
-			MaxRecords:  min(max(replayBufferItems/len(bounds), minFetchRecords), maxFetchRecords),
-			MaxBytes:    maxFetchBytes,
-			Isolation:   broker.ReadUncommitted,
-			OnlyIndexed: true,
-		}}
+		c := newCursor(p, max(min(first, b.Stable), from[p.Index]), b.End, replayBufferItems/len(bounds))
 		if err := c.fill(ctx, log); err != nil {
 			return nil, err
 		}
@@ -85,6 +101,17 @@ type cursor struct {
 	next  broker.Fetch
 	end   int64
 	items []item // fetched and not yet taken
+}
+
+func newCursor(p broker.Partition, from, end int64, bufferItems int) *cursor {
+	return &cursor{end: end, next: broker.Fetch{
+		Partition:   p,
+		Offset:      from,
+		MaxRecords:  min(max(bufferItems, minFetchRecords), maxFetchRecords),
+		MaxBytes:    maxFetchBytes,
+		Isolation:   broker.ReadUncommitted,
+		OnlyIndexed: true,
+	}}
 }
 
 // fill fetches until the cursor has an item or is at its end.

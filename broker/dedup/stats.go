@@ -2,8 +2,7 @@ package dedup
 
 import (
 	"context"
-	"maps"
-	"slices"
+	"sync/atomic"
 	"time"
 
 	"github.com/eventweir/weir/broker"
@@ -19,14 +18,11 @@ type TopicStats struct {
 
 // Stats describes the topics that have been given an id.
 func (e *Engine) Stats(ctx context.Context) map[broker.TopicID]TopicStats {
-	e.mu.Lock()
-	indexes := slices.Collect(maps.Values(e.indexes))
-	e.mu.Unlock()
-	stats := make(map[broker.TopicID]TopicStats, len(indexes))
-	for _, x := range indexes {
-		if topic, err := e.TopicByID(ctx, x.topic); err == nil { // or else it has just been deleted
+	stats := make(map[broker.TopicID]TopicStats)
+	for id, t := range e.tallies.all() {
+		if topic, err := e.TopicByID(ctx, id); err == nil { // or else it has just been deleted
 			window, _ := e.Window(ctx, topic)
-			stats[x.topic] = TopicStats{Duplicates: x.duplicates.Load(), Shortfall: topic.Config.DedupWindow - window}
+			stats[id] = TopicStats{Duplicates: t.duplicates.Load(), Shortfall: topic.Config.DedupWindow - window}
 		}
 	}
 	return stats
@@ -41,7 +37,7 @@ type CacheStats struct {
 }
 
 // CacheStats asks Redis, if that is the cache, and so may take until ctx ends.
-func (e *Engine) CacheStats(ctx context.Context) CacheStats { return e.store.stats(ctx) }
+func (e *Engine) CacheStats(ctx context.Context) CacheStats { return e.strategy.stats(ctx) }
 
 func (s *memoryStore) stats(context.Context) CacheStats {
 	s.mu.Lock()
@@ -49,23 +45,34 @@ func (s *memoryStore) stats(context.Context) CacheStats {
 	return CacheStats{Bytes: s.bytes, MaxBytes: s.maxBytes}
 }
 
-func (s *redisStore) stats(ctx context.Context) CacheStats {
-	return CacheStats{Redis: true, Reachable: s.client.Ping(ctx).Err() == nil}
+func (c *redisClient) stats(ctx context.Context) CacheStats {
+	return CacheStats{Redis: true, Reachable: c.Ping(ctx).Err() == nil}
 }
 
-// countDuplicates counts the duplicates of a commit that has succeeded.
-func (p *plan) countDuplicates() {
-	if p.duplicates() == 0 {
-		return
-	}
-	indexOf := make(map[broker.TopicID]*index, len(p.parts))
+// tally is what an Engine notes of a topic that has been given an id.
+type tally struct {
+	duplicates atomic.Int64
+	// warnedAtNanos is when a shortened window was last logged.
+	warnedAtNanos atomic.Int64
+}
+
+func (t *tally) dueWarning() bool {
+	last, now := t.warnedAtNanos.Load(), time.Now().UnixNano()
+	return time.Duration(now-last) >= warnInterval && t.warnedAtNanos.CompareAndSwap(last, now)
+}
+
+// count notes a commit that has succeeded.
+func (e *Engine) count(p *plan) {
 	for _, part := range p.parts {
-		indexOf[part.topic] = part.index
-	}
-	for i := range p.appends {
-		_, stored := p.stored[i]
-		if _, repeated := p.repeats[i]; stored || repeated {
-			indexOf[p.appends[i].Partition.Topic].duplicates.Add(1)
+		t := e.tallies.ensure(part.topic, nil)
+		if p.duplicates() == 0 {
+			continue
+		}
+		for _, i := range part.appends {
+			_, stored := p.stored[i]
+			if _, repeated := p.repeats[i]; stored || repeated {
+				t.duplicates.Add(1)
+			}
 		}
 	}
 }

@@ -62,7 +62,7 @@ func (g *gateway) loseCache() {
 	if g.redis != nil {
 		g.redis.FlushAll()
 	} else {
-		g.existingIndex(g.topic.ID).invalidate()
+		g.solo().indexes.get(g.topic.ID).invalidate()
 	}
 }
 
@@ -98,7 +98,7 @@ func TestIDIsFreeHoweverItsTransactionAborts(t *testing.T) {
 		{name: "restart", end: func(g *gateway, _ transaction) { g.restart() }},
 		{name: "power cut", end: func(g *gateway, _ transaction) { g.cutPower(); g.open() }},
 		{name: "timeout", timeout: time.Second, end: func(g *gateway, txn transaction) {
-			eventually(g.t, "the transaction times out", func() bool { return g.ended(g.t.Context(), txn.id) != nil })
+			eventually(g.t, "the transaction times out", func() bool { return endedErr(g.t.Context(), g, txn.id) != nil })
 		}},
 	} {
 		t.Run(c.name, func(t *testing.T) {
@@ -187,7 +187,7 @@ func TestAbortedEntryIsReplacedThoughTheClockStepsBack(t *testing.T) {
 		txn, a := g.begin(broker.TxnSpec{}), g.event("a")
 		at := txn.add(a)[0]
 		ahead := broker.Record{Event: a.Event, Offset: at.Offset, Received: time.Now().Add(time.Minute), Txn: txn.id}
-		g.existingIndex(g.topic.ID).completeCache(time.Hour).insert([]item{itemOf(a.Partition, &ahead)})
+		g.solo().indexes.get(g.topic.ID).completeCache(time.Hour).insert([]item{itemOf(a.Partition, &ahead)})
 		txn.abort()
 		g.wantDuplicates(g.wantStored(a), a)
 	})

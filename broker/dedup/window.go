@@ -3,8 +3,6 @@ package dedup
 import (
 	"context"
 	"fmt"
-	"maps"
-	"slices"
 	"time"
 
 	"github.com/eventweir/weir/broker"
@@ -36,14 +34,14 @@ func (e *Engine) Window(ctx context.Context, topic broker.Topic) (effective time
 	if through, _ := e.truncatedThrough(ctx, topic.ID); !through.IsZero() {
 		shorten(e.clock.Now().Sub(through), "the topic was truncated within dedup_window, and ids are recovered from the events; the window grows back as time passes")
 	}
-	x := e.existingIndex(topic.ID)
-	if x == nil {
+	t := e.tallies.get(topic.ID)
+	if t == nil {
 		return effective, reason
 	}
-	if through := x.expire(); !through.IsZero() {
+	if through := e.strategy.expire(topic.ID); !through.IsZero() {
 		shorten(e.clock.Now().Sub(through), "the id cache reached its memory cap and dropped the oldest ids; raise the cap, or use --redis")
 	}
-	if reason != "" && x.dueWarning() {
+	if reason != "" && t.dueWarning() {
 		e.logger.Warn("deduplication window is shortened",
 			"topic", topic.Name, "dedup_window", config.DedupWindow, "effective", effective, "reason", reason)
 	}
@@ -81,16 +79,6 @@ func recordFrom(ctx context.Context, log broker.Engine, p broker.Partition, offs
 	return fetched.Records[0], true, nil
 }
 
-func (x *index) dueWarning() bool {
-	x.mu.Lock()
-	defer x.mu.Unlock()
-	if time.Since(x.warnedAt) < warnInterval {
-		return false
-	}
-	x.warnedAt = time.Now()
-	return true
-}
-
 func (e *Engine) sweepRegularly(ctx context.Context) {
 	ticker := time.NewTicker(sweepInterval)
 	defer ticker.Stop()
@@ -106,10 +94,7 @@ func (e *Engine) sweepRegularly(ctx context.Context) {
 
 // sweep frees the memory of idle and deleted topics, and logs shortened windows.
 func (e *Engine) sweep(ctx context.Context) {
-	e.mu.Lock()
-	ids := slices.Collect(maps.Keys(e.indexes))
-	e.mu.Unlock()
-	for _, id := range ids {
+	for id := range e.tallies.all() {
 		if topic, err := e.TopicByID(ctx, id); err == nil {
 			e.Window(ctx, topic)
 		} else if broker.CodeOf(err) == broker.CodeTopicNotFound {
