@@ -87,7 +87,7 @@ func TestCatchUpOutlastsItsCallerAndHoldsUpOnlyIDs(t *testing.T) {
 		close(slowDisk)
 
 		wantError(t, err, broker.CodeUnavailable, "still being read")
-		eventually(t, "the catch-up ends", func() bool { return g.solo().indexes.get(g.topic.ID).completeCache(time.Hour) != nil })
+		eventually(t, "the catch-up ends", func() bool { return g.log.recordsRead.Load() > 0 })
 		g.wantDuplicates(first, g.event("a"))
 	})
 }

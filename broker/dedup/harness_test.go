@@ -30,10 +30,18 @@ type gateway struct {
 	redis *testredis.Server // nil with the in-process cache
 	topic broker.Topic
 	lines syncBuffer
+	// fleet, unless it is nil, is several gateways that take the requests in turn.
+	fleet *fleet
 }
 
-// forEachStore runs a test with the in-process cache and with Redis.
+// forEachStore runs a test with the in-process cache, with Redis, and with
+// several gateways that share one.
 func forEachStore(t *testing.T, test func(*testing.T, *gateway)) {
+	forEachSoloStore(t, test)
+	t.Run("shared", func(t *testing.T) { test(t, startFleet(t)) })
+}
+
+func forEachSoloStore(t *testing.T, test func(*testing.T, *gateway)) {
 	t.Run("memory", func(t *testing.T) { test(t, startGateway(t, Options{})) })
 	t.Run("redis", func(t *testing.T) { test(t, startWithRedis(t)) })
 }
@@ -46,10 +54,13 @@ func startWithRedis(t *testing.T, args ...string) *gateway {
 }
 
 func startGateway(t *testing.T, opts Options) *gateway {
-	g := &gateway{t: t, opts: opts, dir: t.TempDir()}
+	return (&gateway{t: t, opts: opts, dir: t.TempDir()}).start()
+}
+
+func (g *gateway) start() *gateway {
 	g.opts.Logger = slog.New(slog.NewTextHandler(&g.lines, nil))
 	g.open()
-	t.Cleanup(func() { _ = g.Close() })
+	g.t.Cleanup(func() { _ = g.Close() })
 	g.topic = g.createTopic("payments")
 	return g
 }
@@ -65,7 +76,9 @@ func (g *gateway) open() {
 		g.t.Fatal(err)
 	}
 	g.log = &spiedLog{Engine: log}
-	if g.Engine, err = New(g.t.Context(), g.log, g.opts); err != nil {
+	if g.fleet != nil {
+		g.openFleet()
+	} else if g.Engine, err = New(g.t.Context(), g.log, g.opts); err != nil {
 		g.t.Fatal(err)
 	}
 }
@@ -148,8 +161,12 @@ func (g *gateway) try(appends ...broker.Append) ([]broker.Placement, error) {
 
 // retry publishes as a producer does: again for as long as it is told to.
 func (g *gateway) retry(appends ...broker.Append) ([]broker.Placement, error) {
+	return g.retryOn(g.next(), broker.Commit{Appends: appends})
+}
+
+func (g *gateway) retryOn(e *Engine, c broker.Commit) ([]broker.Placement, error) {
 	for deadline := time.Now().Add(patience); ; time.Sleep(5 * time.Millisecond) {
-		placements, err := g.try(appends...)
+		placements, err := e.Commit(g.t.Context(), c)
 		if broker.CodeOf(err) != broker.CodeUnavailable || time.Now().After(deadline) {
 			return placements, err
 		}

@@ -107,4 +107,3 @@ func (s *redisSession) call(ctx context.Context, x exchange) ([]any, error) {
 	s.token = next
 	return values, s.client.observe(ctx, err)
 }
-

@@ -68,29 +68,30 @@ func underLoad(t *testing.T, g *gateway, disturb func(letRun func())) {
 	}
 }
 
+// forEachRedis runs a test with one gateway on Redis, and with several.
+func forEachRedis(t *testing.T, test func(*testing.T, *gateway), args ...string) {
+	t.Run("solo", func(t *testing.T) { test(t, startWithRedis(t, args...)) })
+	t.Run("shared", func(t *testing.T) { test(t, startFleet(t, args...)) })
+}
+
 func TestEachIDIsStoredOnceWhenRedisIsKilled(t *testing.T) {
-	t.Run("saving nothing", func(t *testing.T) {
-		g := startWithRedis(t)
-		underLoad(t, g, func(func()) { g.redis.Restart() })
-	})
-	t.Run("with an append-only file", func(t *testing.T) {
-		g := startWithRedis(t, "--appendonly", "yes")
-		underLoad(t, g, func(func()) { g.redis.Restart() })
-	})
+	test := func(t *testing.T, g *gateway) { underLoad(t, g, func(func()) { g.redis.Restart() }) }
+	t.Run("saving nothing", func(t *testing.T) { forEachRedis(t, test) })
+	t.Run("with an append-only file", func(t *testing.T) { forEachRedis(t, test, "--appendonly", "yes") })
 }
 
 func TestEachIDIsStoredOnceWhenRedisRestartsFromAnOlderSnapshot(t *testing.T) {
-	g := startWithRedis(t)
-	underLoad(t, g, func(letRun func()) {
-		g.redis.Save()
-		letRun()
-		g.redis.Restart()
+	forEachRedis(t, func(t *testing.T, g *gateway) {
+		underLoad(t, g, func(letRun func()) {
+			g.redis.Save()
+			letRun()
+			g.redis.Restart()
+		})
 	})
 }
 
 func TestEachIDIsStoredOnceWhenRedisIsFlushed(t *testing.T) {
-	g := startWithRedis(t)
-	underLoad(t, g, func(func()) { g.redis.FlushAll() })
+	forEachRedis(t, func(t *testing.T, g *gateway) { underLoad(t, g, func(func()) { g.redis.FlushAll() }) })
 }
 
 func TestRollbackOfRedisIsNoticedWithNoCallFailing(t *testing.T) {
@@ -206,15 +207,16 @@ func TestSilentRedisHoldsUpOnlyTheFirstCaller(t *testing.T) {
 }
 
 func TestFullRedisRefusesIDsUntilItHasRoom(t *testing.T) {
-	g := startWithRedis(t)
-	first := g.wantStored(g.event("a"))
-	g.redis.Do("CONFIG", "SET", "maxmemory", "1")
-	_, err := g.try(g.event("b"))
-	wantError(t, err, broker.CodeUnavailable, "out of memory; raise its maxmemory")
+	forEachRedis(t, func(t *testing.T, g *gateway) {
+		first := g.wantStored(g.event("a"))
+		g.redis.Do("CONFIG", "SET", "maxmemory", "1")
+		_, err := g.try(g.event("b"))
+		wantError(t, err, broker.CodeUnavailable, "out of memory; raise its maxmemory")
 
-	g.redis.Do("CONFIG", "SET", "maxmemory", "0")
-	g.wantDuplicates(first, g.event("a"))
-	g.wantStored(g.event("b"))
+		g.redis.Do("CONFIG", "SET", "maxmemory", "0")
+		g.wantDuplicates(first, g.event("a"))
+		g.wantStored(g.event("b"))
+	})
 }
 
 func TestRedisSetToEvictIsRefusedAtStart(t *testing.T) {

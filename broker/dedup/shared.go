@@ -54,7 +54,7 @@ var errClaimed = errors.New("another request with one of these ids is still unde
 
 func newShared(e *Engine, log sharedLog, client *redisClient) *shared {
 	s := &shared{
-		log: log, redis: sharedRedis{client, e.clock, defaultLease}, tasks: e.tasks, clock: e.clock, logger: e.logger,
+		log: log, redis: sharedRedis{client, e.clock}, tasks: e.tasks, clock: e.clock, logger: e.logger,
 		roster: newRoster(), joining: errand{tasks: e.tasks},
 		unsettled: make(chan struct{}, 1), withdrawals: make(chan struct{}, 1),
 	}
@@ -176,7 +176,7 @@ func (s *shared) claim(ctx context.Context, term broker.Term, p *plan, hold bool
 			return f, nil
 		case errors.Is(err, errClaimed):
 			s.end(f)
-			if pause == maxPoll {
+			if pause > maxPoll/10 {
 				wake(s.unsettled) // the holder may be dead
 			}
 			if pause = min(2*pause, maxPoll); sleep(ctx, pause) == nil {

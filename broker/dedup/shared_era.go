@@ -2,6 +2,7 @@ package dedup
 
 import (
 	"context"
+	"errors"
 	"strings"
 	"time"
 
@@ -55,7 +56,9 @@ func (s *shared) openEra(ctx context.Context) (*era, error) {
 func (s *shared) join(ctx context.Context) error {
 	return poll(ctx, func() (joined bool, err error) {
 		held, err := s.redis.read(ctx, sharedEraKey(s.log.Epoch()))
-		if err != nil {
+		if _, evicts := errors.AsType[evictionError](err); evicts {
+			return false, errors.Join(err, s.endEra(ctx))
+		} else if err != nil {
 			return false, err
 		}
 		s.joining.recovering()
@@ -72,13 +75,8 @@ func (s *shared) join(ctx context.Context) error {
 			return false, err
 		}
 		e := &era{name: words[1], history: words[2], guard: held}
-		evictingAt := s.redis.evictingAtNanos.Load()
-		if words[0] != eraOpen || e.name != current || e.history != history || evictingAt != 0 {
-			if err := s.beginEra(ctx, e, history); err != nil {
-				return false, err
-			}
-			s.redis.evictingAtNanos.CompareAndSwap(evictingAt, 0)
-			return false, nil
+		if words[0] != eraOpen || e.name != current || e.history != history {
+			return false, s.beginEra(ctx, e, history)
 		}
 		s.roster.era.Store(e)
 		return true, nil
@@ -110,6 +108,14 @@ func (s *shared) beginEra(ctx context.Context, old *era, history string) error {
 	}
 	s.redis.dropClaims(ctx, old)
 	return nil
+}
+
+// endEra tells every gateway that Redis may have dropped keys.
+func (s *shared) endEra(ctx context.Context) error {
+	if current, err := s.currentEra(ctx); err != nil || current == "" {
+		return err
+	}
+	return s.store(ctx, broker.State{Key: eraKey})
 }
 
 func (s *shared) currentEra(ctx context.Context) (string, error) {

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/redis/go-redis/v9"
+	"golang.org/x/sync/errgroup"
 
 	"github.com/eventweir/weir/broker"
 	"github.com/eventweir/weir/internal/clock"
@@ -35,9 +36,9 @@ func (e *era) claimsKey() string { return sharedPrefix + e.name + ":claims" }
 
 func (g *generation) entryPrefix() string { return sharedPrefix + g.name + ":" }
 
-// defaultLease is how long the others wait for a gateway that has fallen silent
+// leaseLife is how long the others wait for a gateway that has fallen silent
 // while it opens an era or loads a generation.
-const defaultLease = 4 * time.Second
+const leaseLife = 4 * time.Second
 
 //go:embed shared.lua
 var sharedSource string
@@ -48,7 +49,6 @@ var sharedScript = newScript(sharedSource)
 type sharedRedis struct {
 	*redisClient
 	clock clock.Clock
-	lease time.Duration
 }
 
 // guard is a key and the value that it must hold, or "" if it must not exist.
@@ -109,24 +109,24 @@ func (r *sharedRedis) set(ctx context.Context, guards []guard, g guard, life tim
 // afresh; so the work is given guards that hold for as long as it still leads.
 func (r *sharedRedis) lead(ctx context.Context, guards []guard, held guard, during, after string, life time.Duration, work func(context.Context, []guard) error) error {
 	lease := guard{held.key, during}
-	if err := r.set(ctx, append(slices.Clip(guards), held), lease, r.lease); err != nil {
+	if err := r.set(ctx, append(slices.Clip(guards), held), lease, leaseLife); err != nil {
 		return err
 	}
 	guards = append(slices.Clip(guards), lease)
 
-	leading, stop := context.WithCancelCause(ctx)
-	renewing := make(chan struct{})
-	go func() {
-		defer close(renewing)
-		for sleep(leading, r.lease/4) == nil {
-			if err := r.set(leading, guards, lease, r.lease); err != nil {
-				stop(err)
-			}
+	group, leading := errgroup.WithContext(ctx)
+	working, finished := context.WithCancel(leading)
+	group.Go(func() error {
+		defer finished()
+		return work(leading, guards)
+	})
+	group.Go(func() (err error) {
+		for err == nil && sleep(working, leaseLife/4) == nil {
+			err = r.set(leading, guards, lease, leaseLife)
 		}
-	}()
-	stop(work(leading, guards))
-	<-renewing
-	if err := context.Cause(leading); err != context.Canceled || ctx.Err() != nil { //nolint:errorlint // the very value that stop(nil) leaves
+		return err
+	})
+	if err := group.Wait(); err != nil {
 		_ = r.set(ctx, []guard{lease}, lease, time.Millisecond) // or else the others wait out the lease
 		return err
 	}
@@ -189,7 +189,7 @@ func (f *flight) takeEntries(reply any) error {
 	for i := range f.legs {
 		l := &f.legs[i]
 		if len(values) < len(l.keys) {
-			return errors.New("Redis has answered for fewer ids than it was asked about")
+			return errors.New("the reply from Redis is too short")
 		}
 		l.entries = make(map[key]entry)
 		if err := parseEntries(l.entries, l.generation.entryPrefix(), l.keys, take(&values, new(len(l.keys)))); err != nil {

@@ -183,7 +183,7 @@ func TestAbortedRecordNeverHidesItsSuccessor(t *testing.T) {
 }
 
 func TestAbortedEntryIsReplacedThoughTheClockStepsBack(t *testing.T) {
-	forEachStore(t, func(_ *testing.T, g *gateway) {
+	forEachSoloStore(t, func(_ *testing.T, g *gateway) {
 		txn, a := g.begin(broker.TxnSpec{}), g.event("a")
 		at := txn.add(a)[0]
 		ahead := broker.Record{Event: a.Event, Offset: at.Offset, Received: time.Now().Add(time.Minute), Txn: txn.id}

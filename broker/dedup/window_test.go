@@ -49,7 +49,7 @@ func TestWidenedWindowReachesBackAndTheLaterRecordWins(t *testing.T) {
 }
 
 func TestCacheKeepsTheLaterArrivalInEitherOrder(t *testing.T) {
-	forEachStore(t, func(t *testing.T, g *gateway) {
+	forEachSoloStore(t, func(t *testing.T, g *gateway) {
 		c, _, err := g.solo().store.open(t.Context(), g.topic)
 		if err != nil {
 			t.Fatal(err)
