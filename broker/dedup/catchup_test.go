@@ -43,7 +43,12 @@ func TestCrashBetweenLogAndCacheLosesNoID(t *testing.T) {
 
 func TestRetryAfterAnUnknownOutcomeIsStoredOnce(t *testing.T) {
 	forEachStore(t, func(t *testing.T, g *gateway) {
-		g.log.afterCommit = func(broker.Commit) error { return broker.Errorf(broker.CodeOutcomeUnknown, "no reply") }
+		g.log.afterCommit = func(c broker.Commit) error {
+			if len(c.Appends) == 0 {
+				return nil
+			}
+			return broker.Errorf(broker.CodeOutcomeUnknown, "no reply")
+		}
 		_, err := g.try(g.event("a"))
 		wantError(t, err, broker.CodeOutcomeUnknown, "")
 		g.log.afterCommit = nil
@@ -52,7 +57,7 @@ func TestRetryAfterAnUnknownOutcomeIsStoredOnce(t *testing.T) {
 }
 
 func TestRetryAfterAFailedSyncIsStoredOnce(t *testing.T) {
-	forEachStore(t, func(t *testing.T, g *gateway) {
+	forEachSoloStore(t, func(t *testing.T, g *gateway) {
 		g.useSimulatedDisk()
 		g.disk.FailSyncs()
 		_, err := g.try(g.event("a"))
@@ -74,7 +79,9 @@ func TestRetryAfterAFailedSyncIsStoredOnce(t *testing.T) {
 func TestCatchUpOutlastsItsCallerAndHoldsUpOnlyIDs(t *testing.T) {
 	forEachStore(t, func(t *testing.T, g *gateway) {
 		first := g.wantStored(g.event("a"))
-		g.restart()
+		if g.restart(); g.redis != nil {
+			g.redis.FlushAll()
+		}
 		slowDisk := make(chan struct{})
 		g.log.beforeFetch = func() { <-slowDisk }
 

@@ -120,7 +120,11 @@ func (m *member) Commit(ctx context.Context, c broker.Commit) ([]broker.Placemen
 	if c.Owner = p.Owner; !pinned {
 		p.term = m.term.Load().(broker.Term)
 	}
-	placements, err := call(m, "commit", func() ([]broker.Placement, error) {
+	name := "commit"
+	if len(c.State) > 0 {
+		name += " of " + c.State[0].Key[:len(eraKey)]
+	}
+	placements, err := call(m, name, func() ([]broker.Placement, error) {
 		m.fleet.fence.RLock()
 		defer m.fleet.fence.RUnlock()
 		if _, live := m.fleet.live.Load(p.term); !live {
@@ -139,7 +143,7 @@ func (m *member) State(ctx context.Context, prefix string) ([]broker.State, erro
 	if m.fleet.bug == enrolmentsUnseen && prefix == enrolmentPrefix {
 		return nil, nil
 	}
-	return call(m, "state", func() ([]broker.State, error) { return m.Engine.State(ctx, prefix) })
+	return call(m, "state "+prefix, func() ([]broker.State, error) { return m.Engine.State(ctx, prefix) })
 }
 
 func (m *member) Bounds(ctx context.Context, id broker.TopicID) ([]broker.Bounds, error) {
@@ -172,6 +176,7 @@ func (m *member) ProcessHook(next redis.ProcessHook) redis.ProcessHook {
 			name = args[3+args[2].(int)].(string) // the operation
 		}
 		m.fleet.bug.alter(name, cmd)
+		defer m.fleet.bug.alter(name, cmd)
 		_, err := call(m, "Redis "+name, func() (any, error) { return nil, next(ctx, cmd) })
 		return err
 	}

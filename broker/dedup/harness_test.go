@@ -279,7 +279,7 @@ func (l *spiedLog) Commit(ctx context.Context, c broker.Commit) ([]broker.Placem
 func (g *gateway) stall(a broker.Append) (resume func()) {
 	durable, resumed, done := make(chan struct{}), make(chan struct{}), make(chan struct{})
 	g.log.afterCommit = func(c broker.Commit) error {
-		if c.Appends[0].Event.ID == a.Event.ID {
+		if len(c.Appends) > 0 && c.Appends[0].Event.ID == a.Event.ID {
 			close(durable)
 			<-resumed
 		}

@@ -1,6 +1,7 @@
 package dedup
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"strings"
@@ -95,6 +96,9 @@ func (s *shared) beginEra(ctx context.Context, old *era, history string) error {
 			return err
 		}
 		return poll(ctx, func() (bool, error) {
+			if current, err := s.currentEra(ctx); err != nil || current != name {
+				return false, cmp.Or(err, errStale)
+			}
 			others, err := s.pruneEnrolments(ctx, func(e enrolment) bool { return e.era != name })
 			return len(others) == 0, err
 		})

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"math/rand/v2"
 	"slices"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"testing"
@@ -18,19 +19,28 @@ import (
 	"github.com/eventweir/weir/internal/testredis"
 )
 
-var seed = flag.Uint64("seed", rand.Uint64N(1e9), "decides the choices that the model of crashes does not try all of")
+var (
+	seed   = flag.Uint64("seed", rand.Uint64N(1e9), "decides the choices that the model of failures does not try all of")
+	rounds = flag.Int("rounds", 1, "how often the model of failures strikes each step")
+)
 
 // A scenario has a gateway, the victim, publish an id and meet with a mishap at one of
 // its steps. Then something happens to Redis, and another gateway publishes the same id.
 type scenario struct {
 	setting setting
-	step    int64
+	step    step
 	mishap  mishap
 	loss    loss
 	// inTxn makes the victim publish with the commit of a transaction.
 	inTxn bool
 	// headStart is how long the other gateway has before the victim is fenced or goes on.
 	headStart time.Duration
+}
+
+// step is the nth of a gateway's steps that have some name. The zero value is none.
+type step struct {
+	name string
+	nth  int
 }
 
 // setting is what the victim finds, which decides the steps that it takes.
@@ -60,33 +70,57 @@ const (
 	rollback loss = "restarts from an older snapshot"
 )
 
-var losses = []loss{noLoss, flush, rollback}
+var (
+	mishaps = []mishap{dies, pauses, stalls, losesOne}
+	losses  = []loss{noLoss, flush, rollback}
+)
 
+// Every mishap meets every loss at each step of a plain publish. In the settings
+// with many more steps, the seed picks one of each for each step.
 func TestEachIDIsStoredOnceWhateverStepAGatewayFailsAt(t *testing.T) {
 	t.Logf("seed %d", *seed)
 	var running sync.WaitGroup // the subtests mostly wait, so all run at once
-	for i, setting := range []setting{allReady, redisEmpty, orphanedID, windowLonger} {
-		for j, mishap := range []mishap{dies, pauses, stalls, losesOne} {
-			running.Go(func() {
-				t.Run(fmt.Sprintf("%s and it %s", setting, mishap), func(t *testing.T) {
-					random := rand.New(rand.NewPCG(*seed, uint64(i<<8|j)))
-					steps, err := startModel(t, "").atEveryStep(scenario{setting: setting, mishap: mishap, headStart: 40 * time.Millisecond}, func() []loss {
-						if setting == allReady {
-							return losses
-						}
-						return []loss{losses[random.IntN(len(losses))]}
-					}, random)
-					if err != nil {
-						t.Fatal(err)
+	for i, c := range []struct {
+		scenario
+		mustReach string
+	}{
+		{scenario{setting: allReady, mishap: dies}, "after commit"},
+		{scenario{setting: allReady, mishap: pauses}, "after commit"},
+		{scenario{setting: allReady, mishap: stalls}, "after commit"},
+		{scenario{setting: allReady, mishap: losesOne}, "after commit"},
+		{scenario{setting: redisEmpty}, "after commit of " + eraKey},
+		{scenario{setting: orphanedID}, "after Redis read"},
+		{scenario{setting: windowLonger}, "after Redis load"},
+	} {
+		running.Go(func() {
+			t.Run(strings.TrimSpace(fmt.Sprint(c.setting, " ", c.mishap)), func(t *testing.T) {
+				m, random := startModel(t, ""), rand.New(rand.NewPCG(*seed, uint64(i)))
+				steps := m.stepsIn(c.setting)
+				if !slices.Contains(steps, step{c.mustReach, 1}) {
+					t.Fatalf("the steps are %v", steps)
+				}
+				s, struck, played := c.scenario, 0, 0
+				for _, s.step = range slices.Repeat(steps, *rounds) {
+					chosen := losses
+					if c.mishap == "" {
+						s.mishap, chosen = mishaps[random.IntN(len(mishaps))], []loss{losses[random.IntN(len(losses))]}
 					}
-					for _, want := range []string{"before Redis claim", "before commit", "after commit", "after Redis land"} {
-						if !slices.Contains(steps, want) {
-							t.Errorf("never struck %s, only %q", want, steps)
+					for _, s.loss = range chosen {
+						s.inTxn, s.headStart = random.IntN(4) == 0, 40*time.Millisecond
+						reached, err := m.play(s)
+						if played++; err != nil {
+							t.Fatalf("%+v: %v", s, err)
+						} else if reached {
+							struck++
 						}
 					}
-				})
+				}
+				// A step that repeats while the victim waits need not come in every play.
+				if t.Logf("%d steps, struck in %d of %d plays", len(steps), struck, played); struck < played/2 {
+					t.Error("too few")
+				}
 			})
-		}
+		})
 	}
 	running.Wait()
 }
@@ -97,35 +131,33 @@ type plantedBug string
 const (
 	liveTermsSeemEnded plantedBug = "claims are settled before their term has ended"
 	enrolmentsUnseen   plantedBug = "a new era does not wait for the old one's commits"
-	restartsUnnoticed  plantedBug = "claims do not check the replication id"
+	restartsUnnoticed  plantedBug = "a restart of Redis goes unnoticed"
 	originsForgotten   plantedBug = "a dead gateway's claims are freed with no look at the log"
 )
 
-// alter plants a bug in a call to Redis.
+// alter plants a bug in a call to Redis, or in its reply.
 func (b plantedBug) alter(operation string, cmd redis.Cmder) {
-	if args := cmd.Args(); operation == "claim" {
-		switch history, manifestArg := &args[len(args)-3], &args[len(args)-1]; b {
-		case restartsUnnoticed:
-			*history = ""
-		case originsForgotten:
-			m, _ := parseManifest([]byte(*(*manifestArg).(*string)))
-			*manifestArg = new(string(appendManifest(nil, manifest{keys: m.keys})))
-		}
+	switch args := cmd.Args(); {
+	case b == restartsUnnoticed && operation == "claim":
+		args[len(args)-3] = "" // which any id begins with
+	case b == restartsUnnoticed && operation == "info":
+		cmd.(*redis.InfoCmd).SetVal(map[string]map[string]string{"Replication": {"master_replid": "constant"}})
+	case b == originsForgotten && operation == "claim":
+		m, _ := parseManifest([]byte(*args[len(args)-1].(*string)))
+		args[len(args)-1] = new(string(appendManifest(nil, manifest{keys: m.keys})))
 	}
 }
 
 func TestTheModelFindsPlantedBugs(t *testing.T) {
 	for bug, s := range map[plantedBug]scenario{
-		liveTermsSeemEnded: {mishap: stalls, loss: noLoss},
-		enrolmentsUnseen:   {mishap: stalls, loss: flush},
-		restartsUnnoticed:  {mishap: stalls, loss: rollback},
-		originsForgotten:   {mishap: dies, loss: noLoss, headStart: time.Millisecond},
+		liveTermsSeemEnded: {step: step{"before commit", 1}, mishap: stalls, headStart: patience},
+		enrolmentsUnseen:   {step: step{"before commit", 1}, mishap: stalls, loss: flush, headStart: patience},
+		restartsUnnoticed:  {step: step{"after Redis land", 1}, mishap: stalls, loss: rollback},
+		originsForgotten:   {step: step{"after commit", 1}, mishap: dies},
 	} {
 		t.Run(string(bug), func(t *testing.T) {
-			if s.setting = allReady; s.headStart == 0 {
-				s.headStart = patience // with the bug, nothing makes it wait
-			}
-			_, err := startModel(t, bug).atEveryStep(s, func() []loss { return []loss{s.loss} }, rand.New(rand.NewPCG(*seed, 0)))
+			s.setting = allReady
+			_, err := startModel(t, bug).play(s)
 			wantError(t, err, "", "is stored at [{")
 		})
 	}
@@ -134,6 +166,7 @@ func TestTheModelFindsPlantedBugs(t *testing.T) {
 type model struct {
 	*gateway
 	played int
+	taken  []step // by the last victim
 }
 
 func startModel(t *testing.T, bug plantedBug) *model {
@@ -142,29 +175,16 @@ func startModel(t *testing.T, bug plantedBug) *model {
 	return &model{gateway: g.start()}
 }
 
-// atEveryStep plays a scenario with later and later steps, until the victim
-// finishes unharmed, and returns the steps at which it was struck.
-func (m *model) atEveryStep(s scenario, losses func() []loss, random *rand.Rand) (steps []string, err error) {
-	for s.step = 1; ; s.step++ {
-		for _, s.loss = range losses() {
-			s.inTxn = random.IntN(4) == 0
-			step, err := m.play(s)
-			if err != nil {
-				return nil, fmt.Errorf("%+v, struck %s: %w", s, step, err)
-			}
-			steps = append(steps, step)
-		}
-		// Work in the background varies the count a little.
-		if n := len(steps); steps[n-1] == "" && slices.Contains(steps, "after Redis land") {
-			return steps, nil
-		} else if n > 500 {
-			return nil, fmt.Errorf("the victim takes too many steps: %q", steps)
-		}
+// stepsIn returns the steps of a publish that nothing disturbs, each up to three times.
+func (m *model) stepsIn(s setting) []step {
+	if _, err := m.play(scenario{setting: s}); err != nil {
+		m.t.Fatal(err)
 	}
+	return slices.DeleteFunc(slices.Clone(m.taken), func(s step) bool { return s.nth > 3 })
 }
 
-// play returns the step at which the victim was struck, if it came that far.
-func (m *model) play(s scenario) (step string, err error) {
+// play reports whether the victim came as far as the step, and how the id fared if that was badly.
+func (m *model) play(s scenario) (reached bool, err error) {
 	m.played++
 	victim, other := m.newMember(), m.fleet.members[0]
 	defer victim.fenceOff()
@@ -185,13 +205,14 @@ func (m *model) play(s scenario) (step string, err error) {
 		first.Txn, first.End = m.begin(broker.TxnSpec{}).id, true
 		defer func() { _ = m.Abort(m.t.Context(), first.Txn) }() // unless it has committed
 	}
-	struck, resume := victim.strike(s.step, s.mishap)
+	struck, resume := victim.strikeWhen(m.counting(s.step), s.mishap)
 	ctx, cancel := context.WithCancel(m.t.Context())
 	defer cancel()
 	var victimTold, otherTold []broker.Placement
 	victimDone := inBackground(func() { victimTold, _ = victim.ids.Commit(ctx, first) })
 	select {
-	case step = <-struck:
+	case <-struck:
+		reached = true
 	case <-victimDone:
 	}
 
@@ -217,21 +238,17 @@ func (m *model) play(s scenario) (step string, err error) {
 	<-victimDone
 	<-otherDone
 	if err != nil {
-		return step, err
+		return reached, err
 	}
 
 	lastTold, err := m.retryOn(m.fleet.members[1].ids, on(3))
 	places := m.stored()[a.Event.ID]
 	for _, told := range slices.Concat(victimTold, otherTold, lastTold) {
 		if len(places) != 1 || asDuplicate(told) != asDuplicate(places[0]) {
-			return step, fmt.Errorf("the id was answered with %+v and is stored at %+v", told, places)
+			return reached, fmt.Errorf("the id was answered with %+v and is stored at %+v", told, places)
 		}
 	}
-	select {
-	case step = <-struck:
-	default:
-	}
-	return step, err
+	return reached || len(struck) > 0, err
 }
 
 func (m *model) arrange(s setting, victim, other *member, c broker.Commit) {
@@ -271,9 +288,18 @@ func (m *model) expireLeases() {
 	end return 0`, "0", fmt.Sprint(leaseLife.Milliseconds()))
 }
 
-func (m *member) strike(step int64, what mishap) (struck <-chan string, resume func()) {
-	var steps atomic.Int64
-	return m.strikeWhen(func(string) bool { return steps.Add(1) == step }, what)
+// counting notes a victim's steps, and reports when one is due.
+func (m *model) counting(due step) func(name string) bool {
+	var mu sync.Mutex
+	counts := make(map[string]int)
+	m.taken = nil
+	return func(name string) bool {
+		mu.Lock()
+		defer mu.Unlock()
+		counts[name]++
+		m.taken = append(m.taken, step{name, counts[name]})
+		return due == step{name, counts[name]}
+	}
 }
 
 // strikeWhen sends the name of the step at which the mishap comes. Resume ends a pause or a stall.

@@ -47,8 +47,8 @@ func newRoster() roster {
 	}
 }
 
-// randomName has 60 bits, which is enough for it never to recur.
-func randomName() string { return rand.Text()[:12] }
+// randomName has 50 bits, which is enough for it never to recur.
+func randomName() string { return rand.Text()[:10] }
 
 // enter names a flight, and reports whether it is enrolled already.
 func (r *roster) enter(f *flight) (enrolled bool) {

@@ -121,6 +121,10 @@ func TestSharedRedisThatWasSetToEvictIsDistrusted(t *testing.T) {
 	g.redis.Do("CLIENT", "KILL", "TYPE", "normal")
 	_, err := g.try(a)
 	wantError(t, err, broker.CodeUnavailable, "set maxmemory-policy to noeviction")
+	eventually(t, "the others have heard", func() bool {
+		enrolled, err := g.State(t.Context(), enrolmentPrefix)
+		return err == nil && len(enrolled) == 0
+	})
 	g.redis.Do("CONFIG", "SET", "maxmemory-policy", "noeviction")
 	g.wantDuplicates(first, a) // through a gateway that has not seen the policy itself
 }

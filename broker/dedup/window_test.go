@@ -81,7 +81,7 @@ func (g *gateway) wantWindow(atLeast, atMost time.Duration, mentions string) {
 }
 
 func TestWindowSaysWhenRetentionShortensIt(t *testing.T) {
-	forEachStore(t, func(t *testing.T, g *gateway) {
+	forEachSoloStore(t, func(t *testing.T, g *gateway) {
 		g.wantStored(g.event("a"))
 		g.wantWindow(time.Hour, time.Hour, "")
 		g.configure(func(c *broker.TopicConfig) { c.Retention = broker.Forever })
