@@ -23,6 +23,9 @@ func (t topicRequest) change(defaults broker.TopicConfig, becomesReceiver bool) 
 		if becomesReceiver && c.DedupWindow == defaults.DedupWindow {
 			c.DedupWindow = max(c.DedupWindow, webhook.DefaultDedupWindow)
 		}
+		if t.ReplicationFactor != nil && c.MinInsyncReplicas == defaults.MinInsyncReplicas {
+			c.MinInsyncReplicas = min(c.MinInsyncReplicas, max(*t.ReplicationFactor, 1))
+		}
 		t.applyTo(c)
 	}
 }

@@ -89,6 +89,12 @@ type partitionBounds struct {
 	Start     int64 `json:"start"`
 	// The offset after the last event.
 	End int64 `json:"end"`
+	// On a Kafka cluster, the broker that leads the partition, or -1 while none does.
+	Leader *int32 `json:"leader,omitempty"`
+	// On a Kafka cluster, the brokers that hold the partition.
+	Replicas []int32 `json:"replicas,omitempty"`
+	// Those of them that are up to date.
+	InSyncReplicas []int32 `json:"in_sync_replicas,omitempty"`
 } // @name PartitionBounds
 
 type truncateRequest struct {
@@ -224,6 +230,10 @@ func (s *Server) sendTopic(x *exchange, status int, topic broker.Topic) error {
 	if err != nil {
 		return err
 	}
+	replicas, err := s.opts.Engine.Replicas(x.ctx, topic.ID)
+	if err != nil {
+		return err
+	}
 	r, err := loadReceiver(x.ctx, s.opts.Engine, topic.Name)
 	if err != nil {
 		return err
@@ -235,7 +245,11 @@ func (s *Server) sendTopic(x *exchange, status int, topic broker.Topic) error {
 	}
 	for i, b := range bounds {
 		reply.Bytes += b.Bytes
-		reply.Offsets = append(reply.Offsets, partitionBounds{Partition: int32(i), Start: b.Start, End: b.End})
+		p := partitionBounds{Partition: int32(i), Start: b.Start, End: b.End}
+		if i < len(replicas) {
+			p.Leader, p.Replicas, p.InSyncReplicas = &replicas[i].Leader, replicas[i].All, replicas[i].InSync
+		}
+		reply.Offsets = append(reply.Offsets, p)
 	}
 	return sendJSON(x, status, typeJSON, reply)
 }

@@ -40,7 +40,8 @@ type Header struct {
 type Record struct {
 	Event
 	Offset int64
-	// Received is when the event arrived. It never decreases along a partition.
+	// Received is when the event arrived. On one machine it never decreases along
+	// a partition; among gateways it can, by their delays and their clocks' errors.
 	Received time.Time
 	// Indexed reports that the id takes part in deduplication.
 	Indexed bool

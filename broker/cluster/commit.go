@@ -1,7 +1,6 @@
 package cluster
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"slices"
@@ -74,12 +73,13 @@ var errTimedOut = broker.Errorf(broker.CodeUnavailable, "Kafka did not take the 
 // commitRound answers some requests, with one transaction if Kafka takes them all.
 func (t *tenure) commitRound(round []*request) {
 	e := t.e
+	t.replaceSpentWriter()
 	known, now := e.catalog.snapshot(), time.Now()
 	round = slices.DeleteFunc(round, func(r *request) bool {
 		err := r.checkWritable(known)
-		if now.After(r.deadline) {
+		if err == nil && now.After(r.deadline) {
 			err = errTimedOut
-		} else if isClosed(t.over) {
+		} else if err == nil && isClosed(t.over) {
 			err = errFenced
 		}
 		if err != nil {
@@ -92,12 +92,15 @@ func (t *tenure) commitRound(round []*request) {
 	}
 
 	ctx, cancel := context.WithTimeout(e.running, e.tuning.writeTimeout)
-	err := t.producer.transact(ctx, round)
+	err := t.writer.transact(ctx, round)
 	cancel()
-	if t.producer.spent.Load() {
-		t.end(cmp.Or(err, errSpent))
-	}
-	if err != nil && len(round) > 1 && broker.CodeOf(err) != broker.CodeOutcomeUnknown { // find out whose fault it was
+	switch {
+	case broker.CodeOf(err) == broker.CodeOutcomeUnknown:
+		t.end(err)
+	case errors.Is(err, errFenced): // the writer is; the tenure need not be
+		t.commitRound(round)
+		return
+	case err != nil && len(round) > 1: // find out whose fault it was
 		t.commitRound(round[:len(round)/2])
 		t.commitRound(round[len(round)/2:])
 		return
@@ -106,5 +109,3 @@ func (t *tenure) commitRound(round []*request) {
 		r.done <- err
 	}
 }
-
-var errSpent = errors.New("a request to Kafka went unanswered")

@@ -6,9 +6,16 @@
 // Each owned name belongs to one of a fixed number of shards, and each shard has
 // a transactional id. A Kafka group deals the shards among the gateways, but it
 // only decides who should try. Safety rests on the id alone: a gateway begins a
-// tenure by initialising it, which fences whoever had it and ends their open
-// transaction, and nothing outlives its tenure. So a gateway that wakes from a
-// pause can commit nothing that it prepared before, whatever it believes.
+// tenure by initialising it, which fences whoever had it, and no owner outlives
+// its tenure. So a gateway that wakes from a pause can commit nothing that it
+// prepared before, whatever it believes.
+//
+// The shard's id writes only to the state. Commits are made by its writer, and
+// each long transaction by a producer of its own. Their ids are initialised first,
+// then recorded under the shard's, and only then used; a new tenure fences all
+// that it finds recorded. So a writer can be replaced within a tenure, and a
+// partition that is down, which holds up every id that was writing to it, does not
+// hold up the shard.
 //
 // The package speaks the transaction protocol itself, and uses franz-go for
 // connections and for reading batches. A producer that recovers by itself would
@@ -88,6 +95,9 @@ type tuning struct {
 	readTimeout  time.Duration
 	openTimeout  time.Duration
 	refreshEvery time.Duration
+	// slowMarkers is how long a transaction may take to end before its id is given
+	// up. All gateways must agree on it.
+	slowMarkers time.Duration
 	// rememberedTxns is how many ended transactions can still be asked about.
 	rememberedTxns int
 	client         []kgo.Opt
@@ -99,6 +109,7 @@ func defaultTuning() tuning {
 		readTimeout:    5 * time.Second,
 		openTimeout:    45 * time.Second,
 		refreshEvery:   3 * time.Second,
+		slowMarkers:    2 * time.Second,
 		rememberedTxns: 10_000,
 	}
 }

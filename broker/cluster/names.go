@@ -46,6 +46,10 @@ func (n names) setUpID() string { return n.prefix + ".set-up" }
 
 func (n names) shardID(shard int) string { return fmt.Sprintf("%s.shard-%d", n.prefix, shard) }
 
+func (n names) writerID(shard, slot int) string {
+	return fmt.Sprintf("%s.writer-%d", n.shardID(shard), slot)
+}
+
 func (n names) txnID(shard, slot int) string { return fmt.Sprintf("%s.txn-%d", n.shardID(shard), slot) }
 
 // inKafka returns Kafka's name for a topic, if Weir may use one of that name.

@@ -7,7 +7,6 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/eventweir/weir/broker"
@@ -39,31 +38,6 @@ type producerLog struct {
 	sequence int32
 	// end is the offset after its last record, or 0.
 	end int64
-}
-
-// newProducer fences the earlier producers of a transactional id, and returns
-// once their last transaction has its markers. It asks mayTry, if that is not
-// nil, before each attempt.
-func (e *Engine) newProducer(ctx context.Context, name string, lane int, timeout time.Duration, mayTry func() error) (*producer, error) {
-	p := &producer{
-		e: e, client: e.clients.writers[lane%len(e.clients.writers)], name: name,
-		logs: map[broker.Partition]*producerLog{}, partitions: map[broker.Partition]bool{},
-	}
-	err := retry(ctx, func() error {
-		if mayTry != nil {
-			if err := mayTry(); err != nil {
-				return err
-			}
-		}
-		request := kmsg.NewPtrInitProducerIDRequest()
-		request.TransactionalID, request.TransactionTimeoutMillis = &name, int32(timeout.Milliseconds())
-		response, err := askCoordinator(ctx, p.client, transactionalID(name), request, func(r *kmsg.InitProducerIDResponse) int16 { return r.ErrorCode })
-		if err == nil {
-			p.id, p.epoch = response.ProducerID, response.ProducerEpoch
-		}
-		return err
-	})
-	return p, err
 }
 
 // transact stores some requests in one transaction. An error means that nothing
@@ -110,15 +84,17 @@ func (p *producer) abort() {
 	if len(p.partitions) == 0 || p.spent.Load() {
 		return
 	}
-	ctx, cancel := context.WithTimeout(p.e.running, p.e.tuning.readTimeout/2)
+	began := time.Now()
+	ctx, cancel := context.WithTimeout(p.e.running, p.e.tuning.slowMarkers)
 	defer cancel()
-	if _, err := p.endTxn(ctx, false); err != nil || p.awaitMarkers(ctx) != nil {
+	if _, err := p.endTxn(ctx, false); err != nil || p.awaitMarkers(ctx, began) != nil {
 		p.spent.Store(true)
 	}
 }
 
 // commit ends the open transaction, and waits until readers can see it.
 func (p *producer) commit() error {
+	began := time.Now()
 	ctx, cancel := context.WithTimeout(p.e.running, p.e.tuning.writeTimeout)
 	defer cancel()
 	written := p.partitions
@@ -136,11 +112,9 @@ func (p *producer) commit() error {
 			return p.errUnknown(err)
 		}
 	}
-	if err := p.awaitMarkers(ctx); err != nil {
-		// It is committed. But whoever relies on its state must be able to read that.
-		if p.spent.Store(true); written[p.e.stateTopic] {
-			return p.errUnknown(err)
-		}
+	// It is committed. A partition may be down, but its state must be there to read.
+	if err := p.awaitMarkers(ctx, began); err != nil && written[p.e.stateTopic] && !p.e.state.hasSettled(p.id) {
+		return p.errUnknown(err)
 	}
 	p.e.counters.transactions.Add(1)
 	known := p.e.catalog.snapshot()
@@ -173,23 +147,19 @@ func (p *producer) readOutcome() broker.TxnState {
 
 var errMarkersPending = errors.New("a partition has not yet taken the transaction's marker")
 
-// awaitMarkers returns once the transaction that was last ended is complete.
-func (p *producer) awaitMarkers(ctx context.Context) error {
-	return retry(ctx, func() error {
-		request := &kmsg.DescribeTransactionsRequest{TransactionalIDs: []string{p.name}}
-		response, err := askCoordinator(ctx, p.client, transactionalID(p.name), request, func(r *kmsg.DescribeTransactionsResponse) int16 {
-			if len(r.TransactionStates) != 1 {
-				return kerr.CoordinatorNotAvailable.Code
-			}
-			return r.TransactionStates[0].ErrorCode
-		})
-		if err != nil {
-			return err
-		}
-		s := response.TransactionStates[0]
-		if s.ProducerID == p.id && s.ProducerEpoch == p.epoch && (s.State == "PrepareCommit" || s.State == "PrepareAbort") {
+// awaitMarkers returns once the transaction that began to end at a time is
+// complete. If that took long, a successor may have passed the id over.
+func (p *producer) awaitMarkers(ctx context.Context, since time.Time) error {
+	err := retry(ctx, func() error {
+		s, err := p.describe(ctx)
+		if err == nil && s.ProducerID == p.id && s.ProducerEpoch == p.epoch && isEnding(s) {
 			return errMarkersPending
 		}
-		return nil
+		return err
 	})
+	// The monotonic clock stops while a machine is suspended.
+	if err != nil || max(time.Since(since), time.Since(since.Round(0))) > p.e.tuning.slowMarkers {
+		p.spent.Store(true)
+	}
+	return err
 }

@@ -2,6 +2,7 @@ package cluster
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"encoding/json"
 	"slices"
@@ -30,6 +31,8 @@ type stateLog struct {
 	advanced signal
 	heard    time.Time
 	failure  error // why nothing has been heard since
+	// diverged says why the table can no longer be trusted.
+	diverged error
 }
 
 // entry is a value, and the offset of the record that set it.
@@ -96,22 +99,23 @@ func (s *stateLog) follow() {
 			partition: e.stateTopic, offset: s.table.next, maxBytes: 4 << 20, isolation: broker.ReadUncommitted, wait: e.tuning.readTimeout / 5,
 		})
 		cancel()
-		if err == nil && read.beyondEnd {
-			err = broker.Errorf(broker.CodeDataDamaged, "topic %s has lost records that this gateway had read", e.names.stateTopic())
-		}
-		s.advance(read, err)
-		if err != nil {
+		if s.advance(read, err) != nil {
 			sleep(e.running, 100*time.Millisecond)
 		}
 	}
 }
 
-func (s *stateLog) advance(read page, err error) {
+func (s *stateLog) advance(read page, err error) error {
 	var changed []entry
 	s.mu.Lock()
-	if err == nil && time.Since(s.heard) > tombstoneLife/2 {
-		err = broker.Errorf(broker.CodeUnavailable, "it may have missed deletions; restart it")
+	switch {
+	case s.diverged != nil:
+	case err == nil && read.beyondEnd:
+		s.diverged = broker.Errorf(broker.CodeUnavailable, "topic %s has lost records that this gateway had read; restart it", s.e.names.stateTopic())
+	case err == nil && time.Since(s.heard) > tombstoneLife/2:
+		s.diverged = broker.Errorf(broker.CodeUnavailable, "this gateway was cut off from Kafka so long that it may have missed deletions; restart it")
 	}
+	err = cmp.Or(s.diverged, err)
 	if s.failure = err; err == nil {
 		for _, r := range read.records {
 			changed = append(changed, s.table.apply(r)...)
@@ -129,6 +133,7 @@ func (s *stateLog) advance(read page, err error) {
 	for _, c := range changed {
 		s.watchers.WakePrefixes(c.key)
 	}
+	return err
 }
 
 func (s *stateLog) health() error {
@@ -144,10 +149,22 @@ func (s *stateLog) health() error {
 // catchUp returns once the table holds every commit that had returned when it was called.
 func (s *stateLog) catchUp(ctx context.Context) error {
 	end, err := s.ends.do(ctx)
-	if err == nil && !s.advanced.await(ctx, &s.mu, func() bool { return s.table.next >= end }) {
+	if err == nil && !s.advanced.await(ctx, &s.mu, func() bool { err = s.diverged; return err != nil || s.table.next >= end }) {
 		err = ctx.Err()
 	}
 	return err
+}
+
+// hasSettled reports that a producer is known to have no state that awaits its marker.
+func (s *stateLog) hasSettled(producerID int64) bool {
+	ctx, cancel := s.e.readContext()
+	defer cancel()
+	if s.catchUp(ctx) != nil {
+		return false
+	}
+	s.mu.RLock()
+	defer s.mu.RUnlock()
+	return len(s.table.pending[producerID]) == 0
 }
 
 // catchUp is stateLog.catchUp for a caller.

@@ -1,6 +1,7 @@
 package cluster
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"strconv"
@@ -15,6 +16,8 @@ const (
 	maxRoundBytes = 8 << 20
 	// shardTxnTimeout is when Kafka aborts a commit if no gateway is left to.
 	shardTxnTimeout = time.Minute
+	// writerSlots bounds the ids that a shard's writers take in turn.
+	writerSlots = 16
 	// stuckAfter is when a transaction is taken to be waiting for a broker that is down.
 	stuckAfter = 2 * time.Second
 )
@@ -24,8 +27,10 @@ type tenure struct {
 	e     *Engine
 	shard int
 	// term counts the shard's tenures.
-	term     uint64
-	producer *producer
+	term uint64
+	// lock has the shard's id, and writer that of a slot. They are serve's.
+	lock, writer *producer
+	slot         int
 	// pin is an owner that lasts as long as the tenure.
 	pin  *owner
 	over chan struct{}
@@ -41,6 +46,8 @@ type tenure struct {
 type storedTenure struct {
 	Term    uint64  `json:"term"`
 	Gateway gateway `json:"gateway"`
+	// Writer is the slot whose id makes its commits.
+	Writer int `json:"writer"`
 }
 
 func shardKey(shard int) string { return shardPrefix + strconv.Itoa(shard) }
@@ -89,26 +96,22 @@ func (s *shards) begin(ctx context.Context, shard int) (*tenure, error) {
 		}
 		return nil
 	}
-	p, err := e.newProducer(ctx, e.names.shardID(shard), shard, shardTxnTimeout, stillDealt)
+	lock, err := e.newProducer(ctx, e.names.shardID(shard), shard, shardTxnTimeout, stillDealt)
 	if err == nil {
 		err = e.state.catchUp(ctx)
 	}
-	if err != nil {
-		return nil, err
-	}
-	outcomes, err := e.interruptOrphans(ctx, shard)
 	if err != nil {
 		return nil, err
 	}
 	last := e.storedTenure(shard)
-	t := &tenure{e: e, shard: shard, term: last.Term + 1, producer: p, over: make(chan struct{}), wake: make(chan struct{}, 1), owners: map[string]*owner{}}
-	t.pin = &owner{tenure: t, lost: t.over}
-	r := e.stateRequest(append(outcomes, entryOf(shardKey(shard), storedTenure{Term: t.term, Gateway: s.self}))...)
-	if err = r.checkWritable(e.catalog.snapshot()); err == nil {
-		err = p.transact(ctx, []*request{r})
+	t := &tenure{
+		e: e, shard: shard, term: last.Term + 1, lock: lock, slot: last.Writer,
+		over: make(chan struct{}), wake: make(chan struct{}, 1), owners: map[string]*owner{},
 	}
+	t.pin = &owner{tenure: t, lost: t.over}
+	outcomes, err := e.interruptOrphans(ctx, shard)
 	if err == nil {
-		err = e.state.catchUp(ctx)
+		err = t.newWriter(ctx, outcomes...)
 	}
 	if err != nil {
 		return nil, err
@@ -116,7 +119,7 @@ func (s *shards) begin(ctx context.Context, shard int) (*tenure, error) {
 
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if p.spent.Load() || !s.isDealt(shard) || e.storedTenure(shard).Term != t.term {
+	if !s.isDealt(shard) || e.storedTenure(shard).Term != t.term {
 		return nil, errFenced
 	}
 	if last.Term > 0 && last.Gateway.ID != s.self.ID {
@@ -127,11 +130,52 @@ func (s *shards) begin(ctx context.Context, shard int) (*tenure, error) {
 	return t, nil
 }
 
+// newWriter fences the shard's last writer, and records the tenure with a new
+// one, together with any other entries. That fails if the tenure is over.
+func (t *tenure) newWriter(ctx context.Context, entries ...broker.State) error {
+	e := t.e
+	stillHeld := func() error {
+		if isClosed(t.over) || t.lock.spent.Load() || e.storedTenure(t.shard).Term > t.term {
+			return errFenced
+		}
+		return nil
+	}
+	var writer *producer
+	err := e.state.catchUp(ctx)
+	for err == nil {
+		if writer, err = e.newProducer(ctx, e.names.writerID(t.shard, t.slot), t.shard, shardTxnTimeout, stillHeld); !errors.Is(err, errWedged) {
+			break
+		}
+		t.slot, err = (t.slot+1)%writerSlots, nil
+	}
+	r := e.stateRequest(append(entries, entryOf(shardKey(t.shard), storedTenure{Term: t.term, Gateway: e.shards.self, Writer: t.slot}))...)
+	if err = cmp.Or(err, r.checkWritable(e.catalog.snapshot())); err == nil {
+		err = t.lock.transact(ctx, []*request{r})
+	}
+	if err != nil {
+		return err
+	}
+	t.writer = writer
+	return e.state.catchUp(ctx)
+}
+
+// replaceSpentWriter ends the tenure if it cannot.
+func (t *tenure) replaceSpentWriter() {
+	if t.writer.spent.Load() && !isClosed(t.over) {
+		ctx, cancel := context.WithTimeout(t.e.running, t.e.tuning.writeTimeout)
+		defer cancel()
+		if err := t.newWriter(ctx); err != nil {
+			t.end(err)
+		}
+	}
+}
+
 // serve commits what is queued until the tenure is over.
 func (t *tenure) serve(ctx context.Context) {
 	for {
 		if round := t.take(); len(round) > 0 {
 			t.commitRound(round)
+			t.replaceSpentWriter() // now, since readers may be waiting behind its transaction
 			continue
 		}
 		select {

@@ -58,13 +58,16 @@ func (e *Engine) Begin(ctx context.Context, spec broker.TxnSpec) (broker.Transac
 	}}
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	if err := e.host(t); err != nil {
-		return broker.Transaction{}, err
+	for {
+		if err = e.host(t); err == nil {
+			err = e.open(t, timeout)
+		}
+		if err == nil {
+			return t.public(), nil
+		} else if !errors.Is(err, errWedged) || ctx.Err() != nil { // else another slot will do
+			return broker.Transaction{}, err
+		}
 	}
-	if err := e.open(t, timeout); err != nil {
-		return broker.Transaction{}, err
-	}
-	return t.public(), nil
 }
 
 func (e *Engine) open(t *txn, timeout time.Duration) (err error) {

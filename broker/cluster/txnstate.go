@@ -122,7 +122,7 @@ func (e *Engine) fence(ctx context.Context, s storedTxn) (storedTxn, error) {
 		}
 		return nil
 	}
-	if _, err := e.newProducer(ctx, e.names.txnID(s.Shard, s.Slot), s.Slot, shardTxnTimeout, stillOpen); err != nil && !isFenced(err) {
+	if _, err := e.newProducer(ctx, e.names.txnID(s.Shard, s.Slot), s.Slot, shardTxnTimeout, stillOpen); err != nil && !isAny(err, errFenced, errWedged) {
 		return s, err
 	}
 	return e.findTxn(ctx, s.ID)

@@ -7,6 +7,7 @@ import (
 	"maps"
 	"math"
 	"slices"
+	"strings"
 
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
@@ -14,6 +15,7 @@ import (
 	"github.com/eventweir/weir/broker"
 	"github.com/eventweir/weir/internal/batch"
 	"github.com/eventweir/weir/internal/kafka"
+	"github.com/eventweir/weir/internal/watch"
 )
 
 const (
@@ -272,20 +274,17 @@ func (p *producer) refused(t *topic, index int32, b *outgoing, err error) error 
 		err = t.errTooLarge()
 	case isAny(err, kerr.InvalidRecord, kerr.InvalidTimestamp, kerr.CorruptMessage):
 		err = broker.Errorf(broker.CodeInvalidEvent, "Kafka refused an event for topic %q: %w", t.Name, err)
-	case errors.Is(err, kerr.NotEnoughReplicas) && p.isShortOfReplicas(t, index):
-		err = t.errTooFewReplicas(index)
-	case !isAny(err, kerr.TopicAuthorizationFailed, kerr.UnknownTopicOrPartition, kerr.NotEnoughReplicas):
+	case errors.Is(err, kerr.NotEnoughReplicas):
+		// A broker gives this code too when it cannot "verify" the transaction with a coordinator that is moving.
+		if !strings.Contains(err.Error(), "verify") {
+			watch.Notify(p.e.catalog.wake)
+			err = t.errTooFewReplicas(index)
+		}
+	case !isAny(err, kerr.TopicAuthorizationFailed, kerr.UnknownTopicOrPartition):
 		return err
 	}
 	b.sends--
 	return err
-}
-
-// isShortOfReplicas tells a lack of replicas from a transaction coordinator that
-// is moving, for which a broker gives the same code.
-func (p *producer) isShortOfReplicas(t *topic, index int32) bool {
-	now := p.e.catalog.snapshot().byID[t.ID]
-	return now != nil && now.checkWritable(index) != nil
 }
 
 // checkIdentity fails if a topic is another of the same name, for batches are
