@@ -38,6 +38,10 @@ type PartitionBounds struct {
 	Partition int32 `json:"partition"`
 	Start     int64 `json:"start"`
 	End       int64 `json:"end"`
+	// On a Kafka cluster, the brokers that lead the partition (-1 for none), hold it, and are up to date.
+	Leader         *int32  `json:"leader,omitempty"`
+	Replicas       []int32 `json:"replicas,omitempty"`
+	InSyncReplicas []int32 `json:"in_sync_replicas,omitempty"`
 }
 
 // Webhook makes a topic a receiver of webhooks. Secret is never returned.

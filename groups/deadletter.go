@@ -81,9 +81,15 @@ func (u *undertaker) appends(ctx context.Context, settlements []*machine.Settlem
 				return nil, err
 			}
 			letter.reason = cmp.Or(item.Reason, "no reason was given")
+			event := letter.encode()
+			if size := event.Size(); size > topic.Config.MaxEventBytes { // Kafka would refuse it, and the group would stop
+				if grown, err := u.engine.UpdateTopic(ctx, topic.ID, func(c *broker.TopicConfig) { c.MaxEventBytes = max(c.MaxEventBytes, size) }); err == nil {
+					topic = grown
+				}
+			}
 			appends = append(appends, broker.Append{
 				Partition: broker.Partition{Topic: topic.ID, Index: broker.PartitionFor(letter.event.Key, topic.Config.Partitions)},
-				Event:     letter.encode(),
+				Event:     event,
 			})
 		}
 	}

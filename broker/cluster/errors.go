@@ -56,7 +56,7 @@ func mayPass(err error) bool {
 		return refusal.Retriable || refusal == kerr.ConcurrentTransactions
 	}
 	_, distrusted := errors.AsType[*tls.CertificateVerificationError](err)
-	return broker.CodeOf(err) == "" && !distrusted && !errors.Is(err, kgo.ErrClientClosed)
+	return broker.CodeOf(err) == "" && !distrusted && !isAny(err, kgo.ErrClientClosed, context.Canceled)
 }
 
 // unavailable gives a failure of Kafka's a code, unless it has one or the caller has left.

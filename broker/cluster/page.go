@@ -3,6 +3,7 @@ package cluster
 import (
 	"context"
 	"errors"
+	"math"
 	"slices"
 	"time"
 
@@ -40,7 +41,8 @@ func (e *Engine) readPage(ctx context.Context, c *client, q pageQuery) (page, er
 		var response *kmsg.FetchResponseTopicPartition
 		err := e.onLeaders(ctx, []broker.Partition{q.partition}, func(node int32, s share) (err error) {
 			request := fetchRequest(s, q.maxBytes, q.wait, func(broker.Partition) int64 { return q.offset })
-			request.IsolationLevel = isolationLevel(q.isolation)
+			// The partition's limit is enough, and kfake names no aborted transactions if this one is reached.
+			request.IsolationLevel, request.MaxBytes = isolationLevel(q.isolation), math.MaxInt32
 			all, err := ask[*kmsg.FetchResponse](ctx, c, node, request)
 			switch {
 			case err != nil:

@@ -148,7 +148,11 @@ func (s *stateLog) health() error {
 
 // catchUp returns once the table holds every commit that had returned when it was called.
 func (s *stateLog) catchUp(ctx context.Context) error {
-	end, err := s.ends.do(ctx)
+	var end int64
+	err := retry(ctx, func() (err error) {
+		end, err = s.ends.do(ctx)
+		return err
+	})
 	if err == nil && !s.advanced.await(ctx, &s.mu, func() bool { err = s.diverged; return err != nil || s.table.next >= end }) {
 		err = ctx.Err()
 	}

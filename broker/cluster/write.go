@@ -274,6 +274,8 @@ func (p *producer) refused(t *topic, index int32, b *outgoing, err error) error 
 		err = t.errTooLarge()
 	case isAny(err, kerr.InvalidRecord, kerr.InvalidTimestamp, kerr.CorruptMessage):
 		err = broker.Errorf(broker.CodeInvalidEvent, "Kafka refused an event for topic %q: %w", t.Name, err)
+	case isAny(err, kerr.OutOfOrderSequenceNumber, kerr.UnknownProducerID):
+		return errFenced // the partition is not the one that it knew, and only a new producer can write there
 	case errors.Is(err, kerr.NotEnoughReplicas):
 		// A broker gives this code too when it cannot "verify" the transaction with a coordinator that is moving.
 		if !strings.Contains(err.Error(), "verify") {

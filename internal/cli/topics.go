@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"strconv"
@@ -88,6 +89,12 @@ func (s *session) showTopic(topic client.TopicDetail, err error) error {
 		t.row("Compression", topic.Compression)
 		t.row("Compact", topic.Compact)
 		t.row("Bytes on disk", topic.Bytes)
-		section(t, topic.Offsets, []any{"PARTITION", "START", "END"}, func(p client.PartitionBounds) { t.row(p.Partition, p.Start, p.End) })
+		if len(topic.Offsets) == 0 || topic.Offsets[0].Leader == nil {
+			section(t, topic.Offsets, []any{"PARTITION", "START", "END"}, func(p client.PartitionBounds) { t.row(p.Partition, p.Start, p.End) })
+			return
+		}
+		section(t, topic.Offsets, []any{"PARTITION", "START", "END", "LEADER", "REPLICAS", "IN SYNC"}, func(p client.PartitionBounds) {
+			t.row(p.Partition, p.Start, p.End, *cmp.Or(p.Leader, new(int32(-1))), fmt.Sprint(p.Replicas), fmt.Sprint(p.InSyncReplicas))
+		})
 	})
 }

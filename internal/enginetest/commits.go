@@ -158,3 +158,55 @@ func newOwnerFencesTheOld(f *fixture) {
 	f.wantCode(err, broker.CodeFenced)
 	f.wantValues(broker.Fetch{Partition: p}, "old", "new")
 }
+
+// An engine may use headers for what it must keep, but not take the event's own for them.
+func anyHeaderAndTimeSurvive(f *fixture) {
+	p := f.topic("t", 1)[0]
+	now := time.Now().Truncate(time.Millisecond).UTC()
+	headers := []broker.Header{{Name: "ce_time", Value: []byte("2001-01-01T00:00:00Z")}, {Name: "__weir", Value: []byte("i")}}
+	var commit broker.Commit
+	for _, at := range []time.Time{now, now.AddDate(1, 0, 0), time.UnixMilli(-1).UTC(), now.AddDate(9000, 0, 0)} {
+		commit.Appends = append(commit.Appends, broker.Append{Partition: p, Event: broker.Event{ID: "1", Time: at, Headers: headers}})
+	}
+	f.commit(commit)
+	records := f.read(broker.Fetch{Partition: p})
+	for i, a := range commit.Appends {
+		if !reflect.DeepEqual(records[i].Event, a.Event) || records[i].Indexed {
+			f.Errorf("%+v came back as %+v", a.Event, records[i])
+		}
+	}
+}
+
+func largeCommitsAreStoredWhole(f *fixture) {
+	p := f.topic("t", 2)
+	commit := broker.Commit{State: []broker.State{{Key: "k", Value: make([]byte, 3<<20)}}}
+	for n := range 60 {
+		event := broker.Event{ID: fmt.Sprint(n), Time: time.UnixMilli(1), Value: make([]byte, 100<<10)}
+		if n == 7 {
+			event.Value = make([]byte, f.engine.TopicDefaults().MaxEventBytes-len(event.ID))
+		}
+		commit.Appends = append(commit.Appends, broker.Append{Partition: p[n%2], Event: event})
+	}
+	placements := f.commit(commit)
+	stored := [][]broker.Record{f.read(broker.Fetch{Partition: p[0]}), f.read(broker.Fetch{Partition: p[1]})}
+	for n, a := range commit.Appends {
+		if got := stored[n%2][n/2]; got.ID != a.Event.ID || got.Offset != placements[n].Offset || len(got.Value) != len(a.Event.Value) {
+			f.Fatalf("event %d was placed at %+v; offset %d holds %q", n, placements[n], got.Offset, got.ID)
+		}
+	}
+	if got, err := f.engine.State(f.Context(), "k"); err != nil || !reflect.DeepEqual(got, commit.State) {
+		f.Fatalf("the state has %d entries, %v", len(got), err)
+	}
+}
+
+func loneGatewayOwnsEverything(f *fixture) {
+	id := f.begin(broker.TxnSpec{Group: "g"})
+	if at, err := f.engine.LocateTxn(f.Context(), id); err != nil || !at.IsSelf() {
+		f.Errorf("a transaction is at %+v, %v", at, err)
+	}
+	for _, name := range []string{"", broker.GroupName("g"), broker.JobName("rule", "r")} {
+		if at, err := f.engine.Locate(f.Context(), name); err != nil || !at.IsSelf() {
+			f.Errorf("%q is at %+v, %v", name, at, err)
+		}
+	}
+}

@@ -34,12 +34,21 @@ func Run(t *testing.T, backend Backend) {
 		"FetchCanSkipEventsWithoutIndexedIDs":     fetchCanSkipEventsWithoutIndexedIDs,
 		"OffsetAtGoesByArrival":                   offsetAtGoesByArrival,
 		"WatchersHearOfTheirTopicAndOfNoOtherOne": watchersHearOfTheirTopic,
+		"AnyHeaderAndTimeSurvive":                 anyHeaderAndTimeSurvive,
+		"LargeCommitsAreStoredWhole":              largeCommitsAreStoredWhole,
+		"SmallPagesMissNothing":                   smallPagesMissNothing,
+		"StateWatchersHearOfTheirKeys":            stateWatchersHearOfTheirKeys,
+		"InternalTopicsAreTopics":                 internalTopicsAreTopics,
+		"LoneGatewayOwnsEverything":               loneGatewayOwnsEverything,
 
 		"OpenTransactionHoldsCommittedReadersBack": openTransactionHoldsCommittedReadersBack,
 		"AbortedRecordsAreSkipped":                 abortedRecordsAreSkipped,
 		"NewTransactionFencesTheZombie":            newTransactionFencesTheZombie,
 		"ForgottenTransactionsAreAborted":          forgottenTransactionsAreAborted,
 		"RacingEndsAgreeOnOneOutcome":              racingEndsAgreeOnOneOutcome,
+		"LostOwnerCannotEndATransaction":           lostOwnerCannotEndATransaction,
+		"UndecidedRecordsNameTheirTransaction":     undecidedRecordsNameTheirTransaction,
+		"EndOfATransactionWakesWatchers":           endOfATransactionWakesWatchers,
 	} {
 		t.Run(name, func(t *testing.T) {
 			f := &fixture{T: t, open: backend(t)}
@@ -69,7 +78,7 @@ func (f *fixture) reopen() {
 // topic creates a topic and returns its partitions.
 func (f *fixture) topic(name string, partitions int32, changes ...func(*broker.TopicConfig)) []broker.Partition {
 	f.Helper()
-	config := broker.DefaultTopicConfig()
+	config := f.engine.TopicDefaults()
 	config.Partitions = partitions
 	for _, change := range changes {
 		change(&config)

@@ -1,6 +1,7 @@
 package enginetest
 
 import (
+	"fmt"
 	"slices"
 	"time"
 
@@ -61,20 +62,52 @@ func watchersHearOfTheirTopic(f *fixture) {
 	wake, other := make(chan struct{}, 1), make(chan struct{}, 1)
 	defer f.engine.Watch("t", wake)()
 	defer f.engine.Watch("other", other)()
-	await := func(what string) {
-		select {
-		case <-wake:
-		case <-time.After(10 * time.Second):
-			f.Fatalf("not woken by %s", what)
-		}
-	}
 	p := f.topic("t", 1)[0]
-	await("creation")
+	f.await(wake, "creation")
 	f.publish(p, "a")
-	await("a record")
+	f.await(wake, "a record")
 	f.must(f.engine.DeleteTopic(f.Context(), p.Topic))
-	await("deletion")
+	f.await(wake, "deletion")
 	if len(other) > 0 {
 		f.Fatal("a watcher of another topic was woken")
+	}
+}
+
+func (f *fixture) await(wake <-chan struct{}, what string) {
+	f.Helper()
+	select {
+	case <-wake:
+	case <-time.After(20 * time.Second):
+		f.Fatalf("not woken by %s", what)
+	}
+}
+
+func stateWatchersHearOfTheirKeys(f *fixture) {
+	wake, other := make(chan struct{}, 1), make(chan struct{}, 1)
+	defer f.engine.WatchState("a/", wake)()
+	defer f.engine.WatchState("b/", other)()
+	f.commit(broker.Commit{State: []broker.State{{Key: "a/1", Value: []byte("v")}}})
+	f.await(wake, "a new key")
+	f.commit(broker.Commit{State: []broker.State{{Key: "a/1"}}})
+	f.await(wake, "a deletion")
+	if len(other) > 0 {
+		f.Fatal("a watcher of other keys was woken")
+	}
+}
+
+// A reader sleeps once it has caught up, so the bounds that tell it so must be fresh.
+func smallPagesMissNothing(f *fixture) {
+	p := f.topic("t", 1)[0]
+	var want []string
+	for n := range 20 {
+		want = append(want, fmt.Sprint(n))
+	}
+	f.publish(p, want...)
+	first, err := f.engine.Fetch(f.Context(), broker.Fetch{Partition: p, MaxRecords: 3, MaxBytes: 1 << 20})
+	f.must(err)
+	f.publish(p, "later")
+	got := append(first.Records, f.read(broker.Fetch{Partition: p, Offset: first.Next})...)
+	if !slices.EqualFunc(got, append(want, "later"), func(r broker.Record, value string) bool { return string(r.Value) == value }) {
+		f.Fatalf("read %d records, want %d in order", len(got), len(want)+1)
 	}
 }

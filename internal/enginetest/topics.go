@@ -18,7 +18,9 @@ func topicsAreCreatedChangedAndDeleted(f *fixture) {
 		c.SegmentBytes, c.MaxEventBytes, c.Compression, c.Compact = 1<<20, 999, broker.CompressionZstd, true
 	})
 	f.must(err)
-	f.publish(broker.Partition{Topic: id, Index: 2}, "in the new partition")
+	keyed := appends(broker.Partition{Topic: id, Index: 2}, "in the new partition")
+	keyed[0].Event.Key = []byte("k")
+	f.commit(broker.Commit{Appends: keyed})
 	f.reopen()
 	byName, err := f.engine.Topic(ctx, "orders")
 	f.must(err)
@@ -94,4 +96,16 @@ func truncateMovesTheStart(f *fixture) {
 	if next := f.publish(p[1], "e"); next[0].Offset < bounds[1].End {
 		f.Fatalf("an emptied partition reused offset %d", next[0].Offset)
 	}
+}
+
+func internalTopicsAreTopics(f *fixture) {
+	const name = "__weir.processed.g"
+	p := f.topic(name, 1)[0]
+	f.publish(p, "a")
+	f.reopen()
+	topics, err := f.engine.Topics(f.Context())
+	if err != nil || len(topics) != 1 || topics[0].Name != name || topics[0].ID != p.Topic {
+		f.Fatalf("the topics are %+v, %v", topics, err)
+	}
+	f.wantValues(broker.Fetch{Partition: p}, "a")
 }

@@ -119,3 +119,61 @@ func racingEndsAgreeOnOneOutcome(f *fixture) {
 	}
 	f.wantValues(broker.Fetch{Partition: p}, want...)
 }
+
+func lostOwnerCannotEndATransaction(f *fixture) {
+	p := f.topic("t", 1)[0]
+	var want []string
+	for _, name := range []string{"a", "b", "c", "d"} { // an engine may keep some apart from the transaction
+		old, err := f.engine.Own(f.Context(), name)
+		f.must(err)
+		id := f.begin(broker.TxnSpec{})
+		f.commit(broker.Commit{Txn: id, Appends: appends(p, name), Owner: old})
+		successor, err := f.engine.Own(f.Context(), name)
+		f.must(err)
+		_, err = f.engine.Commit(f.Context(), broker.Commit{Txn: id, End: true, Owner: old})
+		f.wantCode(err, broker.CodeFenced)
+		f.wantValues(broker.Fetch{Partition: p}, want...)
+		f.commit(broker.Commit{Txn: id, End: true, Owner: successor})
+		want = append(want, name)
+	}
+	f.wantValues(broker.Fetch{Partition: p}, want...)
+}
+
+// This is how deduplication reads the log.
+func undecidedRecordsNameTheirTransaction(f *fixture) {
+	p := f.topic("t", 1)[0]
+	aborted, open := f.begin(broker.TxnSpec{}), f.begin(broker.TxnSpec{})
+	f.commit(broker.Commit{Txn: aborted, Appends: appends(p, "aborted")})
+	f.must(f.engine.Abort(f.Context(), aborted))
+	f.publish(p, "committed")
+	f.commit(broker.Commit{Txn: open, Appends: appends(p, "open")})
+	f.publish(p, "committed")
+
+	records := f.read(broker.Fetch{Partition: p, Isolation: broker.ReadUncommitted})
+	if len(records) != 4 || records[0].Txn != aborted || records[2].Txn != open {
+		f.Fatalf("read %+v", records)
+	}
+	for _, r := range records {
+		if r.Txn != 0 {
+			f.wantFate(r.Txn, p, r.Offset, broker.TxnState(r.Value))
+		}
+	}
+}
+
+func endOfATransactionWakesWatchers(f *fixture) {
+	p := f.topic("t", 1)[0]
+	id := f.begin(broker.TxnSpec{})
+	f.commit(broker.Commit{Txn: id, Appends: appends(p, "x")})
+	behind := f.publish(p, "a")
+	wake := make(chan struct{}, 1)
+	defer f.engine.Watch("t", wake)()
+	f.must(f.engine.Abort(f.Context(), id))
+	for {
+		f.await(wake, "an abort")
+		bounds, err := f.engine.Bounds(f.Context(), p.Topic)
+		f.must(err)
+		if bounds[0].Stable > behind[0].Offset {
+			return
+		}
+	}
+}
