@@ -38,6 +38,46 @@ func (e *Engine) Truncate(ctx context.Context, id broker.TopicID, before time.Ti
 	return err
 }
 
+// Over returns the raw interface of the wrapped engine, with its truncations
+// noted too. Its batches pass the cache by: their ids are not indexed.
+func (e *Engine) Over(raw broker.Raw) broker.Raw { return notingRaw{raw, e} }
+
+type notingRaw struct {
+	broker.Raw
+	ids *Engine
+}
+
+func (r notingRaw) TruncateTo(ctx context.Context, p broker.Partition, offset int64) (int64, error) {
+	e := r.ids
+	e.truncating.Lock()
+	defer e.truncating.Unlock()
+	bounds, err := e.Bounds(ctx, p.Topic)
+	if err != nil {
+		return 0, err
+	}
+	if p.Index >= 0 && int(p.Index) < len(bounds) {
+		b := bounds[p.Index]
+		if offset == -1 {
+			offset = b.End
+		}
+		if b.Start < offset && offset <= b.End {
+			if err := e.noteTruncation(ctx, p.Topic, e.arrivalBefore(ctx, p, offset, e.clock.Now())); err != nil {
+				return 0, err
+			}
+		}
+	}
+	return r.Raw.TruncateTo(ctx, p, offset)
+}
+
+// arrivalBefore returns the arrival of the offset before start, or latest if that
+// is earlier or not known: it may be a marker, compacted away or damaged.
+func (e *Engine) arrivalBefore(ctx context.Context, p broker.Partition, start int64, latest time.Time) time.Time {
+	if last, ok, _ := recordFrom(ctx, e.Engine, p, start-1); ok {
+		return earlier(latest, last.Received)
+	}
+	return latest
+}
+
 // planTruncation returns where each partition would start, and the latest
 // arrival among the records that would go, which is zero if none would.
 func (e *Engine) planTruncation(ctx context.Context, id broker.TopicID, before time.Time) (starts []int64, through time.Time, err error) {
@@ -54,12 +94,7 @@ func (e *Engine) planTruncation(ctx context.Context, id broker.TopicID, before t
 		if starts = append(starts, max(start, b.Start)); start <= b.Start {
 			continue
 		}
-		// The last offset may be a marker, compacted away or damaged.
-		arrival := earlier(before, e.clock.Now())
-		if last, ok, _ := recordFrom(ctx, e.Engine, p, start-1); ok {
-			arrival = earlier(arrival, last.Received)
-		}
-		if arrival.After(through) {
+		if arrival := e.arrivalBefore(ctx, p, start, earlier(before, e.clock.Now())); arrival.After(through) {
 			through = arrival
 		}
 	}

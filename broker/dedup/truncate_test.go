@@ -3,6 +3,8 @@ package dedup
 import (
 	"testing"
 	"time"
+
+	"github.com/eventweir/weir/broker"
 )
 
 func (g *gateway) truncate(before time.Time) {
@@ -40,4 +42,19 @@ func TestRemovingEventsOlderThanTheWindowLeavesItWhole(t *testing.T) {
 	g.truncate(time.Now())
 	g.wantStored(g.event("a"))
 	g.wantWindow(shortWindow, shortWindow, "")
+}
+
+func TestWindowSaysWhenAKafkaClientsTruncationShortensIt(t *testing.T) {
+	g := startGateway(t, Options{})
+	a := g.event("a")
+	g.wantStored(a)
+	raw := g.Over(g.log.Engine.(broker.Raw))
+	if _, err := raw.TruncateTo(t.Context(), a.Partition, 2); broker.CodeOf(err) != broker.CodeOffsetOutOfRange {
+		t.Fatalf("beyond the end: %v", err)
+	}
+	g.wantWindow(time.Hour, time.Hour, "")
+	if start, err := raw.TruncateTo(t.Context(), a.Partition, -1); err != nil || start != 1 {
+		t.Fatalf("the start is %d, %v", start, err)
+	}
+	g.wantWindow(0, time.Minute, "truncated")
 }

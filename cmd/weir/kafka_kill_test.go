@@ -105,9 +105,8 @@ func TestAnExactlyOncePipelineOfKafkaClientsOutlivesKills(t *testing.T) {
 	var outputs []testweir.Record
 	await("every event to be copied", func() bool {
 		var err error
-		outputs, err = s.ReadAll("out")
-		check(t, err)
-		return len(outputs) >= published
+		outputs, err = s.ReadAll("out") // which fails while a transaction is open
+		return err == nil && len(outputs) >= published
 	})
 	seen := map[int]int{} // by key
 	for _, r := range outputs {

@@ -150,7 +150,7 @@ func Run(ctx context.Context, cfg *config.Config, opts Options) (err error) {
 	kafka.halve(&options)
 	server := api.New(options)
 	failed := make(chan error, 3)
-	if err := kafka.open(ctx, store.local, server, options, failed); err != nil {
+	if err := kafka.open(ctx, store, server, options, failed); err != nil {
 		return err
 	}
 	go func() { failed <- server.Serve(listener) }()

@@ -8,7 +8,6 @@ import (
 
 	"github.com/eventweir/weir/api"
 	"github.com/eventweir/weir/api/kafkawire"
-	"github.com/eventweir/weir/broker/local"
 	"github.com/eventweir/weir/internal/config"
 	"github.com/eventweir/weir/internal/metrics"
 )
@@ -44,15 +43,15 @@ func (d *kafkaDoor) halve(http *api.Options) {
 
 // open starts serving what http does. It comes before that serves, which could otherwise take
 // a group whose Kafka clients are about to return. A failure to go on is sent on failed.
-func (d *kafkaDoor) open(ctx context.Context, store *local.Engine, http *api.Server, like api.Options, failed chan<- error) (err error) {
+func (d *kafkaDoor) open(ctx context.Context, store *storage, http *api.Server, like api.Options, failed chan<- error) (err error) {
 	if d.listener == nil {
 		return nil
 	}
-	if store == nil {
+	if store.local == nil {
 		return errors.New("--kafka-listen needs Weir's own storage; on a Kafka cluster, point Kafka clients at its brokers")
 	}
 	opts := kafkawire.Options{
-		Engine: like.Engine, Raw: store, Groups: like.Groups, Access: like.Access,
+		Engine: like.Engine, Raw: store.ids.Over(store.local), Groups: like.Groups, Access: like.Access,
 		IsJobGroup: http.IsJobGroup, DeleteTopic: http.DeleteTopic, CheckTopic: like.Sources.CheckTopic,
 		TopicDefaults: d.cfg.Topic, AutoCreate: d.cfg.AutoCreate,
 		AdvertisedHost: d.cfg.KafkaAdvertise.Host, AdvertisedPort: d.cfg.KafkaAdvertise.Port, TLS: like.TLS,
