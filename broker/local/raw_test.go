@@ -235,6 +235,7 @@ func TestATransactionThatOthersEndUsesUpItsEpoch(t *testing.T) {
 			_, err := k.engine.Commit(t.Context(), broker.Commit{Txn: open[0].ID, End: true})
 			wantCode(t, err, broker.CodeInvalidRequest)
 			must(t, end(k, open[0]))
+			must(t, k.engine.EndTxn(t.Context(), p, false))
 			for _, err := range []error{
 				k.engine.AddPartitions(t.Context(), p, []broker.Partition{k.p}), k.produce(p, 1, "other half").Err, k.engine.EndTxn(t.Context(), p, true),
 			} {

@@ -120,6 +120,14 @@ func (e *Engine) current(asker broker.Producer) (*producer, error) {
 	}
 }
 
+// hasLapsed reports whether something other than the asker has aborted its transaction.
+func (e *Engine) hasLapsed(asker broker.Producer) bool {
+	e.catalog.mu.RLock()
+	defer e.catalog.mu.RUnlock()
+	p := e.catalog.producers[asker.Name]
+	return p != nil && p.instance == instance{asker.ID, asker.Epoch} && p.Txn != 0 && e.catalog.txns.open[p.Txn] == nil
+}
+
 // lockCurrent is current for a caller that holds no lock. Until unlock, nothing
 // else changes the producer.
 func (e *Engine) lockCurrent(asker broker.Producer) (p *producer, unlock func(), err error) {
@@ -241,6 +249,8 @@ func (e *Engine) EndTxn(_ context.Context, asker broker.Producer, commit bool) e
 		outcome = broker.TxnCommitted
 	}
 	switch {
+	case err != nil && !commit && e.hasLapsed(asker): // Java asks for a new epoch only once its abort succeeds
+		return nil
 	case err != nil || p.Txn == 0 && p.Outcome == outcome:
 		return err
 	case p.Txn == 0:

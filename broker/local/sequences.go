@@ -33,7 +33,18 @@ type recordRun struct {
 // next is the sequence number after the records. They wrap around to 0.
 func (n recordRun) next() int32 { return (n.first + n.count) & math.MaxInt32 }
 
-const sequencedBytes = 42
+const (
+	recordRunBytes = 16
+	sequencedBytes = 26 + recordRunBytes
+)
+
+func (n recordRun) appendTo(dst []byte) []byte {
+	return be.AppendUint64(be.AppendUint32(be.AppendUint32(dst, uint32(n.first)), uint32(n.count)), uint64(n.offset))
+}
+
+func parseRecordRun(b []byte) recordRun {
+	return recordRun{first: int32(be.Uint32(b)), count: int32(be.Uint32(b[4:])), offset: int64(be.Uint64(b[8:]))}
+}
 
 func (o ops) sequence(p broker.Partition, s sequenced) ops {
 	return s.appendTo(o.beginAt(opSequence, p, sequencedBytes))
@@ -42,13 +53,13 @@ func (o ops) sequence(p broker.Partition, s sequenced) ops {
 func (s sequenced) appendTo(dst []byte) []byte {
 	dst = be.AppendUint16(be.AppendUint64(dst, uint64(s.producer)), uint16(s.epoch))
 	dst = be.AppendUint64(be.AppendUint64(dst, uint64(s.txn)), uint64(s.atMs))
-	return be.AppendUint64(be.AppendUint32(be.AppendUint32(dst, uint32(s.first)), uint32(s.count)), uint64(s.offset))
+	return s.recordRun.appendTo(dst)
 }
 
 func parseSequenced(b []byte) sequenced {
 	return sequenced{
 		producer: int64(be.Uint64(b)), epoch: int16(be.Uint16(b[8:])), txn: broker.TxnID(be.Uint64(b[10:])), atMs: int64(be.Uint64(b[18:])),
-		recordRun: recordRun{first: int32(be.Uint32(b[26:])), count: int32(be.Uint32(b[30:])), offset: int64(be.Uint64(b[34:]))},
+		recordRun: parseRecordRun(b[26:]),
 	}
 }
 
@@ -155,34 +166,47 @@ func (c *catalog) noteSequence(p broker.Partition, b sequenced) {
 
 // savedSequences is a sequenceTable as the checkpoint holds it.
 type savedSequences struct {
-	// Batches is a run of the bodies of opSequence.
+	// Batches has, for each sequence, its number of batches, the body of an
+	// opSequence for the oldest, and a recordRun for each of the rest.
 	Batches   []byte `json:"batches,omitempty"`
 	Forgotten int64  `json:"forgotten,omitempty"`
 }
 
 func (t *sequenceTable) save() savedSequences {
-	saved := savedSequences{Forgotten: t.forgotten}
+	var data []byte
 	t.tree.Scan(func(s *sequence) bool {
-		for _, n := range slices.Backward(s.batches[:s.n]) {
-			saved.Batches = be.AppendUint32(append(saved.Batches, s.partition.Topic[:]...), uint32(s.partition.Index))
-			saved.Batches = sequenced{s.producer, s.epoch, s.txn, s.atMs, n}.appendTo(saved.Batches)
+		data = be.AppendUint32(append(append(data, byte(s.n)), s.partition.Topic[:]...), uint32(s.partition.Index))
+		data = sequenced{s.producer, s.epoch, s.txn, s.atMs, s.batches[s.n-1]}.appendTo(data)
+		for _, run := range slices.Backward(s.batches[:s.n-1]) {
+			data = run.appendTo(data)
 		}
 		return true
 	})
-	return saved
+	return savedSequences{data, t.forgotten}
 }
 
-func (s savedSequences) check() error {
-	if len(s.Batches)%(partitionBytes+sequencedBytes) != 0 {
-		return errors.New("the producers' sequences are cut off")
+// each passes on the batches in the order in which they were stored.
+func (s savedSequences) each(yield func(broker.Partition, sequenced)) error {
+	for data := s.Batches; len(data) > 0; {
+		n := int(data[0])
+		size := 1 + partitionBytes + sequencedBytes + (n-1)*recordRunBytes
+		if n == 0 || size > len(data) {
+			return errors.New("the producers' sequences are malformed")
+		}
+		p, rest := cutPartition(data[1:size])
+		b := parseSequenced(rest)
+		for run := range slices.Chunk(rest[sequencedBytes-recordRunBytes:], recordRunBytes) {
+			b.recordRun = parseRecordRun(run)
+			yield(p, b)
+		}
+		data = data[size:]
 	}
 	return nil
 }
 
+func (s savedSequences) check() error { return s.each(func(broker.Partition, sequenced) {}) }
+
 func (c *catalog) loadSequences(saved savedSequences) {
 	c.sequences.forgotten = saved.Forgotten
-	for body := range slices.Chunk(saved.Batches, partitionBytes+sequencedBytes) {
-		p, rest := cutPartition(body)
-		c.noteSequence(p, parseSequenced(rest))
-	}
+	_ = saved.each(c.noteSequence) // it has been checked
 }
