@@ -24,9 +24,10 @@ type store interface {
 type marks map[int32]int64
 
 // cache maps one topic's keys to entries. Of two entries for a key it keeps the
-// later arrival, or in a tie the one it was given last. Calls take effect in
-// order, and a failure is final: a cache that has lost an insert fails every
-// later lookup and load.
+// later arrival, or in a tie the one it was given last; it may take an insert
+// for the later, since its commit found the id free. Calls take effect in order,
+// and a failure is final: a cache that has lost an insert fails every later
+// lookup and load.
 type cache interface {
 	// lookup returns the entries that it has for keys, and perhaps others,
 	// expired or not. The caller must not modify the map.

@@ -1,33 +1,29 @@
--- Updates and reads one topic's cache, provided that Redis has run every
+-- Begins each call on one topic's cache, and checks that Redis has run every
 -- earlier call and no other. Each call replaces the token that proves it, so a
 -- flush, a restart from an older file or a failover is noticed by the next.
 --
--- KEYS   the head, the entries to write, the entries to read
+-- KEYS   the head, the entries to load
 -- ARGV   the expected token, the next token, the head's life in milliseconds,
---        the entries' life, the number of writes, a value for each write, and
---        then a name and a value for each field to set in the head
--- Reply  nil if the token is another; else a value, or nil, for each read
+--        the entries' life, a value for each entry, and then a name and a value
+--        for each field to set in the head
+-- Reply  nil if the token is another
 
-local KEYS, ARGV, call = KEYS, ARGV, redis.call
-local head, life, writes = KEYS[1], ARGV[4], tonumber(ARGV[5])
-if (call('HGET', head, 'token') or '') ~= ARGV[1] then
+local head, life, loads = KEYS[1], ARGV[4], #KEYS - 1
+if (redis.call('HGET', head, 'token') or '') ~= ARGV[1] then
+  -- The rest of the call runs regardless, so nobody may trust the generation again.
+  redis.call('DEL', head)
   return false
 end
 
 -- Redis refuses only a script's first write for lack of memory, so from here on
 -- the call runs whole.
-call('HSET', head, 'token', ARGV[2])
-call('PEXPIRE', head, ARGV[3])
+redis.call('HSET', head, 'token', ARGV[2])
+redis.call('PEXPIRE', head, ARGV[3])
 
-for i = 1, writes do
-  keepLater(KEYS[1 + i], ARGV[5 + i], life)
+for i = 1, loads do
+  keepLater(KEYS[1 + i], ARGV[4 + i], life)
 end
-
-for i = 6 + writes, #ARGV, 2 do
-  call('HSET', head, ARGV[i], ARGV[i + 1])
+for i = 5 + loads, #ARGV, 2 do
+  redis.call('HSET', head, ARGV[i], ARGV[i + 1])
 end
-
-if #KEYS == 1 + writes then
-  return {}
-end
-return call('MGET', unpack(KEYS, 2 + writes))
+return 'OK'

@@ -122,7 +122,7 @@ func (m *member) Commit(ctx context.Context, c broker.Commit) ([]broker.Placemen
 	}
 	name := "commit"
 	if len(c.State) > 0 {
-		name += " of " + c.State[0].Key[:len(eraKey)]
+		name += fmt.Sprintf(" of %.*s", len(eraKey), c.State[0].Key)
 	}
 	placements, err := call(m, name, func() ([]broker.Placement, error) {
 		m.fleet.fence.RLock()

@@ -1,12 +1,6 @@
 package dedup
 
-import (
-	"context"
-	_ "embed"
-	"sync"
-
-	"github.com/redis/go-redis/v9"
-)
+import "sync"
 
 // arguments builds a Redis command of many short strings in memory that it
 // reuses. go-redis takes each as an interface value, which a pointer can be
@@ -44,27 +38,4 @@ func (a *arguments) finish() []any {
 		a.list[p.index] = &a.strings[i]
 	}
 	return a.list
-}
-
-// eval runs a script. Its command must begin with three places for eval to fill
-// in, and go on with as many keys as stated.
-func (c *redisClient) eval(ctx context.Context, script *script, keys int, command []any) *redis.Cmd {
-	command[0], command[1], command[2] = "evalsha", script.hash, keys
-	reply := c.Do(ctx, command...)
-	if redis.HasErrorPrefix(reply.Err(), "NOSCRIPT") {
-		command[0], command[1] = "eval", script.source
-		reply = c.Do(ctx, command...)
-	}
-	return reply
-}
-
-// script is a Lua script for Redis.
-type script struct{ source, hash string }
-
-//go:embed later.lua
-var laterSource string
-
-func newScript(source string) *script {
-	source = laterSource + source
-	return &script{source, redis.NewScript(source).Hash()}
 }

@@ -30,10 +30,10 @@ type redisCache struct {
 
 // batch is what goes to Redis next. Its results are set when done is closed.
 type batch struct {
-	tops   map[int32]item
-	writes []item
-	marks  marks
-	reads  []key
+	tops           map[int32]item
+	loads, inserts []item
+	marks          marks
+	reads          []key
 
 	done    chan struct{}
 	entries map[key]entry
@@ -47,7 +47,7 @@ func newBatch() *batch {
 // exchange orders the batch so that, wherever it is cut short, no entry is above
 // its partition's top and none is missing below its mark.
 func (b *batch) exchange() exchange {
-	x := exchange{writes: b.writes, reads: b.reads}
+	x := exchange{loads: b.loads, inserts: b.inserts, reads: b.reads}
 	for _, top := range b.tops {
 		x.leading = append(x.leading, topField(top))
 	}
@@ -74,7 +74,8 @@ func (c *redisCache) lookup(ctx context.Context, keys []key) (map[key]entry, err
 
 func (c *redisCache) insert(items []item) {
 	c.submit(func(b *batch) {
-		c.write(b, items)
+		b.inserts = append(b.inserts, items...)
+		c.raiseTops(b, items)
 		for _, it := range items {
 			c.recent[it.partition] = max(c.recent[it.partition], it.offset+1)
 		}
@@ -83,7 +84,8 @@ func (c *redisCache) insert(items []item) {
 
 func (c *redisCache) load(ctx context.Context, items []item) error {
 	return c.submit(func(b *batch) {
-		c.write(b, items)
+		b.loads = append(b.loads, items...)
+		c.raiseTops(b, items)
 		for _, it := range items {
 			c.advance(b, it.partition, it.offset+1)
 		}
@@ -112,8 +114,7 @@ func (c *redisCache) close() {
 	}
 }
 
-func (c *redisCache) write(b *batch, items []item) {
-	b.writes = append(b.writes, items...)
+func (c *redisCache) raiseTops(b *batch, items []item) {
 	for _, it := range items {
 		if top, ok := c.tops[it.partition]; !ok || it.offset > top.offset {
 			c.tops[it.partition], b.tops[it.partition] = it, it
@@ -168,7 +169,7 @@ func (c *redisCache) takeBatch() (*batch, error) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	b := c.next
-	if len(b.writes) == 0 && len(b.reads) == 0 {
+	if len(b.loads)+len(b.inserts)+len(b.reads) == 0 {
 		c.working = false
 		return nil, nil
 	}

@@ -13,8 +13,8 @@ import (
 
 // A topic has these keys in Redis:
 //
-//	weir:dedup:{TOPIC}:EPOCH           the head, a hash
-//	weir:dedup:{TOPIC}:GENERATION:KEY  an entry; expires when it can hold its id no longer
+//	weir:dedup:TOPIC:EPOCH     the head, a hash
+//	weir:dedup:GENERATION:KEY  an entry; expires when it can hold its id no longer
 //
 // Entries are reached only through the generation that the head names, so they
 // all lapse with it. The fields of the head are:
@@ -29,12 +29,16 @@ const (
 // An entry is followed by its transaction, if it has one.
 const entryBytes, txnBytes = 28, 8
 
-func keyPrefix(topic broker.TopicID) string { return "weir:dedup:{" + topic.String() + "}:" }
+const keyPrefix = "weir:dedup:"
 
-func headKey(topic broker.TopicID, epoch string) string { return keyPrefix(topic) + epoch }
+func headKey(topic broker.TopicID, epoch string) string {
+	return keyPrefix + topic.String() + ":" + epoch
+}
 
-func entryKeyPrefix(topic broker.TopicID, generation int64) string {
-	return keyPrefix(topic) + strconv.FormatInt(generation, 36) + ":"
+// entryKeyPrefix leaves out the topic, which is hashed into each key. With a generation
+// of ten letters an entry's key has 44 bytes, the most that Redis parses with one allocation.
+func entryKeyPrefix(generation int64) string {
+	return keyPrefix + strconv.FormatInt(generation/int64(time.Microsecond), 36) + ":"
 }
 
 func appendEntryKey(dst []byte, prefix string, k key) []byte {

@@ -30,7 +30,7 @@ func (s *redisStore) open(ctx context.Context, topic broker.Topic) (cache, marks
 		client:      s.client,
 		clock:       s.clock,
 		headKey:     name,
-		entryPrefix: entryKeyPrefix(topic.ID, h.generation),
+		entryPrefix: entryKeyPrefix(h.generation),
 		window:      topic.Config.DedupWindow,
 		token:       h.token,
 		id:          rand.Text(),

@@ -104,6 +104,26 @@ func TestRollbackOfRedisIsNoticedWithNoCallFailing(t *testing.T) {
 	g.wantDuplicates(first, g.event("lost"))
 }
 
+// A copy of a data directory has the same topics and epoch, and so the same keys.
+func TestTwoCopiesOfADataDirectoryOnOneRedisSwallowNothing(t *testing.T) {
+	g := startWithRedis(t)
+	kept := g.wantStored(g.event("kept"))
+	g.stop()
+	twin := &gateway{t: t, opts: g.opts, dir: t.TempDir(), topic: g.topic}
+	if err := os.CopyFS(twin.dir, os.DirFS(g.dir)); err != nil {
+		t.Fatal(err)
+	}
+	g.open()
+	twin.open()
+	defer twin.stop()
+
+	resume := g.stall(g.event("a"))
+	twin.wantDuplicates(kept, g.event("kept"))
+	resume()
+	eventually(t, "the insert has reached Redis", func() bool { return g.redis.Do("EXISTS", headKey(g.topic.ID, g.Epoch())) == "0" })
+	twin.wantStored(g.event("a"))
+}
+
 func TestRestartReadsOnlyWhatRedisLacks(t *testing.T) {
 	g := startWithRedis(t)
 	appends := g.events("old", 2000)
@@ -249,7 +269,7 @@ func TestRedisSetToEvictLaterIsRefusedAndItsKeysDistrusted(t *testing.T) {
 	g.redis.Do("CONFIG", "SET", "maxmemory", "100mb")
 	g.redis.Do("CONFIG", "SET", "maxmemory-policy", "allkeys-lru")
 	generation, _ := strconv.ParseInt(g.redis.Do("HGET", headKey(g.topic.ID, g.Epoch()), fieldGeneration), 10, 64)
-	if g.redis.Do("DEL", string(appendEntryKey(nil, entryKeyPrefix(g.topic.ID, generation), keyOf(g.topic.ID, &appends[0].Event)))) != "1" {
+	if g.redis.Do("DEL", string(appendEntryKey(nil, entryKeyPrefix(generation), keyOf(g.topic.ID, &appends[0].Event)))) != "1" {
 		t.Fatal("no key to evict")
 	}
 	g.redis.Do("CLIENT", "KILL", "TYPE", "normal")

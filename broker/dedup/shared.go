@@ -69,6 +69,19 @@ func newShared(e *Engine, log sharedLog, client *redisClient) *shared {
 }
 
 func (s *shared) commit(ctx, wait context.Context, c broker.Commit, p *plan) ([]broker.Placement, error) {
+	for pause := minPoll; ; pause = min(2*pause, maxPoll) {
+		placements, err := s.commitInOneTerm(ctx, wait, c, p)
+		// A commit that asked for no fence may be made under any term.
+		if c.Owner != nil || c.Txn != 0 || broker.CodeOf(err) != broker.CodeFenced {
+			return placements, err
+		}
+		if sleep(wait, pause) != nil {
+			return nil, broker.Errorf(broker.CodeUnavailable, "the work is passing from one gateway to another; nothing was stored, so retry with the same ids")
+		}
+	}
+}
+
+func (s *shared) commitInOneTerm(ctx, wait context.Context, c broker.Commit, p *plan) ([]broker.Placement, error) {
 	term, owner, err := s.log.Term(ctx, c.Owner, c.Txn)
 	if err != nil {
 		return nil, err
@@ -119,16 +132,12 @@ func (s *shared) fly(ctx, wait context.Context, f *flight, c broker.Commit, owne
 	if !needed {
 		return p.placements(nil), nil
 	}
-	unowned := c.Owner == nil && c.Txn == 0
 	c.Owner = owner
 	placements, err := s.log.Commit(ctx, c)
-	switch {
-	case err == nil:
-		return p.placements(placements), nil
-	case unowned && broker.CodeOf(err) == broker.CodeFenced: // which is no fault of the producer's
-		return nil, broker.Errorf(broker.CodeUnavailable, "this gateway's share of the work has just moved; nothing was stored, so retry with the same ids")
+	if err != nil {
+		return nil, err
 	}
-	return nil, err
+	return p.placements(placements), nil
 }
 
 func (s *shared) lookup(ctx context.Context, topic broker.TopicID, keys []key) (found, error) {

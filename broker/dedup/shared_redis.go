@@ -22,19 +22,18 @@ import (
 //	weir:dedup:ERA:claims      a hash: the flight that holds each claimed id
 //	weir:dedup:ERA:TOPIC       a topic's head, which names its generation
 //	weir:dedup:GENERATION:KEY  an entry; expires when it can hold its id no longer
-const sharedPrefix = "weir:dedup:"
 
-func sharedEraKey(epoch string) string { return sharedPrefix + "era:" + epoch }
+func sharedEraKey(epoch string) string { return keyPrefix + "era:" + epoch }
 
 func sharedHeadKey(era string, topic broker.TopicID) string {
-	return sharedPrefix + era + ":" + topic.String()
+	return keyPrefix + era + ":" + topic.String()
 }
 
-func (e *era) flightsKey() string { return sharedPrefix + e.name + ":flights" }
+func (e *era) flightsKey() string { return keyPrefix + e.name + ":flights" }
 
-func (e *era) claimsKey() string { return sharedPrefix + e.name + ":claims" }
+func (e *era) claimsKey() string { return keyPrefix + e.name + ":claims" }
 
-func (g *generation) entryPrefix() string { return sharedPrefix + g.name + ":" }
+func (g *generation) entryPrefix() string { return keyPrefix + g.name + ":" }
 
 // leaseLife is how long the others wait for a gateway that has fallen silent
 // while it opens an era or loads a generation.
@@ -43,7 +42,10 @@ const leaseLife = 4 * time.Second
 //go:embed shared.lua
 var sharedSource string
 
-var sharedScript = newScript(sharedSource)
+var (
+	sharedScript = laterSource + sharedSource
+	sharedHash   = redis.NewScript(sharedScript).Hash()
+)
 
 // sharedRedis makes the calls of shared.lua. They fail with errStale if a guard does.
 type sharedRedis struct {
@@ -58,18 +60,23 @@ type guard struct{ key, value string }
 func (r *sharedRedis) run(ctx context.Context, operation string, guards []guard, addKeys, addArguments func(*arguments)) (any, error) {
 	a := spareArguments.Get().(*arguments)
 	defer spareArguments.Put(a)
-	a.reset(nil, nil, nil)
+	a.reset("evalsha", sharedHash, nil)
 	for _, g := range guards {
 		a.add(g.key)
 	}
 	addKeys(a)
-	keys := len(a.list) - 3
+	a.list[2] = len(a.list) - 3 // the number of keys
 	a.add(operation, len(guards))
 	for _, g := range guards {
 		a.add(g.value)
 	}
 	addArguments(a)
-	reply, err := r.eval(ctx, sharedScript, keys, a.finish()).Result()
+	command := a.finish()
+	reply, err := r.Do(ctx, command...).Result()
+	if redis.HasErrorPrefix(err, "NOSCRIPT") {
+		command[0], command[1] = "eval", sharedScript
+		reply, err = r.Do(ctx, command...).Result()
+	}
 	if errors.Is(err, redis.Nil) {
 		return nil, errStale
 	}

@@ -56,11 +56,17 @@ func TestCacheKeepsTheLaterArrivalInEitherOrder(t *testing.T) {
 		}
 		now := time.Now().UnixMilli()
 		early, late := entry{arrivalMillis: now - 256, offset: 1}, entry{arrivalMillis: now, offset: 2}
-		c.insert([]item{{key{1}, early}, {key{1}, late}, {key{2}, late}, {key{2}, early}, {key{3}, late}})
+		load := func(items ...item) {
+			if err := c.load(t.Context(), items); err != nil {
+				t.Fatal(err)
+			}
+		}
+		load(item{key{1}, early}, item{key{1}, late}, item{key{2}, late}, item{key{2}, early})
+		c.insert([]item{{key{3}, late}})
 		for i := range byte(minSlots) { // into another table
 			c.insert([]item{{key{0, i}, late}})
 		}
-		c.insert([]item{{key{3}, early}})
+		load(item{key{3}, early})
 
 		keys := []key{{1}, {2}, {3}}
 		entries, err := c.lookup(t.Context(), keys)
