@@ -41,7 +41,7 @@ func (b *binary) faults() []fault {
 		{"kill -9", b.crash},
 		{"pause", b.pause},
 		{"dropped connections", b.dropConnections},
-		{"Redis killed", b.killRedis},
+		{"Redis killed", func() error { return b.killRedis(b.redis) }},
 		{"Redis flushed", func() error { b.redis.FlushAll(); return nil }},
 		{"Postgres restarted", func() error { return b.restartPostgres(testpg.Fast) }},
 		{"Postgres crashed", func() error { return b.restartPostgres(testpg.Immediate) }},
@@ -56,25 +56,25 @@ func (b *binary) pause() error {
 	defer p.Signal(syscall.SIGCONT)
 	abandoned := b.grown(unanswered, 1)
 	time.Sleep(longLease * 2 / 3)
-	b.hangUp()
+	b.hangUp(p.Addr)
 	time.Sleep(longLease * 2 / 3)
 	return b.await("an abandoned request", abandoned)
 }
 
 // killRedis brings it back with a snapshot that is out of date.
-func (b *binary) killRedis() error {
-	b.redis.Save()
-	if err := b.await("progress", b.progress()); err != nil {
+func (r *run) killRedis(redis *testredis.Server) error {
+	redis.Save()
+	if err := r.await("progress", r.progress()); err != nil {
 		return err
 	}
-	noticed := b.grown(replies("unavailable"), 1)
-	b.redis.Kill()
-	defer b.redis.Restart()
-	return b.await("a refusal for want of Redis", noticed)
+	noticed := r.grown(replies("unavailable"), 1)
+	redis.Kill()
+	defer redis.Restart()
+	return r.await("a refusal for want of Redis", noticed)
 }
 
-func (b *binary) restartPostgres(mode pgserver.Mode) error {
-	b.bank.postgres.Stop(mode)
-	b.bank.postgres.Restart()
+func (r *run) restartPostgres(mode pgserver.Mode) error {
+	r.bank.postgres.Stop(mode)
+	r.bank.postgres.Restart()
 	return nil
 }

@@ -29,6 +29,8 @@ type client struct {
 	recorder *recorder
 	address  func() string
 	http     *http.Client
+	// balanced says that address names each of several gateways in turn.
+	balanced bool
 	lossy    atomic.Bool
 	conns    sync.Map // of *lossyConn
 }
@@ -63,7 +65,7 @@ func (c *client) call(method, path string, request, reply any) error {
 	_ = json.Unmarshal(answer, problem) // having no code is a surprise too
 	c.recorder.add(replies(problem.Code), 1)
 	// A simulated machine goes on answering for a moment after its disk has died.
-	if lastWords := status == http.StatusInternalServerError && c.address() != address; !lastWords && !slices.Contains(expectedCodes, problem.Code) {
+	if lastWords := status == http.StatusInternalServerError && !c.balanced && c.address() != address; !lastWords && !slices.Contains(expectedCodes, problem.Code) {
 		c.recorder.surprise("%s %s: %d %s", method, path, status, answer)
 	}
 	return problem
@@ -128,10 +130,12 @@ func (c *client) dial(ctx context.Context, network, address string) (net.Conn, e
 	return lossy, nil
 }
 
-// hangUp abandons every request. Weir may still serve those that it has been sent.
-func (c *client) hangUp() {
+// hangUp abandons every request to an address. Weir may still serve those that it has been sent.
+func (c *client) hangUp(address string) {
 	for conn := range c.conns.Range {
-		_ = conn.(*lossyConn).Close()
+		if conn := conn.(*lossyConn); conn.RemoteAddr().String() == address {
+			_ = conn.Close()
+		}
 	}
 }
 

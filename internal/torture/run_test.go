@@ -42,6 +42,8 @@ type run struct {
 	began  time.Time
 	// brief makes a run strike each fault once, with less variety and no wait for it.
 	brief bool
+	// clustered leaves out retention and compaction, which on a cluster are Kafka's.
+	clustered bool
 	// kafkaSystem is nil in a run without Kafka clients.
 	kafkaSystem kafkaSystem
 }
@@ -57,6 +59,7 @@ func newRun(t *testing.T) *run {
 func (r *run) torture(s system, faults []fault) *history.History {
 	ctx, giveUp := context.WithCancel(r.t.Context())
 	r.ctx, r.client = ctx, newClient(&r.recorder, s.address)
+	r.balanced = r.clustered
 	defer r.http.CloseIdleConnections()
 	producers, consumers := &crew{ctx: ctx}, &crew{ctx: ctx}
 	err := r.play(s, faults, producers, consumers)
@@ -146,15 +149,22 @@ func (r *run) awaitVariety() error {
 	if r.brief {
 		return nil
 	}
-	variety := []string{duplicates, committedTxns, abortedTxns, fencedTxns, timedOutTxns, wideWrites, batches, plainAcks, pollAcks, nacks, expiredLeases, reads, gaps}
+	variety := []string{duplicates, committedTxns, abortedTxns, fencedTxns, timedOutTxns, wideWrites, batches, plainAcks, pollAcks, nacks, expiredLeases, reads}
+	if !r.clustered {
+		variety = append(variety, gaps)
+		r.history.Required = append(r.history.Required, trimmedOffsets, compactedEvents)
+	}
 	if r.kafkaSystem != nil {
 		variety = append(variety, kafkaVariety...)
 	}
-	r.history.Required = slices.Concat(r.history.Required, variety, []string{trimmedOffsets, compactedEvents, changes, updates, alertsRaised})
+	r.history.Required = slices.Concat(r.history.Required, variety, []string{changes, updates, alertsRaised})
 	for _, what := range variety {
 		if err := r.await(what, func() bool { return r.count(what) > 0 }); err != nil {
 			return err
 		}
+	}
+	if r.clustered {
+		return nil
 	}
 	return r.await("compaction", func() bool {
 		written := r.acknowledgedIn(compacted)

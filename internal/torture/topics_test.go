@@ -57,6 +57,9 @@ var (
 
 func (r *run) setUp() error {
 	for name, settings := range topics {
+		if r.clustered {
+			settings.SegmentBytes, settings.Retention, settings.RetentionBytes = "128MiB", "forever", ""
+		}
 		if err := r.call(http.MethodPut, "/v1/topics/"+name, settings, nil); err != nil {
 			return err
 		}

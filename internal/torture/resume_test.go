@@ -1,0 +1,84 @@
+package torture
+
+import (
+	"fmt"
+	"net/http"
+	"slices"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/eventweir/weir/internal/testpg"
+	"github.com/eventweir/weir/internal/torture/history"
+)
+
+// awaitService returns once every part of Weir has done something that began after the call.
+func (f *fleet) awaitService() error {
+	since := f.tick()
+	due := testpg.Value[int](f.t, f.bank.dsn, `SELECT count(*) FROM due`)
+	var parts errgroup.Group
+	parts.Go(f.prober.publishAndRead)
+	parts.Go(func() error { return f.awaitAlerts(due + 1) })
+	for _, g := range consumerGroups {
+		parts.Go(func() error {
+			return f.await(g.Name+" to deliver again", func() (delivered bool) {
+				f.record(func(h *history.History) {
+					delivered = slices.ContainsFunc(h.Polls, func(p history.Poll) bool { return p.Began > since && p.Group == g.Name })
+				})
+				return delivered
+			})
+		})
+	}
+	return parts.Wait()
+}
+
+// publishAndRead writes so many events with ids that they reach every partition of
+// their topics, and waits until readers see them.
+func (w *writer) publishAndRead() error {
+	write, q := &history.Write{Producer: w.name, Began: w.tick()}, request{}
+	for i := range 64 {
+		e := w.newEvent(topicsForIDs[i%len(topicsForIDs)])
+		e.Key = fmt.Sprint("k", i/len(topicsForIDs))
+		write.Events, q.ids = append(write.Events, e), append(q.ids, e.Value)
+	}
+	q.events = write.Events
+	outcome, err := w.persist(func() error { return w.send(q) })
+	if w.endWrite(write, outcome); err != nil {
+		return err
+	}
+	last := map[history.Partition]int64{}
+	for _, e := range write.Events {
+		last[e.Told[0].Partition] = e.Told[0].Offset
+	}
+	for p, offset := range last {
+		if err := w.await(fmt.Sprint("an event to show in ", p), func() bool {
+			reply, _ := readPage[history.Record](w.run, p, offset, 1)
+			return len(reply.Events) > 0
+		}); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (r *run) awaitAlerts(n int) error {
+	var next int64
+	return r.await("a new alert", func() bool {
+		reply, _ := readPage[struct{}](r, history.Partition{Topic: "alerts"}, next, 10_000)
+		next, n = max(next, reply.Next), n-len(reply.Events)
+		return n <= 0
+	})
+}
+
+// awaitSettled waits, while nobody writes, until what dead gateways left open has been ended.
+func (r *run) awaitSettled() error {
+	for name := range topics {
+		if err := r.await("open transactions to end in "+name, func() bool {
+			var topic struct{ Offsets []struct{ Stable, End int64 } }
+			return r.call(http.MethodGet, "/v1/topics/"+name, nil, &topic) == nil &&
+				!slices.ContainsFunc(topic.Offsets, func(p struct{ Stable, End int64 }) bool { return p.Stable < p.End })
+		}); err != nil {
+			return err
+		}
+	}
+	return nil
+}
