@@ -28,6 +28,9 @@ func StartBreakable(t testing.TB) *Cluster {
 	return Start(t)
 }
 
+// CanKill reports whether Kill has the means.
+func (c *Cluster) CanKill() bool { return c.Fake != nil || os.Getenv(controlVariable) != "" }
+
 // Kill stops a broker without warning, until the test ends or calls restart.
 func (c *Cluster) Kill(t testing.TB, node int32) (restart func()) {
 	t.Helper()
@@ -37,10 +40,7 @@ func (c *Cluster) Kill(t testing.TB, node int32) (restart func()) {
 		}
 	}
 	if c.Fake != nil {
-		if err := c.Fake.RemoveNode(node); err != nil {
-			t.Fatalf("kill broker %d: %v", node, err)
-		}
-		return func() {}
+		return c.killFake(t, node)
 	}
 	control("kill")
 	restart = sync.OnceFunc(func() {

@@ -50,7 +50,7 @@ func Start(t testing.TB) *Cluster {
 // StartFake returns a fake cluster whatever the environment says, for a test that injects faults.
 func StartFake(t testing.TB, opts ...kfake.Opt) *Cluster {
 	t.Helper()
-	fake, err := kfake.NewCluster(append([]kfake.Opt{kfake.NumBrokers(3), kfake.GroupMinSessionTimeout(100 * time.Millisecond)}, opts...)...)
+	fake, err := kfake.NewCluster(append([]kfake.Opt{kfake.NumBrokers(3), kfake.ListenFn(listenMortally), kfake.GroupMinSessionTimeout(100 * time.Millisecond)}, opts...)...)
 	if err != nil {
 		t.Fatalf("start a fake Kafka: %v", err)
 	}

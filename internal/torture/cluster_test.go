@@ -94,7 +94,7 @@ func (f *fleet) faults() []fault {
 	if f.kafka.CanKill() {
 		faults = append(faults, f.outage("a partition's leader killed", f.killLeader))
 	} else {
-		f.t.Log("no broker will be killed, since WEIR_TEST_KAFKA_KILL and WEIR_TEST_KAFKA_START are not set")
+		f.t.Log("no broker will be killed, since WEIR_TEST_KAFKA_CONTROL is not set")
 	}
 	if *duration == 0 {
 		return faults
@@ -163,5 +163,10 @@ func (f *fleet) pauseGateway() (func() error, error) {
 }
 
 func (f *fleet) killLeader() (func() error, error) {
-	return f.kafka.KillLeader(f.t, orders, f.random.Int32N(topics[orders].Partitions))
+	listed, err := f.kafka.Admin(f.t).ListTopics(f.ctx, orders)
+	if err != nil {
+		return nil, err
+	}
+	restart := f.kafka.Kill(f.t, listed[orders].Partitions[f.random.Int32N(topics[orders].Partitions)].Leader)
+	return func() error { restart(); return nil }, nil
 }

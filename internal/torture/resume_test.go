@@ -73,9 +73,11 @@ func (r *run) awaitAlerts(n int) error {
 func (r *run) awaitSettled() error {
 	for name := range topics {
 		if err := r.await("open transactions to end in "+name, func() bool {
-			var topic struct{ Offsets []struct{ Stable, End int64 } }
-			return r.call(http.MethodGet, "/v1/topics/"+name, nil, &topic) == nil &&
-				!slices.ContainsFunc(topic.Offsets, func(p struct{ Stable, End int64 }) bool { return p.Stable < p.End })
+			var topic struct{ Offsets []history.Extent }
+			return r.call(http.MethodGet, "/v1/topics/"+name, nil, &topic) == nil && !slices.ContainsFunc(topic.Offsets, func(e history.Extent) bool {
+				reply, err := readPage[struct{}](r, history.Partition{Topic: name, Index: e.Index}, max(e.End-1, 0), 1)
+				return err != nil || reply.Next < e.End
+			})
 		}); err != nil {
 			return err
 		}

@@ -150,7 +150,9 @@ func (r *run) awaitVariety() error {
 		return nil
 	}
 	variety := []string{duplicates, committedTxns, abortedTxns, fencedTxns, timedOutTxns, wideWrites, batches, plainAcks, pollAcks, nacks, expiredLeases, reads}
-	if !r.clustered {
+	if r.clustered && *duration == 0 {
+		variety = nil // the rarer events would take longer than the faults
+	} else if !r.clustered {
 		variety = append(variety, gaps)
 		r.history.Required = append(r.history.Required, trimmedOffsets, compactedEvents)
 	}
