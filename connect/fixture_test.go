@@ -13,6 +13,7 @@ import (
 	"os/exec"
 	"slices"
 	"strings"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -26,7 +27,7 @@ import (
 
 func TestMain(m *testing.M) { os.Exit(testweir.Main(m)) }
 
-const patience = 90 * time.Second
+const patience = 45 * time.Second
 
 func must[T any](value T, err error) T {
 	if err != nil {
@@ -83,16 +84,24 @@ type weir struct {
 	t      *testing.T
 	server *testweir.Server
 	token  string
-	// front may be wrapped before the first request.
-	front *httptest.Server
+	front  *httptest.Server
 }
 
 func startWeir(t *testing.T, flags ...string) *weir {
-	w := &weir{t: t, server: testweir.Start(t, append([]string{"--push-allow=127.0.0.1"}, flags...)...)}
+	return frontOf(t, testweir.Start(t, append([]string{"--push-allow=127.0.0.1"}, flags...)...))
+}
+
+// frontOf sends each request to the next of the servers that is running.
+func frontOf(t *testing.T, servers ...*testweir.Server) *weir {
+	w := &weir{t: t, server: servers[0]}
+	var turn atomic.Uint64
 	w.front = httptest.NewServer(&httputil.ReverseProxy{
 		Rewrite: func(r *httputil.ProxyRequest) {
-			if p := w.server.Process(); p != nil {
-				r.SetURL(&url.URL{Scheme: "http", Host: p.Addr})
+			for range servers {
+				if p := servers[turn.Add(1)%uint64(len(servers))].Process(); p != nil {
+					r.SetURL(&url.URL{Scheme: "http", Host: p.Addr})
+					return
+				}
 			}
 		},
 		Transport:    &http.Transport{MaxIdleConnsPerHost: 32},

@@ -3,6 +3,8 @@ package connect_test
 import (
 	"context"
 	"fmt"
+	"net/http"
+	"net/http/httptest"
 	"testing"
 	"time"
 
@@ -77,14 +79,23 @@ func TestFailoverToAStandbyAndBack(t *testing.T) {
 	consumed := must(primary.offsets("billing", "orders"))
 	check(t, differs("consumed", consumed[0], 4))
 
+	pushed := make(chan string, 100)
+	target := httptest.NewServer(http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) { pushed <- r.Header.Get("ce-id") }))
+	defer target.Close()
+	primary.seek("hooks", "orders", map[int32]int64{0: 8})
+	must(standby.SetGroup(ctx, "hooks", client.GroupSettings{Topics: []string{"orders"}, Paused: new(true), Push: &client.Push{URL: target.URL}}))
+
 	_, token, err := primary.CreateToken(ctx, client.TokenSettings{Name: "standby", Scope: client.Scope{Consume: []string{"*"}, Groups: []string{"*"}}})
 	check(t, err)
 	standby.mirror("m", "from", &weir{front: primary.front, token: token}, `"topics": ["*"], "groups": ["*"]`)
 	awaitOffsets(t, standby, "billing", "orders", consumed)
+	awaitOffsets(t, standby, "hooks", "orders", map[int32]int64{0: 8})
 	primary.server.Kill()
 	eventually(t, func() error { return differs("state", must(standby.Connectors().Get(ctx, "m")).State, "retrying") })
 	check(t, standby.Connectors().Delete(ctx, "m"))
 
+	must(standby.SetGroup(ctx, "hooks", client.GroupSettings{Paused: new(false)}))
+	check(t, differs("the first push", <-pushed, "e-8"))
 	retried := must(standby.Publish(ctx, "orders", events("e", 9, 2, 1)))
 	check(t, differs("duplicates", []bool{retried[0].Duplicate, retried[1].Duplicate}, []bool{true, false}))
 	batch := must(standby.Poll(ctx, "billing", client.PollOptions{Topics: []string{"orders", "refunds"}}))

@@ -55,9 +55,21 @@ func (c *Coordinator) Adopt(ctx context.Context, name string, change func(*Setti
 	return adopted, err
 }
 
+// inUse does not count the polls of a paused group, so a push can stand by.
 func (g *group) inUse() bool {
 	now := g.opts.Clock.Now()
-	return g.loan() != nil || g.exists && (g.waiters.Len() > 0 || g.machine.InUse(now) || now.Sub(g.polled) < quietPeriod)
+	if lent := g.loan() != nil; lent || !g.exists {
+		return lent
+	}
+	if !g.settings.Paused {
+		return g.waiters.Len() > 0 || g.machine.InUse(now) || now.Sub(g.polled) < quietPeriod
+	}
+	for l := range g.machine.Leases() {
+		if l.Expires.After(now) {
+			return true
+		}
+	}
+	return false
 }
 
 func (g *group) follow(move func(map[broker.Partition]int64) ([]broker.State, error)) (err error) {

@@ -175,7 +175,9 @@ func TestMetricsFollowThePipeline(t *testing.T) {
 	w.expectPositive(`weir_topic_published_events_total{topic="(internal)"}`)
 	w.expectNone("__weir")
 	t.Run("the examples and the manual name real metrics", func(t *testing.T) {
-		withRedis := watch(t, "--redis", testredis.Start(t).URL())
+		withRedis := watch(t, "--redis", testredis.Start(t).URL(), "--push-allow=127.0.0.1")
+		withRedis.send(201, "PUT /v1/connectors/m", `{"mirror": {"from": {"weir": "http://`+w.Process().Addr+`"}, "topics": ["none"]}}`)
+		withRedis.expect(`weir_job_state{kind="connector",name="m",state="streaming"}`, 1)
 		onKafka := watch(t, clusterFlags(t)...)
 		checkMetricNames(t, w.send(200, "GET /metrics", ""), onKafka.send(200, "GET /metrics", ""), withRedis.send(200, "GET /metrics", ""))
 	})

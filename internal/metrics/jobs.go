@@ -29,6 +29,7 @@ var (
 	connectorLag    = gauge("connector_lag_events", "Events that wait for a connector.", "connector")
 	mirrorMissed    = counter("mirror_missed_events_total", "Offsets that a mirror's source lost before they were copied.", "connector")
 	mirrorHeld      = gauge("mirror_held_partitions", "Partitions that a mirror cannot copy until a problem is put right.", "connector")
+	mirrorLanes     = gauge("mirror_lanes", "Lanes of a mirror that this gateway runs.", "connector")
 )
 
 var states = []supervise.State{
@@ -58,6 +59,7 @@ func collectJobs(out sink, from Sources) {
 		if p.Mirror != nil {
 			out.put(mirrorMissed, float64(p.Mirror.Missed), name)
 			out.put(mirrorHeld, float64(p.Mirror.Held), name)
+			out.put(mirrorLanes, float64(len(p.Mirror.Lanes)), name)
 		}
 	})
 }

@@ -17,6 +17,10 @@ type spreading struct{ *diary }
 
 func (spreading) Spread(p plan) bool { return p.Does == "everywhere" }
 
+func (spreading) CanRevise(running, next plan) bool {
+	return running.Does == "everywhere" && next.Does == "everywhere"
+}
+
 // twoGateways plays on the gateways "a", which owns everything at first, and "b".
 func twoGateways(t *testing.T, play func(fleet *testfleet.Fleet, a, b *fixture)) {
 	synctest.Test(t, func(t *testing.T) {
@@ -85,6 +89,26 @@ func TestLastDeclarationPrevailsWhicheverGatewayMakesIt(t *testing.T) {
 		if status, _ := b.Status("j"); status.Definition.Does != "new" || !status.Declared {
 			a.Errorf("the declaring gateway reports %+v", status)
 		}
+	})
+}
+
+func TestRevisedJobKeepsRunningEverywhere(t *testing.T) {
+	twoGateways(t, func(_ *testfleet.Fleet, a, b *fixture) {
+		_, err := a.Put(a.Context(), "j", plan{Does: "everywhere"})
+		a.did(err, "run everywhere")
+		b.did(nil, "run everywhere")
+		_, err = a.Put(a.Context(), "j", plan{Does: "everywhere", Detail: "more"})
+		for _, f := range []*fixture{a, b} {
+			f.did(err)
+			status, _ := f.Status("j")
+			if job := f.job("j"); len(job.Revised()) != 1 || job.Latest().Detail != "more" || status.Definition.Detail != "more" {
+				f.Errorf("the job follows %+v, and shows %+v", job.Latest(), status.Definition)
+			}
+		}
+		a.did(a.Amend(a.Context(), "j", func(p *plan) { p.Paused = true }), "stop everywhere")
+		b.did(nil, "stop everywhere")
+		a.did(a.Amend(a.Context(), "j", func(p *plan) { p.Paused = false }), "run everywhere")
+		b.did(nil, "run everywhere")
 	})
 }
 

@@ -18,6 +18,7 @@ import (
 // plan is a definition that says how its job behaves.
 type plan struct {
 	Does   string
+	Detail string
 	Paused bool
 }
 

@@ -25,6 +25,8 @@ type mirror struct {
 	id                  string
 	source, destination site.Site
 	lanes               [site.Lanes]*lane
+	// refused maps a site.Key to why the destination will not even store its checkpoint.
+	refused sync.Map
 
 	// The rest belongs to the goroutine in run.
 	definition Definition
@@ -85,10 +87,22 @@ func (m *mirror) survey(ctx context.Context) error {
 	for i := range stored {
 		checkpoints[stored[i].Key] = &stored[i]
 	}
+	m.addRefusals(checkpoints)
 	groups, err := m.followGroups(ctx, checkpoints)
 	m.totals, m.progress = m.measure(checkpoints)
 	m.progress.Groups = groups
 	return err
+}
+
+// addRefusals shows the problems that no stored checkpoint can.
+func (m *mirror) addRefusals(checkpoints map[site.Key]*site.Checkpoint) {
+	for key, problem := range m.refused.Range {
+		key := key.(site.Key)
+		if checkpoints[key] == nil {
+			checkpoints[key] = &site.Checkpoint{Key: key}
+		}
+		checkpoints[key].Problem = problem.(string)
+	}
 }
 
 func (m *mirror) report(failure error) {

@@ -77,7 +77,7 @@ func (m *mirror) measure(checkpoints map[site.Key]*site.Checkpoint) (totals conn
 		p.Topics = append(p.Topics, t)
 	}
 	absent := func(name, state, notice string) {
-		if !listed[name] && m.definition.topics().Has(name) {
+		if name != "" && !listed[name] && m.definition.topics().Has(name) {
 			listed[name] = true
 			p.Topics = append(p.Topics, TopicProgress{Source: name, Copy: m.definition.copyOf(name), State: state, Notice: notice})
 		}

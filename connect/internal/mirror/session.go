@@ -37,6 +37,11 @@ type session struct {
 }
 
 func (s *session) run(ctx context.Context) error {
+	defer func() {
+		for _, c := range s.cursors {
+			s.lane.mirror.refused.Delete(c.Key)
+		}
+	}()
 	for {
 		if a := s.lane.current(); a != s.assignment {
 			if err := s.take(ctx, a); err != nil {
@@ -73,6 +78,7 @@ func (s *session) take(ctx context.Context, a *assignment) error {
 		}
 		if cursors[i] = kept[l.Key]; cursors[i] != nil {
 			cursors[i].leg = l
+			delete(kept, l.Key)
 			continue
 		}
 		if stored == nil {
@@ -86,6 +92,9 @@ func (s *session) take(ctx context.Context, a *assignment) error {
 		if err := cursors[i].findUnplaced(ctx, s.lane.mirror.destination); err != nil {
 			return err
 		}
+	}
+	for key := range kept {
+		s.lane.mirror.refused.Delete(key)
 	}
 	s.assignment, s.cursors = a, cursors
 	return nil
@@ -174,7 +183,7 @@ func (s *session) store(ctx context.Context, steps []step) error {
 	case code != broker.CodeTooLarge && code != broker.CodeInvalidEvent || len(records) == 0:
 		c.hold(err.Error())
 		if c.unsaved = false; code != broker.CodeTopicNotFound { // which the next survey deals with
-			s.lane.mirror.job.Warn(fmt.Errorf("topic %q: %w", c.sourceName, err))
+			s.lane.mirror.refused.Store(c.Key, c.checkpoint.Problem)
 		}
 		return nil
 	case len(records) == 1:
@@ -206,6 +215,9 @@ func (s *session) write(ctx context.Context, steps []step) error {
 	}
 	for i, step := range steps {
 		c := step.cursor
+		if c.checkpoint.Problem != "" {
+			s.lane.mirror.refused.Delete(c.Key)
+		}
 		if notice := copies[i].Checkpoint.Notice; notice != c.reported {
 			c.reported = notice
 			s.lane.mirror.notify(c.sourceName, fmt.Sprintf("partition %d: %s", c.Partition, notice))
