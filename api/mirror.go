@@ -21,7 +21,7 @@ var typeBinary = contentType{"application/octet-stream"}
 
 // site returns this Weir, as far as allow lets the caller reach it.
 func (s *Server) site(allow func(topic string) bool) site.Local {
-	return site.Local{Engine: s.opts.Engine, Coordinator: s.opts.Groups, Defaults: s.opts.Router.Defaults(), Allow: allow}
+	return site.Local{Engine: s.opts.Engine, Coordinator: s.opts.Groups, Clustered: s.opts.Peers != nil, Defaults: s.opts.Router.Defaults(), Allow: allow}
 }
 
 func sendResult[Reply any](x *exchange, reply Reply, err error) error {

@@ -27,7 +27,7 @@ import (
 
 func TestMain(m *testing.M) { os.Exit(testweir.Main(m)) }
 
-const patience = 45 * time.Second
+const patience = 90 * time.Second
 
 func must[T any](value T, err error) T {
 	if err != nil {

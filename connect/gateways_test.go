@@ -9,7 +9,6 @@ import (
 	"strconv"
 	"strings"
 	"testing"
-	"time"
 
 	"github.com/eventweir/weir/client"
 	"github.com/eventweir/weir/internal/testkafka"
@@ -46,7 +45,6 @@ func TestGatewaysShareAMirrorAndTakeItOver(t *testing.T) {
 	defer stop()
 	awaitLanes := func(running ...*testweir.Server) {
 		t.Helper()
-		defer func(began time.Time) { t.Logf("%d running: %s", len(running), time.Since(began)) }(time.Now())
 		for _, name := range []string{"in", "out"} {
 			eventually(t, func() error {
 				total := 0

@@ -95,6 +95,7 @@ func TestFailoverToAStandbyAndBack(t *testing.T) {
 	check(t, standby.Connectors().Delete(ctx, "m"))
 
 	must(standby.SetGroup(ctx, "hooks", client.GroupSettings{Paused: new(false)}))
+	eventually(t, func() error { return differs("pushes", len(pushed) > 0, true) })
 	check(t, differs("the first push", <-pushed, "e-8"))
 	retried := must(standby.Publish(ctx, "orders", events("e", 9, 2, 1)))
 	check(t, differs("duplicates", []bool{retried[0].Duplicate, retried[1].Duplicate}, []bool{true, false}))

@@ -24,6 +24,8 @@ import (
 type Options struct {
 	Engine broker.Engine
 	Groups *groups.Coordinator
+	// Clustered says that the engine is a Kafka cluster, which other gateways may share.
+	Clustered bool
 	// TopicDefaults configures a topic that does not exist yet.
 	TopicDefaults broker.TopicConfig
 	// Allow lists the addresses that connectors may reach besides public ones.
@@ -32,7 +34,7 @@ type Options struct {
 }
 
 func (o Options) env() connector.Env {
-	return connector.Env{Engine: o.Engine, Groups: o.Groups, TopicDefaults: o.TopicDefaults, Guard: netguard.Rule{Allow: o.Allow}}
+	return connector.Env{Engine: o.Engine, Groups: o.Groups, Clustered: o.Clustered, TopicDefaults: o.TopicDefaults, Guard: netguard.Rule{Allow: o.Allow}}
 }
 
 // Service runs the connectors of one engine. Close it before its groups.

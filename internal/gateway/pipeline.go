@@ -61,7 +61,7 @@ func (p *pipeline) open(ctx context.Context, cfg *config.Config, store *storage,
 	}
 
 	p.connectors, err = connect.Open(ctx, connect.Options{
-		Engine: engine, Groups: coordinator, Allow: cfg.PushAllow, TopicDefaults: cfg.Topic, Logger: p.logger,
+		Engine: engine, Groups: coordinator, Clustered: cfg.Clustered(), Allow: cfg.PushAllow, TopicDefaults: cfg.Topic, Logger: p.logger,
 	})
 	if err != nil {
 		return err

@@ -12,6 +12,8 @@ import (
 type Local struct {
 	Engine      broker.Engine
 	Coordinator *groups.Coordinator
+	// Clustered says that the engine is a Kafka cluster.
+	Clustered bool
 	// Defaults gives a new topic its replication.
 	Defaults broker.TopicConfig
 	// Allow, if set, says which topics the caller may reach.
@@ -46,7 +48,7 @@ func (l Local) Topics(ctx context.Context, q Query) (Catalog, error) {
 	if err != nil {
 		return Catalog{}, err
 	}
-	catalog := Catalog{Site: tag([]byte(l.Engine.Epoch()))}
+	catalog := Catalog{Site: tag([]byte(l.Engine.Epoch())), Markers: l.Clustered}
 	for _, t := range topics {
 		if !q.Has(t.Name) || !l.allows(t.Name) {
 			continue

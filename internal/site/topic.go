@@ -64,8 +64,10 @@ type Query struct {
 // Catalog lists topics.
 type Catalog struct {
 	// Tells this site from others.
-	Site   string  `json:"site"`
-	Topics []Entry `json:"topics"`
+	Site string `json:"site"`
+	// Each write leaves one offset, after its records, to a transaction marker.
+	Markers bool    `json:"markers"`
+	Topics  []Entry `json:"topics"`
 }
 
 // Entry is a topic in a Catalog.

@@ -30,6 +30,8 @@ func Group(connector string) string { return "connector." + connector }
 type Env struct {
 	Engine broker.Engine
 	Groups *groups.Coordinator
+	// Clustered says that the engine is a Kafka cluster, which other gateways may share.
+	Clustered bool
 	// TopicDefaults configures a topic that does not exist yet.
 	TopicDefaults broker.TopicConfig
 	// Guard says which addresses may be dialled.

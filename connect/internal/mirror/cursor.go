@@ -21,8 +21,6 @@ type cursor struct {
 	// reported is the last notice that was logged.
 	reported  string
 	heldUntil time.Time
-	// marked says that the destination leaves a marker after each write.
-	marked bool
 }
 
 // checkpoints finds a lane's stored checkpoints.
@@ -130,8 +128,8 @@ func (c *cursor) explainGap(ctx context.Context, to int64, destination site.Site
 	ledger := &c.checkpoint.Ledger
 	gap := site.Span{From: ledger.End, To: to}
 	switch {
-	case gap.To <= gap.From, gap.To == gap.From+1 && c.marked:
-	case gap.To > gap.From+1 && ledger.Foreign != site.Span{}: // as is usual in an aggregate, and not worth a look
+	case gap.To <= gap.From, gap.To == gap.From+1 && c.markers && len(ledger.Runs) > 0:
+	case ledger.Foreign != site.Span{}: // as is usual in an aggregate, and not worth a look
 		ledger.AddForeign(gap)
 	default:
 		traced, err := c.trace(ctx, destination, to, 0)
@@ -140,8 +138,6 @@ func (c *cursor) explainGap(ctx context.Context, to int64, destination site.Site
 		}
 		if traced.Foreign != (site.Span{}) {
 			ledger.AddForeign(traced.Foreign)
-		} else if gap.To == gap.From+1 && traced.End == gap.From {
-			c.marked = true
 		}
 	}
 	return nil

@@ -92,7 +92,7 @@ func (c *cluster) Topics(ctx context.Context, q site.Query) (site.Catalog, error
 	if err != nil {
 		return site.Catalog{}, err
 	}
-	catalog := site.Catalog{Site: "kafka/" + l.cluster}
+	catalog := site.Catalog{Site: "kafka/" + l.cluster, Markers: true}
 	var names []string
 	for name := range l.topics {
 		if q.Has(name) && !kafka.IsKafkasOwn(name) {

@@ -33,7 +33,7 @@ var errSameSite = errors.New("it is this Weir itself, or a copy of its data dire
 type Kind struct{ connector.Env }
 
 func (k Kind) local() site.Local {
-	return site.Local{Engine: k.Engine, Coordinator: k.Groups, Defaults: k.TopicDefaults}
+	return site.Local{Engine: k.Engine, Coordinator: k.Groups, Clustered: k.Clustered, Defaults: k.TopicDefaults}
 }
 
 // Spread makes every gateway run the mirror.

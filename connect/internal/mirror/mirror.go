@@ -114,7 +114,7 @@ func (m *mirror) report(failure error) {
 		}
 	}
 	for _, t := range progress.Topics {
-		if t.State == TopicHeld && failure == nil {
+		if t.State == topicHeld && failure == nil {
 			failure = fmt.Errorf("topic %q: %s", t.Source, t.Problem)
 		}
 	}

@@ -33,6 +33,7 @@ type leg struct {
 	to         site.Topic
 	here, next site.Hop
 	skipCopies bool
+	markers    bool
 }
 
 // plan finds the selected topics, makes their copies ready, and tells the lanes.
@@ -63,7 +64,7 @@ func (m *mirror) plan(ctx context.Context) error {
 		r := m.prepare(ctx, from, existing)
 		here, next := site.HopAt(sources.Site, from.ID), site.HopAt(copies.Site, r.to.ID)
 		for i := range r.partitions() {
-			l := leg{Key: r.key(i), sourceName: from.Name, to: r.to, here: here, next: next, skipCopies: m.definition.SkipCopies}
+			l := leg{Key: r.key(i), sourceName: from.Name, to: r.to, here: here, next: next, skipCopies: m.definition.SkipCopies, markers: copies.Markers}
 			legs[l.Lane()] = append(legs[l.Lane()], l)
 		}
 		routes = append(routes, r)

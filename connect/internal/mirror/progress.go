@@ -53,11 +53,11 @@ type TopicProgress struct {
 
 // The states of a topic.
 const (
-	TopicCopying = "copying"
-	TopicHeld    = "held"
-	// TopicWaiting is named in full, and does not exist yet.
-	TopicWaiting = "waiting"
-	TopicDeleted = "deleted"
+	topicCopying = "copying"
+	topicHeld    = "held"
+	// topicWaiting is named in full, and does not exist yet.
+	topicWaiting = "waiting"
+	topicDeleted = "deleted"
 )
 
 // GroupProgress is one group's part of a Progress.
@@ -84,11 +84,11 @@ func (m *mirror) measure(checkpoints map[site.Key]*site.Checkpoint) (totals conn
 	}
 	for _, c := range checkpoints {
 		totals.Events, p.Missed = totals.Events+c.Copied, p.Missed+c.Missed
-		absent(c.SourceName, TopicDeleted, noticeDeleted)
+		absent(c.SourceName, topicDeleted, noticeDeleted)
 	}
 	for _, name := range m.definition.Topics {
 		if !strings.Contains(name, "*") {
-			absent(name, TopicWaiting, "")
+			absent(name, topicWaiting, "")
 		}
 	}
 	slices.SortFunc(p.Topics, func(a, b TopicProgress) int {
@@ -109,7 +109,7 @@ func (t TopicProgress) urgency() int {
 }
 
 func (r *route) measure(checkpoints map[site.Key]*site.Checkpoint) (t TopicProgress, held int) {
-	t = TopicProgress{Source: r.from.Name, Copy: r.to.Name, State: TopicCopying}
+	t = TopicProgress{Source: r.from.Name, Copy: r.to.Name, State: topicCopying}
 	if r.problem != nil {
 		t.Problem, held = r.problem.Error(), int(r.from.Partitions-r.partitions())
 	}
@@ -128,7 +128,7 @@ func (r *route) measure(checkpoints map[site.Key]*site.Checkpoint) (t TopicProgr
 		t.Lag += max(offsets.To-next, 0)
 	}
 	if t.Problem != "" {
-		t.State = TopicHeld
+		t.State = topicHeld
 	}
 	return t, held
 }
