@@ -1,6 +1,7 @@
 package alerts
 
 import (
+	"cmp"
 	"encoding/json"
 	"fmt"
 	"log/slog"
@@ -71,7 +72,7 @@ func (f *fixture) start() {
 		options = local.Options{Dir: "/data", FS: f.disk, JournalFileBytes: 1 << 20}
 	}
 	var err error
-	f.engine, err = dedup.New(f.Context(), testengine.Open(f.T, options), dedup.Options{RedisURL: f.redisURL})
+	f.engine, err = dedup.New(f.Context(), testengine.Open(f.T, options), dedup.Options{RedisURL: cmp.Or(f.redisURL, testengine.RedisURL(f.T, options))})
 	f.check(err)
 	f.groups, err = groups.Open(f.Context(), f.engine, groups.Options{})
 	f.check(err)

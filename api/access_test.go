@@ -207,7 +207,7 @@ func TestALapsedTokenEndsWhatItHasOpen(t *testing.T) {
 	for _, how := range []string{"revoked", "expired"} {
 		t.Run(how, func(t *testing.T) {
 			t.Parallel()
-			w := startGuarded(t)
+			w := startGuarded(t, alone)
 			w.createTopic("orders")
 			expires := map[string]string{"revoked": "1h", "expired": "5s"}[how]
 			holder := w.issue(`"publish": ["*"], "consume": ["*"], "groups": ["*"], "expires": "` + expires + `"`)
@@ -252,7 +252,7 @@ func TestWithTokensAnyHostIsServedAndListedOriginsReadReplies(t *testing.T) {
 }
 
 func TestAQuotaShedsAcknowledgementsLast(t *testing.T) {
-	w := startGuarded(t)
+	w := startGuarded(t, alone)
 	w.createTopic("orders")
 	w.publish("orders", `{"value": 0} {"text": "`+strings.Repeat("x", 100_000)+`"}`)
 	holder := w.issue(`"publish": ["*"], "consume": ["*"], "groups": ["*"], "quota": {"bytes_per_second": 1000}`)

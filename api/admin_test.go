@@ -16,9 +16,10 @@ func TestPutTopicChangesOnlyWhatItNames(t *testing.T) {
 	w.do("PUT /v1/topics/orders", `{"retention": "forever", "retention_bytes": "1GiB", "dedup_window": "1d12h", "max_event_bytes": 100}`).is(200)
 	w.do("PUT /v1/topics/orders", `{"partitions": 5, "compression": "zstd"}`).is(200)
 	w.do("PUT /v1/topics/orders", `{"partitions": 2, "compact": true}`).fails(400, broker.CodeInvalidConfig)
+	replicas := w.engine.TopicDefaults()
 	equal(t, w.do("GET /v1/topics", "").is(200).body, `{"topics":[{"name":"orders","partitions":5,"retention":"forever",`+
 		`"retention_bytes":1073741824,"compact":false,"dedup_window":"1d12h","segment_bytes":134217728,"max_event_bytes":100,`+
-		`"compression":"zstd","replication_factor":1,"min_insync_replicas":1}]}`+"\n")
+		fmt.Sprintf(`"compression":"zstd","replication_factor":%d,"min_insync_replicas":%d}]}`+"\n", replicas.ReplicationFactor, replicas.MinInsyncReplicas))
 	w.publish("orders", goodEvent)
 	topic := w.topic("orders")
 	equal(t, len(topic.Offsets), 5)
@@ -57,7 +58,7 @@ func TestPutGroupChangesOnlyWhatItNames(t *testing.T) {
 	equal(t, w.do("PUT /v1/groups/billing", `{"lease": "2m", "backoff": {"max": "5s"}}`).is(200).body,
 		`{"name":"billing","topics":["orders"],"start":"latest","order":"partition","lease":"2m","paused":true,`+
 			`"backoff":{"min":"100ms","max":"5s"},"max_attempts":null,"dead_letter":"billing.dead","filter":null,"skip_duplicates":null,`+
-			`"push":null,"lag":0,"redriving":0,"offsets":[{"topic":"orders","partition":0,"committed":2,"end":2,"lag":0}],`+
+			fmt.Sprintf(`"push":null,"kafka":false,"lag":0,"redriving":0,"offsets":[{"topic":"orders","partition":0,"committed":%d,"end":%[1]d,"lag":0}],`, 2+marker)+
 			`"members":[],"leases":[],"blocked":[],"gaps":[]}`+"\n")
 	w.publish("orders", numbered(2, 3))
 	equal(t, w.poll("billing", "wait=0s").Reason, "paused")
@@ -72,14 +73,16 @@ func TestPartitionsAreReadByOffsetAndTime(t *testing.T) {
 	cut := nextMillisecond()
 	w.publish("orders", numbered(3, 5))
 	inParis := time.UnixMilli(cut).In(time.FixedZone("", 3600)).Format(time.RFC3339Nano) // its plus is not escaped
+	fourth, fifth, end := 3+marker, 4+marker, 5+2*marker
 	for query, want := range map[string]string{
-		"":                       "[0 1 2 3 4] 5",
-		"offset=1&max=2":         "[1 2] 3",
-		"offset=5&wait=10ms":     "[] 5",
-		"time=earliest&max=1":    "[0] 1",
-		"time=latest":            "[] 5",
-		"time=" + inParis:        "[3 4] 5",
-		fmt.Sprint("time=", cut): "[3 4] 5",
+		"":                                   fmt.Sprint([]int64{0, 1, 2, fourth, fifth}, end),
+		"offset=0&max=2":                     "[0 1] 2",
+		"offset=1&max=1":                     "[1] 2",
+		fmt.Sprint("wait=10ms&offset=", end): fmt.Sprint("[] ", end),
+		"time=earliest&max=1":                "[0] 1",
+		"time=latest":                        fmt.Sprint("[] ", end),
+		"time=" + inParis:                    fmt.Sprint([]int64{fourth, fifth}, end),
+		fmt.Sprint("time=", cut):             fmt.Sprint([]int64{fourth, fifth}, end),
 	} {
 		read := w.read("orders", query)
 		equal(t, fmt.Sprint(query, ": ", convert(read.Events, func(e storedEvent) int64 { return e.Offset }), read.Next), query+": "+want)

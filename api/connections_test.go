@@ -9,7 +9,7 @@ import (
 )
 
 func TestAConnectionThatHasPublishedIsStillWatchedDuringAPoll(t *testing.T) {
-	w := start(t)
+	w := start(t, alone)
 	const publish, event = "POST /v1/topics/orders/events", `{"value": 1}`
 	conn := w.dial(publish, fmt.Sprint("Content-Length: ", len(event)))
 	must(fmt.Fprintf(conn, "%[1]s%[2]s HTTP/1.1\r\nHost: %[3]s\r\nContent-Length: %[4]d\r\n\r\n%[1]s", event, publish, w.address, len(event)))

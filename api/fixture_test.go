@@ -36,6 +36,9 @@ import (
 // patience bounds every wait for something that should happen at once.
 const patience = 10 * time.Second
 
+// marker is the offsets that follow the events of each publish.
+var marker = testengine.Marker()
+
 var quiet = slog.New(slog.DiscardHandler)
 
 // setup is what a test may change about its server.
@@ -46,6 +49,7 @@ type setup struct {
 	local        local.Options
 	noAutoCreate bool
 	alone        bool
+	redisURL     string
 	joinAllow    []netip.Prefix
 	// wrap, if set, stands between the engine and everything above it.
 	wrap func(broker.Engine) broker.Engine
@@ -75,13 +79,14 @@ func start(t testing.TB, changes ...func(*setup)) *weir {
 	if !testengine.Clustered() {
 		return startOn(t, testengine.Open(t, s.local), s, nil)
 	}
+	s.redisURL = testengine.RedisURL(t, s.local)
 	join := func() *weir {
 		peers := must(net.Listen("tcp", "127.0.0.1:0"))
 		t.Cleanup(func() { _ = peers.Close() })
 		return startOn(t, testengine.OpenAs(t, s.local, "https://"+peers.Addr().String()), s, peers)
 	}
 	w := join()
-	if s.alone || s.wrap != nil {
+	if s.alone || s.wrap != nil || s.groups.Seen != nil {
 		return w
 	}
 	other := join()
@@ -116,7 +121,7 @@ func alone(s *setup) {
 // startOn starts one gateway. Peers is its listener for others, if it shares the engine.
 func startOn(t testing.TB, store broker.Engine, s setup, peers net.Listener) *weir {
 	t.Helper()
-	deduplicated := must(dedup.New(t.Context(), store, dedup.Options{}))
+	deduplicated := must(dedup.New(t.Context(), store, dedup.Options{RedisURL: s.redisURL}))
 	var engine broker.Engine = deduplicated
 	if s.wrap != nil {
 		engine = s.wrap(engine)
@@ -131,7 +136,7 @@ func startOn(t testing.TB, store broker.Engine, s setup, peers net.Listener) *we
 	coordinator := must(groups.Open(t.Context(), engine, s.groups))
 	s.api.Engine, s.api.Groups, s.api.DedupWindow = engine, coordinator, deduplicated.Window
 	s.api.Router = broker.NewRouter(engine, engine.TopicDefaults(), !s.noAutoCreate)
-	s.api.Sources = must(cdc.Open(t.Context(), cdc.Options{Engine: engine, TopicDefaults: broker.DefaultTopicConfig(), Logger: quiet}))
+	s.api.Sources = must(cdc.Open(t.Context(), cdc.Options{Engine: engine, Logger: quiet}))
 	s.api.Enrichers = must(enrich.Open(t.Context(), enrich.Options{Engine: engine, Groups: coordinator, Dir: t.TempDir(), Allow: s.joinAllow}))
 	s.api.Alerts = must(alerts.Open(t.Context(), alerts.Options{Engine: engine, Groups: coordinator, Seen: deduplicated.Contains, CheckPush: s.api.CheckPush}))
 	s.api.Connectors = must(connect.Open(t.Context(), connect.Options{Engine: engine, Groups: coordinator, Allow: s.joinAllow}))
@@ -315,11 +320,17 @@ func (w *weir) group(name string) groupDescription {
 	return as[groupDescription](w.do("GET /v1/groups/"+name, "").is(200))
 }
 
-// stored counts the events that were ever stored in a topic.
+// stored counts the events in a topic, those of open and aborted transactions included.
 func (w *weir) stored(topic string) (events int64) {
 	w.t.Helper()
-	for _, bounds := range w.topic(topic).Offsets {
-		events += bounds.End
+	w.topic(topic)
+	id := must(w.engine.Topic(w.t.Context(), topic)).ID
+	for i, b := range must(w.engine.Bounds(w.t.Context(), id)) {
+		fetch := broker.Fetch{Partition: broker.Partition{Topic: id, Index: int32(i)}, MaxRecords: 1 << 20, MaxBytes: 1 << 20, Isolation: broker.ReadUncommitted}
+		for fetch.Offset < b.End {
+			fetched := must(w.engine.Fetch(w.t.Context(), fetch))
+			fetch.Offset, events = fetched.Next, events+int64(len(fetched.Records))
+		}
 	}
 	return events
 }

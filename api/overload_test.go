@@ -32,7 +32,7 @@ func (w *weir) openConnections() int {
 }
 
 func TestAFullServerRefusesPublishesAndStillTakesAcknowledgements(t *testing.T) {
-	w := start(t, func(s *setup) { s.api.MaxConnections = 8 })
+	w := start(t, alone, func(s *setup) { s.api.MaxConnections = 8 })
 	w.publish("orders", numbered(0, 2))
 	w.do("PUT /v1/groups/billing", `{"topics": ["orders"], "order": "none", "lease": "1h"}`).is(201)
 	first, second := w.poll("billing", "max=1"), w.poll("billing", "max=1")
@@ -50,7 +50,7 @@ func TestAFullServerRefusesPublishesAndStillTakesAcknowledgements(t *testing.T) 
 }
 
 func TestSilentConnectionsGiveWayToNewOnes(t *testing.T) {
-	w := start(t, func(s *setup) { s.api.MaxConnections = 8 })
+	w := start(t, alone, func(s *setup) { s.api.MaxConnections = 8 })
 	for range 40 {
 		conn := must(net.Dial("tcp", w.address))
 		defer conn.Close()
@@ -64,7 +64,7 @@ func TestSilentConnectionsGiveWayToNewOnes(t *testing.T) {
 }
 
 func TestWaitingCannotTakeEveryConnection(t *testing.T) {
-	w := start(t, func(s *setup) { s.api.MaxConnections = 8 })
+	w := start(t, alone, func(s *setup) { s.api.MaxConnections = 8 })
 	for range 7 {
 		w.dial("POST /v1/groups/billing/poll?topics=quiet&wait=5m")
 	}
@@ -74,7 +74,7 @@ func TestWaitingCannotTakeEveryConnection(t *testing.T) {
 }
 
 func TestOnlyLargeHeadersAndAcknowledgementsNeedMemory(t *testing.T) {
-	w := start(t, func(s *setup) { s.api.MaxControlBytes = 10_000 })
+	w := start(t, alone, func(s *setup) { s.api.MaxControlBytes = 10_000 })
 	w.publish("orders", `{"value": 1}`)
 	receipt := w.poll("billing", "topics=orders").Receipt
 	padded := fmt.Sprintf(`{"receipt": %q}`, receipt) + strings.Repeat(" ", 20_000)
@@ -133,9 +133,9 @@ func TestPublishesAndLargeRepliesAreShedOnlyWhileManyGoroutinesWaitToRun(t *test
 }
 
 func TestRefusedSendersGiveWayToNewConnections(t *testing.T) {
-	w := start(t, func(s *setup) { s.api.MaxConnections = 8 })
-	refused := w.dial("POST /v1/topics/orders/events", "Content-Length: 99", "Content-Type: image/png")
-	w.replyOn(refused).is(415)
+	w := start(t, alone, func(s *setup) { s.api.MaxConnections = 8 })
+	refused := w.dial("POST /v1/topics/orders/events", "Content-Length: 99999999999")
+	w.replyOn(refused).is(413)
 	all := w.server.connections
 	eventually(t, "the refused connection to offer its place", func() bool {
 		all.mu.Lock()
@@ -161,7 +161,7 @@ func TestAConnectionWithUnreadInputKeepsItsPlace(t *testing.T) {
 }
 
 func TestOneTokenCannotTakeEveryPlaceForAStream(t *testing.T) {
-	w := startGuarded(t, func(s *setup) { s.api.MaxWaitingReads = 8 })
+	w := startGuarded(t, alone, func(s *setup) { s.api.MaxWaitingReads = 8 })
 	w.createTopic("orders")
 	const stream = "GET /v1/topics/orders/stream"
 	greedy, other := w.issue(`"consume": ["orders"]`), w.issue(`"consume": ["orders"]`)

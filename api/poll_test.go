@@ -159,9 +159,9 @@ func TestSeekMovesTheCommittedOffset(t *testing.T) {
 	w := withOrders(t, 10)
 	w.settle("ack", w.poll("billing", "topics=orders&max=5").Receipt).is(204)
 	for _, dry := range [][2]string{{"", `{"to": "latest", "dry_run": true}`}, {"?dry_run=true", `{"to": "latest"}`}} {
-		equal(t, as[seekReply](w.do("POST /v1/groups/billing/seek"+dry[0], dry[1]).is(200)).After[0].Offset, 10)
+		equal(t, as[seekReply](w.do("POST /v1/groups/billing/seek"+dry[0], dry[1]).is(200)).After[0].Offset, 10+marker)
 	}
-	equal(t, w.group("billing").Offsets[0], groupOffset{Topic: "orders", Committed: 5, End: 10, Lag: 5})
+	equal(t, w.group("billing").Offsets[0], groupOffset{Topic: "orders", Committed: 5, End: 10 + marker, Lag: 5})
 	sought := as[seekReply](w.do("POST /v1/groups/billing/seek", `{"offsets": [{"topic": "orders", "partition": 0, "offset": 0}]}`).is(200))
 	equal(t, [2]int64{sought.Before[0].Offset, sought.After[0].Offset}, [2]int64{5, 0})
 	hasValues(t, w.poll("billing", "max=1").Events, "0")
@@ -173,14 +173,14 @@ func TestReadersAreToldOfRemovedEvents(t *testing.T) {
 	cut := nextMillisecond()
 	w.publish("orders", numbered(100, 101))
 	truncated := as[topicDescription](w.do("POST /v1/topics/orders/truncate", fmt.Sprintf(`{"before": %d}`, cut)).is(200))
-	equal(t, truncated.Offsets[0], partitionBounds{Start: 100, End: 101})
+	equal(t, truncated.Offsets[0], partitionBounds{Start: 100 + marker, End: 101 + 2*marker})
 
 	fresh, lagging := w.poll("fresh", "topics=orders"), w.poll("lagging", "")
 	hasValues(t, fresh.Events, "100")
 	hasValues(t, lagging.Events, "100")
 	equal(t, len(fresh.Gaps)+len(w.read("orders", "").Gaps), 0)
 	for _, gaps := range [][]gap{lagging.Gaps, w.group("lagging").Gaps, w.read("orders", "offset=0").Gaps} {
-		equal(t, fmt.Sprint(gaps), fmt.Sprint([]gap{{Topic: "orders", To: 100}}))
+		equal(t, fmt.Sprint(gaps), fmt.Sprint([]gap{{Topic: "orders", To: 100 + marker}}))
 	}
 }
 

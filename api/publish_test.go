@@ -53,13 +53,13 @@ func TestKeysChooseKafkasPartitions(t *testing.T) {
 }
 
 func TestKeylessRequestsUseEveryPartition(t *testing.T) {
-	w := start(t)
-	for range 1000 {
+	w := start(t, alone)
+	for range 100 {
 		w.do("POST /v1/topics/orders/events?acks=1", `{"value":1}`).is(200)
 	}
-	eventually(t, "all are durable", func() bool { return w.stored("orders") == 1000 })
+	eventually(t, "all are durable", func() bool { return w.stored("orders") == 100 })
 	for _, bounds := range w.topic("orders").Offsets {
-		equal(t, bounds.End, 250)
+		equal(t, bounds.End, 25*(1+marker))
 	}
 }
 

@@ -2,6 +2,7 @@ package api
 
 import (
 	"encoding/binary"
+	"fmt"
 	"io"
 	"net"
 	"runtime"
@@ -111,24 +112,24 @@ func TestBadSettingsAreRefused(t *testing.T) {
 		w.do(c[0], c[1]).fails(400, broker.CodeInvalidRequest, c[2])
 	}
 	w.do(topic, `{"partitions": 0}`).fails(400, broker.CodeInvalidConfig, "partitions")
-	w.do(topic, `{"replication_factor": 3}`).fails(400, broker.CodeInvalidConfig, "--kafka")
+	w.do(topic, `{"replication_factor": 4}`).fails(400, broker.CodeInvalidConfig, "replication_factor")
 	w.storedNothing()
 }
 
 func TestBadAndInternalNamesAreRefusedOnEveryRoute(t *testing.T) {
 	w := start(t)
-	must(w.engine.CreateTopic(t.Context(), "__weir_state", broker.DefaultTopicConfig()))
+	must(w.engine.CreateTopic(t.Context(), "__weir.state", broker.DefaultTopicConfig()))
 	for _, r := range w.server.routes() {
-		for _, name := range []string{"__weir_state", "a%20b", "a%2Fb", "%2E%2E", "caf%C3%A9", "a%0D%0AX:%00", strings.Repeat("x", 250)} {
+		for _, name := range []string{"__weir.state", "a%20b", "a%2Fb", "%2E%2E", "caf%C3%A9", "a%0D%0AX:%00", strings.Repeat("x", 250)} {
 			path := strings.NewReplacer(":topic", name, ":group", name, ":partition", "0").Replace(r.path)
 			if path != r.path {
 				w.do(r.method+" "+path, "").fails(400, broker.CodeInvalidName)
 			}
 		}
 	}
-	w.do("POST /v1/groups/billing/poll?topics=orders,__weir_state", "").fails(400, broker.CodeInvalidName, "reserved")
-	w.do("PUT /v1/groups/billing", `{"topics": ["__weir_state"]}`).fails(400, broker.CodeInvalidName, "reserved")
-	w.do("POST /v1/commit", `{"events": [{"topic": "__weir_state", "value": 1}]}`).fails(400, broker.CodeInvalidEvent, "reserved")
+	w.do("POST /v1/groups/billing/poll?topics=orders,__weir.state", "").fails(400, broker.CodeInvalidName, "reserved")
+	w.do("PUT /v1/groups/billing", `{"topics": ["__weir.state"]}`).fails(400, broker.CodeInvalidName, "reserved")
+	w.do("POST /v1/commit", `{"events": [{"topic": "__weir.state", "value": 1}]}`).fails(400, broker.CodeInvalidEvent, "reserved")
 	w.storedNothing()
 }
 
@@ -237,8 +238,8 @@ func TestASmallNumberIsNotTakenForATime(t *testing.T) {
 
 func TestAnOffsetPastTheEndIsRefused(t *testing.T) {
 	w := withOrders(t, 3)
-	equal(t, w.read("orders", "offset=3").Next, 3)
-	w.do(readOrders+"?offset=4", "").fails(409, codeOffsetOutOfRange, "start is 0", "end is 3")
+	equal(t, w.read("orders", "offset=3").Next, 3+marker)
+	w.do(fmt.Sprint(readOrders, "?offset=", 4+marker), "").fails(409, codeOffsetOutOfRange, "start is 0", fmt.Sprint("end is ", 3+marker))
 	w.do(readOrders+"?offset=999&wait=5m", "").fails(409, codeOffsetOutOfRange)
 }
 
@@ -249,7 +250,7 @@ func TestGettingEventsPointsToTheReadRoutes(t *testing.T) {
 }
 
 func TestLimitsThatNoRetryLiftsAreConflicts(t *testing.T) {
-	w := withOrders(t, 0, func(s *setup) {
+	w := withOrders(t, 0, alone, func(s *setup) {
 		s.local.MaxTopics, s.local.MaxPartitions, s.groups.MaxGroups, s.groups.MaxMembers = 1, 2, 1, 1
 	})
 	w.poll("billing", "topics=orders&consumer=a&wait=0s")

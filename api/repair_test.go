@@ -8,9 +8,11 @@ import (
 	"testing"
 
 	"github.com/eventweir/weir/broker/local"
+	"github.com/eventweir/weir/internal/testengine"
 )
 
 func TestEveryReaderIsToldOfWhatARepairGaveUp(t *testing.T) {
+	testengine.LocalOnly(t, "repair")
 	store := local.Options{Dir: t.TempDir(), JournalFileBytes: 1 << 20}
 	w := start(t, func(s *setup) { s.local = store })
 	w.do("PUT /v1/topics/orders", `{"partitions": 1}`).is(201)

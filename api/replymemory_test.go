@@ -34,7 +34,7 @@ func textEvents(count, eachBytes int) string {
 
 func TestSlowReadersStayWithinTheReplyBudget(t *testing.T) {
 	const budgetBytes = 24 << 20
-	w := withOrders(t, 0, func(s *setup) { s.api.MaxReplyBytes = budgetBytes })
+	w := withOrders(t, 0, alone, func(s *setup) { s.api.MaxReplyBytes = budgetBytes })
 	w.publish("orders", textEvents(100, 200<<10))
 	var readers []net.Conn
 	for range 20 {
@@ -73,7 +73,7 @@ func TestGroupsThatWaitForTheIDCacheKeepNoMemoryFromOthers(t *testing.T) {
 }
 
 func TestRepliesShrinkToTheMemoryThatIsFree(t *testing.T) {
-	w := withOrders(t, 0)
+	w := withOrders(t, 0, alone)
 	w.publish("orders", textEvents(10, 10_000))
 	w.occupyReplyMemory(55_000)
 	equal(t, len(w.read("orders", "").Events), 2)
@@ -83,7 +83,7 @@ func TestRepliesShrinkToTheMemoryThatIsFree(t *testing.T) {
 }
 
 func TestLargeRepliesAreChunked(t *testing.T) {
-	w := withOrders(t, 0)
+	w := withOrders(t, 0, alone)
 	w.publish("orders", textEvents(10, replyChunkBytes/3))
 	equal(t, w.do(readOrders+"?max=1", "").is(200).header.Get("Content-Length") != "", true)
 	read, poll := w.do(readOrders, "").is(200), w.do(pollBilling, "").is(200)
@@ -94,7 +94,7 @@ func TestLargeRepliesAreChunked(t *testing.T) {
 }
 
 func TestWithoutReplyMemoryOnlyAcknowledgementsPass(t *testing.T) {
-	w := withOrders(t, 2)
+	w := withOrders(t, 2, alone)
 	receipt := w.poll("billing", "topics=orders&max=1").Receipt
 	w.awaitFreeReplyMemory()
 	release := w.occupyReplyMemory(0)
@@ -111,7 +111,7 @@ func TestWithoutReplyMemoryOnlyAcknowledgementsPass(t *testing.T) {
 }
 
 func TestAWaitingPollHoldsNoReplyMemoryAndLosesNoBatch(t *testing.T) {
-	w := withOrders(t, 0)
+	w := withOrders(t, 0, alone)
 	leased, auto := w.later(pollBilling), w.later("POST /v1/groups/audit/poll?topics=orders&commit=auto")
 	w.awaitGroup("billing")
 	w.awaitGroup("audit")

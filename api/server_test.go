@@ -15,7 +15,7 @@ import (
 )
 
 func TestShutdownReleasesWaitersAndFinishesRequests(t *testing.T) {
-	w := withOrders(t, 0)
+	w := withOrders(t, 0, alone)
 	w.do("HEAD /readyz", "").is(200)
 	poll := w.later("POST /v1/groups/billing/poll?topics=orders&wait=5m")
 	read := w.later("GET /v1/topics/orders/partitions/0/events?wait=5m")
@@ -36,7 +36,7 @@ func TestShutdownReleasesWaitersAndFinishesRequests(t *testing.T) {
 }
 
 func TestOverloadShedsPublishesButNotAcknowledgements(t *testing.T) {
-	w := withOrders(t, 1, func(s *setup) { s.api.MaxInFlightBytes = 1000 })
+	w := withOrders(t, 1, alone, func(s *setup) { s.api.MaxInFlightBytes = 1000 })
 	receipt := w.poll("billing", "topics=orders").Receipt
 	hog := w.dial(toOrders, "Content-Length: 5000")
 	eventually(t, "the budget is used up", func() bool { return w.server.publishMemory.usedBytes.Load() > 1000 })
@@ -51,7 +51,7 @@ func TestOverloadShedsPublishesButNotAcknowledgements(t *testing.T) {
 }
 
 func TestWaitersAreBounded(t *testing.T) {
-	w := withOrders(t, 0, func(s *setup) { s.api.MaxWaitingReads, s.groups.MaxWaitingPolls = 1, 1 })
+	w := withOrders(t, 0, alone, func(s *setup) { s.api.MaxWaitingReads, s.groups.MaxWaitingPolls = 1, 1 })
 	for _, line := range []string{"GET /v1/topics/orders/partitions/0/events?wait=", "POST /v1/groups/billing/poll?topics=orders&wait="} {
 		// Whichever comes second is refused, while the other waits.
 		first, second := w.dial(line+"5m"), w.dial(line+"5m")

@@ -151,7 +151,7 @@ func TestAStreamTellsOfRemovedEvents(t *testing.T) {
 	w.publish("orders", numbered(1, 3))
 	w.do("POST /v1/topics/orders/truncate", fmt.Sprintf(`{"before": %d}`, nextMillisecond())).is(200)
 	l = w.reconnect(l)
-	l.hears(`gap {"topic":"orders","partition":0,"from":1,"to":3}`)
+	l.hears(fmt.Sprintf(`gap {"topic":"orders","partition":0,"from":%d,"to":%d}`, 1+marker, 3+2*marker))
 	w.publish("orders", numbered(3, 4))
 	w.reconnect(l).hears("3")
 	w.listen("start=earliest").hears("3")
@@ -188,7 +188,7 @@ func stall(w *weir) {
 }
 
 func TestAStalledReaderIsCutOff(t *testing.T) {
-	w := withOrders(t, 0, func(s *setup) { s.api.WriteTimeout = 300 * time.Millisecond })
+	w := withOrders(t, 0, alone, func(s *setup) { s.api.WriteTimeout = 300 * time.Millisecond })
 	stall(w)
 	eventually(t, "its place is free", func() bool { return len(w.server.waitingReads) == 0 })
 }
@@ -203,7 +203,7 @@ func TestShutdownEndsIdleAndStalledStreams(t *testing.T) {
 }
 
 func TestStreamsAreBounded(t *testing.T) {
-	w := withOrders(t, 0, func(s *setup) { s.api.MaxWaitingReads = 1 })
+	w := withOrders(t, 0, alone, func(s *setup) { s.api.MaxWaitingReads = 1 })
 	l := w.listen("")
 	w.do(streamOrders, "").fails(429, broker.CodeLimitReached)
 	l.conn.Close()
@@ -232,8 +232,8 @@ func TestBadStreamRequestsAreRefused(t *testing.T) {
 		good[:len(good)-1]:       "not one that a stream sent",
 		strings.Repeat("_", 100): "not one that a stream sent",
 
-		string(cursor{topic, []int64{2}}.appendText(nil)):    "beyond the end of partition 0",
-		string(cursor{topic, []int64{0, 0}}.appendText(nil)): "beyond the end of partition 1",
+		string(cursor{topic, []int64{2 + marker}}.appendText(nil)): "beyond the end of partition 0",
+		string(cursor{topic, []int64{0, 0}}.appendText(nil)):       "beyond the end of partition 1",
 	} {
 		w.do(streamOrders, "", "Last-Event-ID: "+id).fails(400, broker.CodeInvalidRequest, fragment)
 	}

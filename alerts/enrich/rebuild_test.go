@@ -10,6 +10,7 @@ import (
 	"github.com/eventweir/weir/broker/local"
 	"github.com/eventweir/weir/groups"
 	"github.com/eventweir/weir/internal/supervise"
+	"github.com/eventweir/weir/internal/testengine"
 )
 
 func TestSeeksMoveTheTablesWithTheGroup(t *testing.T) {
@@ -137,6 +138,7 @@ func TestDamagedChangelogIsRebuiltFromTheInput(t *testing.T) {
 }
 
 func TestRowWhoseChangeARepairGaveUpDoesNotGoBack(t *testing.T) {
+	testengine.LocalOnly(t, "repair")
 	f := setUp(t)
 	f.put(payments())
 	for _, name := range []string{"stale", "fresh"} {

@@ -14,6 +14,7 @@ import (
 	"github.com/eventweir/weir/broker/cluster"
 	"github.com/eventweir/weir/broker/local"
 	"github.com/eventweir/weir/internal/testkafka"
+	"github.com/eventweir/weir/internal/testredis"
 )
 
 const variable = "WEIR_TEST_ENGINE"
@@ -38,8 +39,43 @@ func LocalOnly(t testing.TB, about string) {
 	}
 }
 
-// clusters holds the Kafka that stands in for each data directory.
-var clusters sync.Map
+// Marker is how many offsets a plain commit takes in a partition besides its events'.
+func Marker() int64 {
+	if Clustered() {
+		return 1
+	}
+	return 0
+}
+
+// backing is what stands in for a data directory on a cluster.
+type backing struct {
+	kafka    *testkafka.Cluster
+	redisURL string
+}
+
+var backings sync.Map // by directory
+
+func backingOf(t testing.TB, dir string) *backing {
+	if b, ok := backings.Load(dir); ok {
+		return b.(*backing)
+	}
+	b := &backing{kafka: testkafka.Start(t)}
+	backings.Store(dir, b)
+	t.Cleanup(func() { backings.Delete(dir) })
+	return b
+}
+
+// RedisURL returns the Redis that the gateways of a store share, or "" on the local engine.
+func RedisURL(t testing.TB, opts local.Options) string {
+	if !Clustered() {
+		return ""
+	}
+	b := backingOf(t, opts.Dir)
+	if b.redisURL == "" {
+		b.redisURL = testredis.Start(t).URL()
+	}
+	return b.redisURL
+}
 
 // Open is local.Open on either engine: opts.Dir names the store, so that opening it
 // again finds what was stored. A test that simulates a disk is LocalOnly.
@@ -56,7 +92,7 @@ func OpenAs(t testing.TB, opts local.Options, url string) (engine broker.Engine)
 	}
 	var err error
 	if Clustered() {
-		kafka := kafkaOf(t, opts.Dir)
+		kafka := backingOf(t, opts.Dir).kafka
 		engine, err = cluster.Open(context.Background(), cluster.Options{
 			Brokers: kafka.Brokers, Advertise: url, Shards: 4,
 			MaxTopics: opts.MaxTopics, MaxPartitions: opts.MaxPartitions, MaxTransactions: opts.MaxTransactions,
@@ -69,14 +105,4 @@ func OpenAs(t testing.TB, opts local.Options, url string) (engine broker.Engine)
 		t.Fatalf("open the engine: %v", err)
 	}
 	return engine
-}
-
-func kafkaOf(t testing.TB, dir string) *testkafka.Cluster {
-	if kafka, ok := clusters.Load(dir); ok {
-		return kafka.(*testkafka.Cluster)
-	}
-	kafka := testkafka.Start(t)
-	clusters.Store(dir, kafka)
-	t.Cleanup(func() { clusters.Delete(dir) })
-	return kafka
 }
