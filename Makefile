@@ -22,7 +22,11 @@ COMPILE := list -export -test -deps -f '{{/* print nothing */}}'
 # `make test` gives the race detector to the packages that every request passes through.
 RACED := alerts api api/kafkawire broker/dedup groups groups/push internal/access internal/supervise log
 
-.PHONY: build run demo compile test race lint lint-openapi lint-code torture bench soak overload fuzz release openapi clean
+# These run on either engine. `make test` repeats only the first two on the cluster.
+ABOVE_ENGINE := api alerts alerts/enrich cdc groups/push
+ON_CLUSTER := WEIR_TEST_ENGINE=cluster $(CHECK) go $(TEST) -p=3 -parallel=6
+
+.PHONY: build run demo compile test test-cluster race lint lint-openapi lint-code torture bench soak overload fuzz release openapi clean
 
 # Build bin/weir. This and `run` need only Go.
 build:
@@ -50,7 +54,15 @@ test:
 	$(CHECK) go $(TEST) -p=3 $$(go list ./... | grep -v $(RACED:%=-e '/weir/%$$')); \
 	status=$$?; wait; exit $$status
 	$(RACE) go $(TEST) -p=3 -skip='PowerLoss|AtEveryStep|DamageToAnyFile' ./broker/local $(RACED:%=./%)
+	$(ON_CLUSTER) $(addprefix ./,$(wordlist 1,2,$(ABOVE_ENGINE)))
 	for module in $(MODULES); do $(CHECK) go -C $$module $(TEST) ./... || exit; done
+
+# Run the tests of everything above the engine on a Kafka cluster: a fake one or, with WEIR_TEST_KAFKA=host:port,…,
+# that real one, from which everything is DELETED. Tests that are about the local engine say so, and are skipped.
+test-cluster:
+	scripts/install-test-tools.sh
+	$(ON_CLUSTER) -timeout=60m ./broker/cluster $(ABOVE_ENGINE:%=./%)
+	$(ON_CLUSTER) -run=Gateways ./cmd/weir
 
 # Give every package the race detector, which takes several times as long.
 race:

@@ -79,6 +79,9 @@ func start(t testing.TB, changes ...func(*setup)) *weir {
 	if !testengine.Clustered() {
 		return startOn(t, testengine.Open(t, s.local), s, nil)
 	}
+	if !s.alone {
+		testengine.Overlap(t)
+	}
 	s.redisURL = testengine.RedisURL(t, s.local)
 	join := func() *weir {
 		peers := must(net.Listen("tcp", "127.0.0.1:0"))

@@ -41,6 +41,7 @@ const group, deadLetters = "enricher.e", "enricher.e.dead"
 func setUp(t *testing.T) *fixture { return setUpOn(t, nil, t.TempDir()) }
 
 func setUpOn(t *testing.T, d *simdisk.Disk, data string) *fixture {
+	testengine.Overlap(t)
 	f := &fixture{T: t, disk: d, data: data, dir: t.TempDir(), allow: []netip.Prefix{netip.MustParsePrefix("127.0.0.1/32")}}
 	f.open()
 	t.Cleanup(f.close)

@@ -21,7 +21,7 @@ const (
 	group, topic = "billing", "orders"
 	// patience bounds a wait for something that should happen at once, and quiet
 	// is how long to watch for something that should not happen.
-	patience, quiet = 10 * time.Second, 100 * time.Millisecond
+	patience, quiet = time.Minute, 100 * time.Millisecond
 )
 
 var loopback = []netip.Prefix{netip.MustParsePrefix("127.0.0.1/32")}

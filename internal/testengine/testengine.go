@@ -7,6 +7,7 @@ import (
 	"context"
 	"log/slog"
 	"os"
+	"strings"
 	"sync"
 	"testing"
 
@@ -36,6 +37,15 @@ func LocalOnly(t testing.TB, about string) {
 	t.Helper()
 	if Clustered() {
 		t.Skipf("it is about the local engine's %s", about)
+	}
+}
+
+// Overlap makes a test parallel on the cluster engine, where tests mostly wait for
+// Kafka. It leaves alone one that is so already, or cannot be.
+func Overlap(t testing.TB) {
+	if test, ok := t.(*testing.T); ok && Clustered() && !strings.Contains(t.Name(), "/") {
+		defer func() { _ = recover() }() // package testing has no other way to ask
+		test.Parallel()
 	}
 }
 
