@@ -23,7 +23,7 @@ func TestPutTopicChangesOnlyWhatItNames(t *testing.T) {
 	w.publish("orders", goodEvent)
 	topic := w.topic("orders")
 	equal(t, len(topic.Offsets), 5)
-	equal(t, topic.Bytes > 0, true)
+	eventually(t, "its size shows", func() bool { return w.topic("orders").Bytes > 0 })
 	w.do("GET /v1/topics/Orders", "").fails(404, broker.CodeTopicNotFound)
 	w.do("POST /v1/topics/orders/truncate", "").fails(400, broker.CodeInvalidRequest, `"before"`)
 }
@@ -58,7 +58,7 @@ func TestPutGroupChangesOnlyWhatItNames(t *testing.T) {
 	equal(t, w.do("PUT /v1/groups/billing", `{"lease": "2m", "backoff": {"max": "5s"}}`).is(200).body,
 		`{"name":"billing","topics":["orders"],"start":"latest","order":"partition","lease":"2m","paused":true,`+
 			`"backoff":{"min":"100ms","max":"5s"},"max_attempts":null,"dead_letter":"billing.dead","filter":null,"skip_duplicates":null,`+
-			fmt.Sprintf(`"push":null,"kafka":false,"lag":0,"redriving":0,"offsets":[{"topic":"orders","partition":0,"committed":%d,"end":%[1]d,"lag":0}],`, 2+marker)+
+			fmt.Sprintf(`"push":null,"lag":0,"redriving":0,"offsets":[{"topic":"orders","partition":0,"committed":%d,"end":%[1]d,"lag":0}],`, 2+marker)+
 			`"members":[],"leases":[],"blocked":[],"gaps":[]}`+"\n")
 	w.publish("orders", numbered(2, 3))
 	equal(t, w.poll("billing", "wait=0s").Reason, "paused")

@@ -68,7 +68,7 @@ func (s *Server) configureTopic(ctx context.Context, name string, request topicR
 
 func (s *Server) createOrUpdate(ctx context.Context, name string, change func(*broker.TopicConfig)) (_ broker.Topic, created bool, _ error) {
 	engine := s.opts.Engine
-	topic, err := engine.Topic(ctx, name)
+	topic, err := s.latestTopic(ctx, name)
 	if broker.CodeOf(err) == broker.CodeTopicNotFound {
 		config := s.opts.Router.Defaults()
 		change(&config)

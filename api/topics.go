@@ -222,7 +222,16 @@ func (s *Server) topic(x *exchange) (broker.Topic, error) {
 	if err != nil {
 		return broker.Topic{}, err
 	}
-	return s.opts.Engine.Topic(x.ctx, name)
+	return s.latestTopic(x.ctx, name)
+}
+
+// latestTopic is Engine.Topic with every change that another gateway has finished.
+// A publish does without, and so may go by the old settings for a moment.
+func (s *Server) latestTopic(ctx context.Context, name string) (broker.Topic, error) {
+	if _, err := s.opts.Engine.State(ctx, "topic/"); err != nil { // any reading of the state catches up
+		return broker.Topic{}, err
+	}
+	return s.opts.Engine.Topic(ctx, name)
 }
 
 func (s *Server) sendTopic(x *exchange, status int, topic broker.Topic) error {

@@ -11,6 +11,7 @@ import (
 
 	"github.com/eventweir/weir/broker"
 	"github.com/eventweir/weir/internal/supervise"
+	"github.com/eventweir/weir/internal/testengine"
 	"github.com/eventweir/weir/internal/testpg"
 )
 
@@ -143,6 +144,14 @@ func TestARowAboveTheEventLimitIsStoredWhole(t *testing.T) {
 	t.Parallel()
 	const size = 20 << 20
 	f := newFixture(t, itemsSQL+fmt.Sprintf("INSERT INTO items VALUES (1, repeat('x', %d))", size/10))
+	if testengine.Clustered() { // Kafka holds every writer to the limit, so the source waits until it is raised
+		f.must(f.put(ordered("items")))
+		f.await("the remedy", func() bool { return strings.Contains(f.status().LastError, "max_event_bytes") })
+		topic, err := f.engine.Topic(t.Context(), "all")
+		f.must(err)
+		_, err = f.engine.UpdateTopic(t.Context(), topic.ID, func(c *broker.TopicConfig) { c.MaxEventBytes = 2 * size })
+		f.must(err)
+	}
 	f.capture(ordered("items"))
 	f.exec(fmt.Sprintf("INSERT INTO items VALUES (2, repeat('x', %d))", size))
 	f.exec("INSERT INTO items VALUES (3, '')")

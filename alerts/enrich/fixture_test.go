@@ -35,6 +35,9 @@ type fixture struct {
 	service *Service
 }
 
+// marker is the offsets that follow the events of each publish.
+var marker = testengine.Marker()
+
 const group, deadLetters = "enricher.e", "enricher.e.dead"
 
 // setUp uses the real disk, which is far quicker under the race detector.

@@ -86,5 +86,7 @@ func changelogConfig(defaults broker.TopicConfig) broker.TopicConfig {
 	config := defaults
 	config.Partitions, config.Compact, config.DedupWindow = 1, true, 0
 	config.Retention, config.RetentionBytes = broker.Forever, 0
+	// Kafka holds every writer to this limit, and no user can raise an internal topic's.
+	config.MaxEventBytes = max(config.MaxEventBytes, 32<<20)
 	return config
 }

@@ -2,6 +2,7 @@ package enrich
 
 import (
 	"bytes"
+	"fmt"
 	"os"
 	"path/filepath"
 	"testing"
@@ -24,7 +25,7 @@ func TestSeeksMoveTheTablesWithTheGroup(t *testing.T) {
 
 	f.put(paused(payments()))
 	f.publish(payment(1), account(1, "skipped"), payment(1))
-	f.seek(8)
+	f.seek(8 + marker)
 	f.put(payments())
 	f.wantJoins(append(append(once, once...), joined("skipped"))...)
 }
@@ -59,16 +60,16 @@ func TestRetentionGapFailsUntilTheRemedyIsFollowed(t *testing.T) {
 	f.expireInput()
 	f.publish(payment(1))
 	f.put(payments())
-	f.wantState(supervise.Failed, "retention removed offsets 1 to 1", "no snapshot of public.accounts", "seek group")
+	f.wantState(supervise.Failed, fmt.Sprintf("to %d before they were read", 1+2*marker), "no snapshot of public.accounts", "seek group")
 
 	f.publish(changeTo("accounts", "t", "", "null"), account(1, "b"), payment(1))
 	f.retry()
 	f.wantState(supervise.Failed)
-	f.seek(5)
+	f.seek(5 + 3*marker)
 	f.retry()
 	f.wantJoins(joined("b"))
 
-	f.seek(2)
+	f.seek(2 + 2*marker)
 	f.wantState(supervise.Failed, "moved back")
 }
 
@@ -90,9 +91,9 @@ func TestMistakeThatCannotBeRebuiltFromCanBeUndone(t *testing.T) {
 	f.publish(payment(1))
 	f.drain()
 
-	f.seek(1)
-	f.wantState(supervise.Failed, "seek it to offset 2")
-	f.seek(2)
+	f.seek(1 + marker)
+	f.wantState(supervise.Failed, fmt.Sprint("seek it to offset ", 2+2*marker))
+	f.seek(2 + 2*marker)
 	f.put(myBank())
 	f.wantState(supervise.Failed, "public.customers is newly joined")
 	f.put(payments())
