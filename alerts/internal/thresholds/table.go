@@ -95,11 +95,14 @@ func (t *Table) Check(ctx context.Context) error {
 	return t.explain(err)
 }
 
+// beginSQL keeps a gateway that is paused or cut off from holding the application's rows locked.
+const beginSQL = "BEGIN; SET LOCAL idle_in_transaction_session_timeout = '5s'"
+
 // Put implements Store. It refuses an amount that the column would round.
 func (t *Table) Put(ctx context.Context, key Key, amount decimal.Decimal) (stored string, err error) {
 	ctx, cancel := context.WithTimeout(ctx, callTimeout)
 	defer cancel()
-	err = pgx.BeginFunc(ctx, t.pool, func(tx pgx.Tx) error {
+	err = pgx.BeginTxFunc(ctx, t.pool, pgx.TxOptions{BeginQuery: beginSQL}, func(tx pgx.Tx) error {
 		if err := tx.QueryRow(ctx, t.upsert, key.Customer, key.Currency, amount.String()).Scan(&stored); err != nil {
 			return err
 		}
