@@ -143,8 +143,12 @@ func (r *runner) handle(ctx context.Context, batch groups.Delivery) error {
 	var raised []broker.Event
 	var withoutThreshold int64
 	now := time.Now()
+	e := new(groups.Event) // a copy, so that one decoded value is held at a time
 	for i := range batch.Events {
-		e := &batch.Events[i]
+		*e = batch.Events[i]
+		if err := r.Groups.DecodeEvent(ctx, e); err != nil {
+			return err
+		}
 		switch alert, err := r.rule.judge(e, r.stored.Lookup, now); {
 		case errors.Is(err, errNoThreshold):
 			withoutThreshold++

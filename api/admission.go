@@ -23,6 +23,7 @@ const (
 	probes                         // it reports health, so a full server still answers it
 	foreign                        // its handler is not this package's, and reads its own query
 	placesItself                   // its body says which gateway serves it, so its handler calls belongsAt
+	streamsBody                    // its body may never end, so its handler says when to hold and forward it
 )
 
 // serve wraps a route in what every request goes through. Observe may be nil.

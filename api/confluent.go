@@ -8,6 +8,7 @@ import (
 
 	"github.com/eventweir/weir/api/internal/confluent"
 	"github.com/eventweir/weir/api/registry"
+	"github.com/eventweir/weir/api/restproxy"
 	"github.com/eventweir/weir/broker"
 	"github.com/eventweir/weir/internal/access"
 	"github.com/eventweir/weir/schemas"
@@ -19,25 +20,30 @@ var confluentRules = map[confluent.Access]rule{
 
 // confluentRoutes lists the operations of Confluent's interfaces.
 func (s *Server) confluentRoutes() (routes []route) {
-	if s.opts.Schemas == nil {
-		return nil
-	}
-	for _, r := range registry.Routes(s.opts.Schemas) {
+	proxy := restproxy.Routes(restproxy.Options{Engine: s.opts.Engine, Router: s.opts.Router, Schemas: s.opts.Schemas})
+	for _, r := range append(registry.Routes(s.opts.Schemas), proxy...) {
 		routes = append(routes, confluentRoute(r))
 	}
 	return routes
 }
 
 func confluentRoute(r confluent.Route) route {
-	traits := foreign | placesItself
-	if r.Registers {
-		traits |= audited
+	own := route{method: r.Method, path: r.Path, rule: confluentRules[r.Access], traits: foreign | placesItself}
+	if r.Produce != nil {
+		return produceRoute(own, r.Produce, r.Streams)
 	}
-	return route{method: r.Method, path: r.Path, rule: confluentRules[r.Access], traits: traits, handle: func(x *exchange) error {
-		// Whatever this gateway turns out to be unable to do, the registry's owner can.
-		x.place = place{name: schemas.OwnedAs}
-		return r.Handle(call{x})
-	}}
+	if r.Registers {
+		own.traits |= audited
+	}
+	own.handle = func(x *exchange) error { return r.Handle(x.asCall()) }
+	return own
+}
+
+// asCall lets the request be served here for as long as it can be. Whatever this
+// gateway turns out to be unable to do, the registry's owner can.
+func (x *exchange) asCall() call {
+	x.place = place{name: schemas.OwnedAs}
+	return call{x}
 }
 
 // call is an exchange as a confluent.Call.
@@ -62,8 +68,13 @@ func (c call) Send(kind string, body []byte) error {
 // confluentType returns the content type of a failure under one of Confluent's
 // interfaces, or nil if the request is for none.
 func (x *exchange) confluentType() contentType {
-	if under(x.request.URL.Path, registry.Prefix) {
+	switch path := x.request.URL.Path; {
+	case under(path, registry.Prefix):
 		return contentType{registry.ContentType}
+	case under(path, restproxy.Prefix+"/v3"):
+		return contentType{restproxy.ContentTypeV3}
+	case under(path, restproxy.Prefix):
+		return contentType{restproxy.ContentTypeV2}
 	}
 	return nil
 }

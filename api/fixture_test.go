@@ -136,6 +136,7 @@ func startOn(t testing.TB, store broker.Engine, s setup, peers net.Listener) *we
 	if peers != nil {
 		s.api.Peers, s.access.Shared = must(peer.Join(t.Context(), engine)), engine
 	}
+	s.groups.Decode = s.api.Schemas.Decode
 	coordinator := must(groups.Open(t.Context(), engine, s.groups))
 	s.api.Engine, s.api.Groups, s.api.DedupWindow = engine, coordinator, deduplicated.Window
 	s.api.Router = broker.NewRouter(engine, engine.TopicDefaults(), !s.noAutoCreate)

@@ -31,7 +31,7 @@ const (
 // handle runs a route's handler, on this gateway or on another.
 func (x *exchange) handle(r *route) error {
 	switch {
-	case x.server.opts.Peers == nil:
+	case x.server.opts.Peers == nil, r.traits&streamsBody != 0:
 		return r.handle(x)
 	case x.forwarded:
 		return x.handleForwarded(r)

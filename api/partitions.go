@@ -76,7 +76,7 @@ func (s *Server) readPartition(x *exchange) error {
 
 	index, records := fetch.Partition.Index, fetched.Records
 	x.sendEvents(len(records), func(dst []byte, i int) []byte {
-		return encoder.Append(dst, topic.Name, index, &records[i], 0)
+		return encoder.Append(dst, topic.Name, index, x.shown(encoder.Encoding, topic.Name, &records[i]), 0)
 	}, func(dst []byte) []byte {
 		dst = strconv.AppendInt(append(dst, `,"next":`...), fetched.Next, 10)
 		if len(missed) > 0 {

@@ -77,7 +77,7 @@ func (s *Server) poll(x *exchange) error {
 	encoder := eventjson.Encoder{Encoding: encoding}
 	x.sendEvents(len(delivery.Events), func(dst []byte, i int) []byte {
 		e := &delivery.Events[i]
-		return encoder.Append(dst, e.Topic, e.Partition, &e.Record, e.Attempt)
+		return encoder.Append(dst, e.Topic, e.Partition, x.shown(encoding, e.Topic, &e.Record), e.Attempt)
 	}, func(dst []byte) []byte { return appendLease(dst, &delivery) })
 	if delivery.Receipt != "" && x.flush() != nil {
 		s.releaseBatch(x, group, delivery.Receipt)

@@ -134,33 +134,39 @@ func (s *Server) publish(x *exchange, u *upload, messages []broker.Message, c br
 			return err
 		}
 	}
-	trace := traceOf(x.request.Header)
-	if err := u.claimEvents(messages, trace.bytes()); err != nil {
+	appends, placements, err := s.store(x, u, messages, c, commit)
+	if err != nil {
 		return err
 	}
+	status := http.StatusOK
+	if c.Acks == broker.AcksQueued {
+		status = http.StatusAccepted
+	}
+	x.sendAppended(status, func(dst []byte) []byte { return appendResults(dst, appends, placements) })
+	return nil
+}
+
+// store is publish without the answer.
+func (s *Server) store(x *exchange, u *upload, messages []broker.Message, c broker.Commit, commit commitFunc) ([]broker.Append, []broker.Placement, error) {
+	trace := traceOf(x.request.Header)
+	if err := u.claimEvents(messages, trace.bytes()); err != nil {
+		return nil, nil, err
+	}
 	if err := deriveIDs(messages, x.request.Header["Idempotency-Key"]); err != nil {
-		return err
+		return nil, nil, err
 	}
 	for retried := false; ; retried = true {
 		appends, err := s.opts.Router.Route(x.ctx, messages)
 		if err != nil {
-			return err
+			return nil, nil, err
 		}
 		trace.addTo(appends)
 		c.Appends = appends
-		placements, err := commit(x.ctx, c)
+		placements, err := s.commitEncoded(x, u, c, commit)
 		if broker.CodeOf(err) == broker.CodeTopicNotFound && !retried {
 			continue // a topic was deleted after it was routed to
 		}
-		if err != nil {
-			return err
-		}
-		status := http.StatusOK
-		if c.Acks == broker.AcksQueued {
-			status = http.StatusAccepted
-		}
-		x.sendAppended(status, func(dst []byte) []byte { return appendResults(dst, appends, placements) })
-		return nil
+		return appends, placements, err
 	}
 }
 

@@ -62,13 +62,12 @@ type Options struct {
 	Enrichers  *enrich.Service
 	Alerts     *alerts.Service
 	Connectors *connect.Service
+	Schemas    *schemas.Registry
 	Access     *access.Authority
 
 	// DedupWindow reports how far back a topic's duplicates are really
 	// recognised and, if that is less than configured, why.
 	DedupWindow func(context.Context, broker.Topic) (effective time.Duration, reason string)
-	// Schemas serves /registry and /kafka-rest, and translates the events of bound topics.
-	Schemas *schemas.Registry
 	// CheckPush vets a group's push setting before it is stored. Without it,
 	// nothing would deliver, so every such setting is refused.
 	CheckPush func(context.Context, groups.Push) error

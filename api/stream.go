@@ -49,7 +49,8 @@ func (s *Server) streamTopic(x *exchange) error {
 		return err
 	}
 	return s.stream(x, t, func(stream *eventStream, item tailItem) error {
-		return stream.send("", t.cursor, func(dst []byte) []byte { return encoder.Append(dst, topic, item.partition, item.record, 0) })
+		record := x.shown(encoder.Encoding, topic, item.record)
+		return stream.send("", t.cursor, func(dst []byte) []byte { return encoder.Append(dst, topic, item.partition, record, 0) })
 	})
 }
 

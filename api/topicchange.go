@@ -11,6 +11,8 @@ type topicRequest struct {
 	topicSettings
 	// Makes /raw a receiver of webhooks.
 	Webhook nullable[webhookSettings] `json:"webhook,omitzero" validate:"optional" extensions:"x-nullable"`
+	// The registry's subject with which values are validated, encoded and decoded.
+	Subject nullable[string] `json:"subject,omitzero" validate:"optional" swaggertype:"string" extensions:"x-nullable" example:"orders-value"`
 } // @name TopicRequest
 
 // change returns what the request does to a configuration. Turning a feature on

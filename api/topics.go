@@ -1,6 +1,7 @@
 package api
 
 import (
+	"cmp"
 	"context"
 	"math"
 	"net/http"
@@ -75,6 +76,8 @@ type topicList struct {
 type topicDescription struct {
 	topicSummary
 	Webhook nullable[webhookSettings] `json:"webhook" extensions:"x-nullable"`
+	// The registry's subject to which the topic is bound.
+	Subject nullable[string] `json:"subject" swaggertype:"string" extensions:"x-nullable" example:"orders-value"`
 	// How far back duplicates are recognised at present.
 	EffectiveDedupWindow duration `json:"effective_dedup_window" swaggertype:"string" example:"1h"`
 	// Why that is less than dedup_window, if it is.
@@ -141,7 +144,7 @@ func (s *Server) putTopic(x *exchange) error {
 	if err != nil {
 		return err
 	}
-	topic, created, err := s.configureTopic(x.ctx, name, request)
+	topic, created, err := s.configureAndBind(x.ctx, name, request)
 	if err != nil {
 		return err
 	}
@@ -187,7 +190,7 @@ func (s *Server) DeleteTopic(ctx context.Context, topic broker.Topic) error {
 	if err := s.opts.Engine.DeleteTopic(ctx, topic.ID); err != nil {
 		return err
 	}
-	return r.bind(ctx, topic.ID, nil)
+	return cmp.Or(r.bind(ctx, topic.ID, nil), s.opts.Schemas.Bind(ctx, topic.ID, ""))
 }
 
 // @Summary Remove the events that arrived before a time
@@ -247,9 +250,13 @@ func (s *Server) sendTopic(x *exchange, status int, topic broker.Topic) error {
 	if err != nil {
 		return err
 	}
+	subject, err := s.opts.Schemas.Binding(x.ctx, topic.ID)
+	if err != nil {
+		return err
+	}
 	window, reason := s.opts.DedupWindow(x.ctx, topic)
 	reply := topicDescription{
-		topicSummary: summarize(topic), Webhook: describeWebhook(r.setting),
+		topicSummary: summarize(topic), Webhook: describeWebhook(r.setting), Subject: nullIfZero(subject),
 		EffectiveDedupWindow: duration(window), DedupWindowReason: reason,
 	}
 	for i, b := range bounds {

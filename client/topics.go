@@ -25,6 +25,8 @@ type Topic struct {
 type TopicDetail struct {
 	Topic
 	Webhook *Webhook `json:"webhook,omitempty"`
+	// Subject is the schema registry's subject to which the topic is bound, if any.
+	Subject string `json:"subject,omitempty"`
 	// EffectiveDedupWindow is shorter than DedupWindow for DedupWindowReason.
 	EffectiveDedupWindow Duration `json:"effective_dedup_window"`
 	DedupWindowReason    string   `json:"dedup_window_reason,omitempty"`
@@ -68,6 +70,8 @@ type TopicSettings struct {
 	MinInsyncReplicas *int      `json:"min_insync_replicas,omitempty"`
 	// Webhook changes the fields that it sets. With none set, it removes the webhook.
 	Webhook *Webhook `json:"webhook,omitempty"`
+	// Subject binds the topic to a subject of the schema registry, and "" unbinds it.
+	Subject *string `json:"subject,omitempty"`
 }
 
 // Topics lists the topics by name.
@@ -80,7 +84,7 @@ func (c *Client) Topic(ctx context.Context, name string) (TopicDetail, error) {
 
 // SetTopic creates a topic or changes its settings.
 func (c *Client) SetTopic(ctx context.Context, name string, settings TopicSettings) (TopicDetail, error) {
-	body, err := withNulls(settings, "webhook")
+	body, err := withNulls(settings, "webhook", "subject")
 	if err != nil {
 		return TopicDetail{}, err
 	}

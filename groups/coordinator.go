@@ -34,7 +34,9 @@ type Options struct {
 	MaxWaitingPolls int
 	// Seen tells which of the events' ids a topic already holds within its
 	// deduplication window. Without it, Settings.SkipDuplicates is refused.
-	Seen   func(context.Context, broker.TopicID, []broker.Event) ([]bool, error)
+	Seen func(context.Context, broker.TopicID, []broker.Event) ([]bool, error)
+	// Decode, if it is set, is Coordinator.Decoded.
+	Decode func(context.Context, string, *broker.Record) (*broker.Record, error)
 	Logger *slog.Logger
 	// Clock replaces the system's clock in tests.
 	Clock clock.Clock

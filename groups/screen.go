@@ -56,7 +56,14 @@ func (g *group) matches(c *machine.Cursor, record *broker.Record) bool {
 	if g.filter == nil {
 		return true
 	}
-	match, err := g.filter.Match(c.Topic, c.ID.Index, record)
+	var match bool
+	var err error
+	if g.opts.Decode != nil {
+		record, err = g.opts.Decode(g.ctx, c.Topic, record)
+	}
+	if err == nil {
+		match, err = g.filter.Match(c.Topic, c.ID.Index, record)
+	}
 	if err != nil && time.Since(g.filterWarned) > time.Minute {
 		g.filterWarned = time.Now()
 		g.logger.Warn("the filter failed on an event, so the event is delivered",

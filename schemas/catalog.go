@@ -36,6 +36,9 @@ func (c *Catalog) Schema(id int32) (*Schema, error) {
 	return nil, broker.Errorf(CodeSchemaNotFound, "schema %d not found", id)
 }
 
+// SubjectOf returns the subject to which a topic is bound, or "".
+func (c *Catalog) SubjectOf(topic broker.TopicID) string { return c.bindings[topic] }
+
 // Subjects lists those that have a version, sorted.
 func (c *Catalog) Subjects(withDeleted bool) []string {
 	return slices.DeleteFunc(slices.Sorted(maps.Keys(c.subjects)), func(name string) bool {

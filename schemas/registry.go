@@ -12,6 +12,7 @@ import (
 	"cmp"
 	"context"
 	"log/slog"
+	"runtime"
 	"sync/atomic"
 	"time"
 
@@ -63,6 +64,9 @@ type Registry struct {
 	loading, writing turn
 	owner            broker.Owner
 
+	// large has a slot for each large value that is being encoded.
+	large turn
+
 	stop    context.CancelFunc
 	stopped chan struct{}
 }
@@ -85,7 +89,7 @@ func (t turn) end() { <-t }
 func Open(ctx context.Context, engine broker.Engine, opts Options) (*Registry, error) {
 	opts.Logger = cmp.Or(opts.Logger, slog.New(slog.DiscardHandler))
 	r := &Registry{engine: engine, opts: opts, loading: make(turn, 1), writing: make(turn, 1), stopped: make(chan struct{})}
-	r.compiled.turns = make(turn, maxCompiling)
+	r.compiled.turns, r.large = make(turn, maxCompiling), make(turn, runtime.GOMAXPROCS(0))
 	r.catalog.Store(&Catalog{})
 	wake := make(chan struct{}, 1)
 	unwatch := engine.WatchState(statePrefix, wake)

@@ -10,6 +10,7 @@ import (
 
 	"github.com/eventweir/weir/alerts/enrich/internal/rowcache"
 	"github.com/eventweir/weir/broker"
+	"github.com/eventweir/weir/groups"
 )
 
 // reference holds the latest value for each key of a compacted topic. It is read
@@ -21,6 +22,7 @@ import (
 type reference struct {
 	name   string
 	engine broker.Engine
+	groups *groups.Coordinator
 	path   string
 
 	cache *rowcache.Cache
@@ -71,7 +73,7 @@ func (r *reference) catchUp(ctx context.Context) error {
 }
 
 func (r *reference) read(ctx context.Context, p broker.Partition) error {
-	fetched, err := fetch(ctx, r.engine, p, r.next[p.Index])
+	fetched, err := fetchDecoded(ctx, r.engine, r.groups, p, r.next[p.Index])
 	if err != nil {
 		return err
 	}

@@ -60,14 +60,14 @@ func (r *runner) open(ctx context.Context) error {
 	}
 	for _, j := range r.plan.joins {
 		if j.Topic != "" {
-			r.references[j.Topic] = &reference{name: j.Topic, engine: r.Engine, path: filepath.Join(topicsDir, j.Topic)}
+			r.references[j.Topic] = &reference{name: j.Topic, engine: r.Engine, groups: r.Groups, path: filepath.Join(topicsDir, j.Topic)}
 		}
 	}
 	if len(r.plan.tables) == 0 {
 		return r.forgetTables(ctx, r.job.Name)
 	}
 	r.tables = &tables{
-		enricher: r.job.Name, names: r.plan.tables, engine: r.Engine, owner: r.job.Owner,
+		enricher: r.job.Name, names: r.plan.tables, engine: r.Engine, groups: r.Groups, owner: r.job.Owner,
 		defaults: r.TopicDefaults, path: filepath.Join(dir, "tables.db"),
 		rebuilding: func(cause string) {
 			r.job.Logger.Info("building the joined tables from the input", "because", cause)
@@ -228,9 +228,12 @@ func (r *runner) fill(ctx context.Context, input broker.Topic, events []groups.E
 	mayCut := len(distinct) == len(events) // or a twin could be acknowledged out of order
 	events, b.began = distinct, time.Now()
 	for i := range events {
-		e := &events[i]
 		if i > 0 && mayCut && b.full() {
 			break
+		}
+		e := new(events[i]) // a copy, so that one decoded value is held at a time
+		if err := r.Groups.DecodeEvent(ctx, e); err != nil {
+			return nil, err
 		}
 		if b.edit != nil && !e.Redriven {
 			if adjoins, err := r.tables.adjoins(ctx, b.edit, e.Offset); err != nil || !adjoins {

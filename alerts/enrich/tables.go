@@ -9,6 +9,7 @@ import (
 
 	"github.com/eventweir/weir/alerts/enrich/internal/rowcache"
 	"github.com/eventweir/weir/broker"
+	"github.com/eventweir/weir/groups"
 )
 
 // tables holds the joined tables as of one offset of the input.
@@ -21,6 +22,7 @@ type tables struct {
 	enricher string
 	names    []string
 	engine   broker.Engine
+	groups   *groups.Coordinator
 	owner    broker.Owner
 	defaults broker.TopicConfig
 	path     string
@@ -156,7 +158,7 @@ func (t *tables) advance(ctx context.Context, offset int64) (gap string, err err
 // read returns the first of the input's records in [from, to), where to read on,
 // and where the input starts.
 func (t *tables) read(ctx context.Context, input broker.TopicID, from, to int64) (records []broker.Record, next, start int64, err error) {
-	fetched, err := fetch(ctx, t.engine, broker.Partition{Topic: input}, from)
+	fetched, err := fetchDecoded(ctx, t.engine, t.groups, broker.Partition{Topic: input}, from)
 	if err == nil && fetched.Next <= from && fetched.Bounds.Start <= from {
 		err = fmt.Errorf("the group is at offset %d, and the input is readable only up to %d; a transaction may be open", to, from)
 	}

@@ -111,6 +111,11 @@ func (p *pusher) dispatch(ctx, requests context.Context) bool {
 		p.release(ctx, delivery.Receipt)
 		return false
 	}
+	if err := p.groups.DecodeEvent(ctx, &delivery.Events[0]); err != nil {
+		p.logger.Warn("cannot read the schema of an event to push; retrying", "error", err)
+		p.release(ctx, delivery.Receipt)
+		return false
+	}
 	p.inFlight++
 	go func() {
 		p.deliver(requests, setting, delivery)

@@ -45,6 +45,7 @@ func topicsCommand() *cobra.Command {
 	optional(set, &settings.MaxEventBytes, "max-event-bytes", "most `size` of an event", units.ParseBytes)
 	optional(set, &settings.SegmentBytes, "segment-bytes", "`size` of a file", units.ParseBytes)
 	optional(set, &settings.Compression, "compression", "`codec`: none, gzip, snappy, lz4 or zstd", parseText)
+	optional(set, &settings.Subject, "subject", "the schema registry's `subject` that values must fit; \"\" for none", parseText)
 	set.Flags().BoolFunc("compact", "keep only each key's latest event", func(text string) error {
 		on, err := strconv.ParseBool(text)
 		settings.Compact = &on
@@ -88,6 +89,9 @@ func (s *session) showTopic(topic client.TopicDetail, err error) error {
 		t.row("Max event bytes", units.FormatBytes(topic.MaxEventBytes))
 		t.row("Compression", topic.Compression)
 		t.row("Compact", topic.Compact)
+		if topic.Subject != "" {
+			t.row("Subject", topic.Subject)
+		}
 		t.row("Bytes on disk", topic.Bytes)
 		if len(topic.Offsets) == 0 || topic.Offsets[0].Leader == nil {
 			section(t, topic.Offsets, []any{"PARTITION", "START", "END"}, func(p client.PartitionBounds) { t.row(p.Partition, p.Start, p.End) })

@@ -86,6 +86,7 @@ func Run(ctx context.Context, cfg *config.Config, opts Options) (err error) {
 		MaxGroups:       cfg.MaxGroups,
 		MaxMembers:      cfg.MaxMembers,
 		MaxWaitingPolls: cfg.MaxWaitingPolls,
+		Decode:          registry.Decode,
 		Seen:            store.ids.Contains,
 		Clock:           opts.Clock,
 		Logger:          logger,

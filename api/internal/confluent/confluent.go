@@ -51,6 +51,44 @@ type Route struct {
 	Access       Access
 	// Registers marks a change to the schema registry, which is audited.
 	Registers bool
+
+	// Produce takes the place of Handle in a route that publishes. If Streams, a
+	// body that does not end promptly is passed to it as it arrives.
+	Produce ProduceFunc
+	Streams bool
+}
+
+// Producer is a Call that publishes, as one of Weir's own publishes would.
+type Producer interface {
+	Call
+	// Reserve adds to the request's share of the memory for publishes.
+	Reserve(bytes int64) error
+	MaxRecords() int
+	// Publish stores all of the messages or none.
+	Publish([]broker.Message) ([]broker.Placement, error)
+	// Audit records the request, which has changed the registry.
+	Audit()
+}
+
+// ProduceFunc stores the records of a text in one commit.
+type ProduceFunc func(p Producer, text []byte, flow Flow) (Produced, error)
+
+// Flow says what part of a body a text is.
+type Flow uint8
+
+// The flows. Only of a Whole body must every record be consumed at once.
+const (
+	Whole      Flow = iota
+	Continuing      // more may follow, so the last record may be incomplete
+	Ending          // the rest of a stream
+)
+
+// Produced is the answer to the records in the first Consumed bytes of a text.
+type Produced struct {
+	Consumed    int
+	ContentType string
+	// Reply is nil if there were none.
+	Reply []byte
 }
 
 // Error is a failure with Confluent's code, whose first three digits are its status.
