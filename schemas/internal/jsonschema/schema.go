@@ -204,6 +204,10 @@ func explain(err *jsonschema.ValidationError) *jsondoc.Mismatch {
 		m = jsondoc.Mismatchf("it is missing, and is required").InMember(k.Missing[0])
 	case *kind.AdditionalProperties:
 		m = jsondoc.Mismatchf("the schema has no such property").InMember(slices.Min(k.Properties))
+	case *kind.Format:
+		m = jsondoc.Mismatchf("it is not a valid %s: %.200s", k.Want, k.Err)
+	case *kind.Pattern:
+		m = jsondoc.Mismatchf("%.64q does not match the pattern %.200q", k.Got, k.Want)
 	default:
 		m = jsondoc.Mismatchf("%.300s", strings.ReplaceAll(k.LocalizedString(english), rootURL, ""))
 	}
