@@ -27,6 +27,8 @@ type Loan struct {
 	c       *Coordinator
 	name    string
 	members func() []Member
+	// created says that the group did not exist before.
+	created bool
 }
 
 // Lend gives Kafka clients a group, which need not exist, unless it pushes or is
@@ -39,6 +41,7 @@ func (c *Coordinator) Lend(ctx context.Context, name string, members func() []Me
 				return err
 			}
 		}
+		l.created = !g.exists
 		c.loans.Store(name, l)
 		return nil
 	})
@@ -187,6 +190,21 @@ func (l *Loan) SetOffset(commit *broker.Commit, p broker.Partition, offset int64
 // Delete is Coordinator.Delete for the borrower.
 func (l *Loan) Delete(ctx context.Context) error {
 	return l.c.withExisting(ctx, l.name, (*group).remove)
+}
+
+// DeleteIfUnused removes a group that this loan created and that has no offsets, as
+// one under a random name often has. No commit of its offsets may be under way or pending.
+func (l *Loan) DeleteIfUnused(ctx context.Context) error {
+	if !l.created {
+		return nil
+	}
+	return l.c.with(ctx, l.name, func(g *group) error {
+		offsets, err := g.engine.Offsets(ctx, l.name)
+		if err != nil || !g.exists || len(offsets) > 0 {
+			return err
+		}
+		return g.remove()
+	})
 }
 
 // Return ends the loan. No commit of the group's offsets may be under way or pending.

@@ -40,6 +40,9 @@ func TestStrangersGetNothingButGreetings(t *testing.T) {
 	wantCode(t, "a wrong token", w.authenticate(adminToken+"x").ErrorCode, kerr.SaslAuthenticationFailed)
 	w.wantClosed()
 
+	_, customer := f.issue(access.Token{Scopes: access.Scopes{Customer: "7"}})
+	wantCode(t, "a token with no names", f.dial().authenticate(customer).ErrorCode, kerr.SaslAuthenticationFailed)
+
 	w = f.dial()
 	early := &kmsg.SASLAuthenticateRequest{SASLAuthBytes: []byte("\x00\x00" + adminToken)}
 	wantCode(t, "no handshake", ask[*kmsg.SASLAuthenticateResponse](w, early).ErrorCode, kerr.IllegalSaslState)

@@ -24,7 +24,7 @@ func (r *request) audit(kind, name string, err error) {
 	case !r.forbidden && (failure == kerr.TopicAuthorizationFailed || failure == kerr.GroupAuthorizationFailed):
 		status, r.forbidden = http.StatusForbidden, true
 	}
-	if status != 0 && r.caller.HasNames() {
+	if status != 0 {
 		r.server.opts.Access.Audit.Record(r.ctx, r.caller, access.Entry{
 			Remote: r.conn.socket.RemoteAddr().String(), Method: r.handler.name, Status: status,
 			Path: fmt.Sprintf("kafka:%s/%.400s", kind, url.PathEscape(r.server.redact(name))),

@@ -45,8 +45,6 @@ func (r *request) configsOf(kind kmsg.ConfigResourceType, name string) ([]descri
 		return r.describeTopicConfig(topic.Config), nil
 	case kind != kmsg.ConfigResourceTypeBroker || name != "" && name != strconv.Itoa(int(nodeID)):
 		return nil, refusef(kerr.InvalidRequest, "only topics and broker %d have configurations", nodeID)
-	case !r.caller.HasNames():
-		return nil, kerr.ClusterAuthorizationFailed
 	case name == "": // the defaults that were set on a running cluster
 		return nil, nil
 	}

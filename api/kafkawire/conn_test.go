@@ -68,7 +68,7 @@ func (f *fixture) wantMemoryBack() {
 	f.t.Helper()
 	s := f.server
 	eventually(f.t, "the connections have ended", func() bool { return s.Stats().Connections == 0 })
-	for _, b := range []budget{s.produceMemory, s.controlMemory, {s.replyMemory, s.opts.MaxReplyBytes}} {
+	for _, b := range []budget{s.produceMemory, s.controlMemory, s.listMemory, s.replyMemory} {
 		if !b.free.TryAcquire(b.maxBytes) {
 			f.t.Fatal("a budget is still charged")
 		}
@@ -158,6 +158,20 @@ func TestProducesWaitTheirTurnForMemory(t *testing.T) {
 	same(t, "the end while it waits", f.dial().listOffset("orders", -1, 0).Offset, 0)
 	f.must(hog.Close())
 	wantCode(t, "the produce", receive[*kmsg.ProduceResponse](w, produce).Topics[0].Partitions[0].ErrorCode, nil)
+}
+
+func TestALargeReplyIsShedWhileOthersHoldTheMemoryForIt(t *testing.T) {
+	t.Parallel()
+	f := start(t)
+	f.createTopic("wide", 2000)
+	same(t, "the topics", f.dial().topics(nil, false), []string{"wide: 2000"})
+	others, err := f.server.listMemory.take(t.Context(), f.server.listMemory.maxBytes)
+	f.must(err)
+	defer others.release()
+	w := f.dial()
+	same(t, "a small reply", w.topics([]string{"narrow"}, true), []string{"narrow: 4"})
+	w.send(&kmsg.MetadataRequest{Version: 12})
+	w.wantClosed()
 }
 
 func TestShutdownAnswersThoseWhoWait(t *testing.T) {

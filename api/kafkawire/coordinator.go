@@ -220,8 +220,16 @@ func (g *group) save(s *classic.Snapshot) (err error) {
 			return err
 		}
 	}
-	_, err = g.server.opts.Engine.Commit(g.server.ctx, broker.Commit{State: []broker.State{state}})
-	return err
+	ctx, opts := g.server.ctx, &g.server.opts
+	_, err = opts.Engine.Commit(ctx, broker.Commit{State: []broker.State{state}})
+	if err != nil || len(s.Members) > 0 || len(opts.Raw.PendingOffsets(g.name)) > 0 {
+		return err
+	}
+	loan, err := g.borrow(ctx)
+	if err != nil {
+		return err
+	}
+	return loan.DeleteIfUnused(ctx)
 }
 
 // await puts a join or a sync to the machine, and waits for its answer or the end of ctx.
@@ -246,6 +254,13 @@ func (g *group) await(ctx context.Context, step func(*classic.Group, classic.Tic
 		}
 	})
 	return <-answered
+}
+
+// snapshotOf describes a group, which is empty if it is not in use.
+func (c *coordinator) snapshotOf(name string) classic.Snapshot {
+	g := c.acquire(name)
+	defer g.release()
+	return g.snapshot()
 }
 
 // inUse returns the groups that have members.

@@ -72,9 +72,8 @@ func (r *request) lookAtGroup(name string) (classic.Snapshot, error) {
 	if err := r.maySeeGroup(name); err != nil {
 		return classic.Snapshot{}, err
 	}
-	g := r.server.coordinator.acquire(name)
-	s := g.snapshot()
-	if g.release(); len(s.Members) > 0 {
+	s := r.server.coordinator.snapshotOf(name)
+	if len(s.Members) > 0 {
 		return s, nil
 	}
 	d, err := r.server.opts.Groups.Describe(r.ctx, name)

@@ -188,8 +188,8 @@ func (f *fetch) reserve(bytes int) bool {
 	if f.bytes+bytes <= freeFetchBytes {
 		return true
 	}
-	memory := budget{f.server.replyMemory, f.server.opts.MaxReplyBytes}
-	share := claim{free: memory.free}
+	memory := f.server.replyMemory
+	share := claim{budget: memory}
 	if f.bytes == 0 {
 		f.release()
 		share, _ = memory.take(f.waits, int64(bytes)) // without it, the reply has no records

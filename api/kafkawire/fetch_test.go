@@ -84,7 +84,7 @@ func TestAFetchGetsWholeBatchesAndAlwaysTheFirst(t *testing.T) {
 		wantValues(t, got[1], "l")
 		wantValues(t, got[2], "")
 	}
-	eventually(t, "the memory is free", func() bool { return f.server.replyMemory.TryAcquire(100 << 10) })
+	eventually(t, "the memory is free", func() bool { return f.server.replyMemory.free.TryAcquire(100 << 10) })
 }
 
 func TestAFetchThatCannotBeServedDoesNotWait(t *testing.T) {

@@ -178,7 +178,9 @@ func (r *request) decode(message kmsg.Request) error {
 		if parts > maxProduceParts {
 			return violationf("a Produce names more than %d topics, partitions and tagged fields", maxProduceParts)
 		}
-		r.memory.grow(int64(parts) * producePartBytes)
+		if err := r.memory.cover(int64(parts) * producePartBytes); err != nil {
+			return err
+		}
 	}
 	if err := message.ReadFrom(in.Src); err != nil {
 		return violationf("%s version %d is malformed: %w", r.handler.name, r.version, err)

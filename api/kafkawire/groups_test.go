@@ -120,6 +120,7 @@ func TestAGroupChangesDoorAndKeepsItsOffsets(t *testing.T) {
 	f, w := withOrders(t)
 	ctx := t.Context()
 	f.wantPolled("billing", groups.Poll{Topics: []string{"orders"}, Max: 2}, 0, 1)
+	same(t, "the offsets before any join", w.offsets("billing"), []string{"orders/0=2", "orders/1=0"})
 
 	member := f.stableMember("billing", "orders")
 	same(t, "the offsets, of an unread partition too", w.offsets("billing"), []string{"orders/0=2", "orders/1=0"})
@@ -190,13 +191,15 @@ func TestLookingAtAKafkaGroupNeverMovesItsOffsets(t *testing.T) {
 	f.must(err)
 	_, err = f.engine.TruncateTo(t.Context(), broker.Partition{Topic: topic.ID}, 3)
 	f.must(err)
-	w.leave("billing", f.stableMember("billing", "orders"))
+	wantCode(t, "the other partition", w.commit("billing", outsider, "orders", 1, 0), nil)
+	w.leave("passing", f.stableMember("passing", "orders"))
+	same(t, "the groups, less one that committed nothing", w.groupStates(), []string{"billing: Empty"})
 	for range 2 {
 		_, err = f.groups.Describe(t.Context(), "billing")
 		f.must(err)
 	}
 	f.restart()
-	same(t, "the offsets", f.dial().offsets("billing"), nil)
+	same(t, "the offsets", f.dial().offsets("billing"), []string{"orders/1=0"})
 	stats, err := f.groups.Stats(t.Context())
 	f.must(err)
 	same(t, "lag and missed events", [2]int64{stats[0].Lag, stats[0].Missed}, [2]int64{3, 0})
@@ -206,6 +209,7 @@ func TestMembersOutlastARestartButNotTheirSessions(t *testing.T) {
 	t.Parallel()
 	f, w := withOrders(t)
 	member := f.stableMember("billing", "orders")
+	wantCode(t, "a first offset", w.commit("audit", outsider, "orders", 0, 0), nil)
 	brief := joinRequest("audit", "orders")
 	brief.SessionTimeoutMillis = 100
 	wantCode(t, "JoinGroup", ask[*kmsg.JoinGroupResponse](w, brief).ErrorCode, nil)

@@ -54,7 +54,7 @@ func handlerTable() map[int16]*handler {
 		serves(0, 3, pipelined|greeting, (*request).apiVersions),
 		serves(0, 1, pipelined|greeting, (*request).saslHandshake),
 		serves(0, 2, pipelined|greeting, (*request).saslAuthenticate),
-		serves(0, 11, 0, (*request).metadata),
+		serves(0, 12, 0, (*request).metadata),
 		serves(0, 3, 0, (*request).findCoordinator),
 		serves(0, 0, 0, (*request).describeCluster),
 

@@ -19,8 +19,8 @@ func newBudget(maxBytes int64) budget { return budget{semaphore.NewWeighted(maxB
 
 // claim is a request's share of a budget. The zero value holds nothing.
 type claim struct {
-	free  *semaphore.Weighted
-	bytes int64
+	budget budget
+	bytes  int64
 }
 
 // take waits for memory. A request larger than the whole budget gets the whole.
@@ -29,19 +29,32 @@ func (b budget) take(ctx context.Context, bytes int64) (claim, error) {
 	if err := b.free.Acquire(ctx, bytes); err != nil {
 		return claim{}, err
 	}
-	return claim{b.free, bytes}, nil
+	return claim{b, bytes}, nil
 }
 
 // grow adds to a claim if there is room. It cannot wait, since others may be waiting for the claim.
-func (c *claim) grow(bytes int64) {
-	if c.free.TryAcquire(bytes) {
+func (c *claim) grow(bytes int64) bool {
+	room := c.budget.free.TryAcquire(bytes)
+	if room {
 		c.bytes += bytes
 	}
+	return room
+}
+
+// uncountedBytes is what a request may take beyond its claim.
+const uncountedBytes = 32 << 10
+
+// cover is grow for memory that cannot be done without. Its error is a reason to hang up.
+func (c *claim) cover(bytes int64) error {
+	if bytes = min(bytes, c.budget.maxBytes-c.bytes); bytes > uncountedBytes && !c.grow(bytes) {
+		return violationf("a request names very many topics or partitions, and others hold the memory for that (--max-memory)")
+	}
+	return nil
 }
 
 func (c *claim) release() {
 	if c.bytes > 0 {
-		c.free.Release(c.bytes)
+		c.budget.free.Release(c.bytes)
 		c.bytes = 0
 	}
 }

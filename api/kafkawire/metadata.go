@@ -67,6 +67,9 @@ func (r *request) wantedTopic(wanted kmsg.MetadataRequestTopic, create bool) (br
 func (r *request) describeTopic(topic broker.Topic, err error) kmsg.MetadataResponseTopic {
 	t := kmsg.NewMetadataResponseTopic()
 	t.Topic, t.TopicID, t.ErrorCode = &topic.Name, topic.ID, r.code(err)
+	if topic.Name == "" && r.version >= 12 {
+		t.Topic = nil
+	}
 	t.Partitions = make([]kmsg.MetadataResponseTopicPartition, topic.Config.Partitions)
 	for i := range t.Partitions {
 		t.Partitions[i] = kmsg.MetadataResponseTopicPartition{

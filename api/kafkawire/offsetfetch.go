@@ -9,6 +9,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/eventweir/weir/broker"
+	"github.com/eventweir/weir/groups"
 )
 
 // committed is a group's offsets at one moment.
@@ -64,6 +65,9 @@ func (r *request) readCommitted(group string, stable bool) (c committed, err err
 	if c.offsets, err = opts.Engine.Offsets(r.ctx, group); err != nil {
 		return c, err
 	}
+	if err := r.addUnreadPartitions(group, &c); err != nil {
+		return c, err
+	}
 	prefix := metadataPrefix(group)
 	states, err := opts.Engine.State(r.ctx, prefix)
 	c.metadata = make(map[string][]byte, len(states))
@@ -71,6 +75,27 @@ func (r *request) readCommitted(group string, stable bool) (c committed, err err
 		c.metadata[s.Key[len(prefix):]] = s.Value
 	}
 	return c, err
+}
+
+// addUnreadPartitions gives an offset to the partitions in which a group over HTTP has
+// acknowledged nothing. It is at their start, but with no offset a client may go to the end.
+func (r *request) addUnreadPartitions(group string, c *committed) error {
+	if len(r.server.coordinator.snapshotOf(group).Members) > 0 {
+		return nil
+	}
+	d, err := r.server.opts.Groups.Describe(r.ctx, group)
+	if broker.CodeOf(err) == groups.CodeGroupNotFound || d.Kafka {
+		return nil
+	}
+	all := map[broker.Partition]int64{}
+	for _, o := range d.Offsets {
+		if topic, err := r.topic(o.Topic); err == nil {
+			all[broker.Partition{Topic: topic.ID, Index: o.Partition}] = o.Committed
+		}
+	}
+	maps.Copy(all, c.offsets)
+	c.offsets = all
+	return err
 }
 
 // topicsIn lists, in order, the partitions that have offsets and that the caller may read.

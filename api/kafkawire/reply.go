@@ -71,6 +71,14 @@ func (c *conn) answer(r *request, out *output, mute bool) (err error) {
 	}
 	defer out.reset()
 	r.caller.Meter.Charge(out.encode(r))
+	if r.reply.response = nil; r.reply.sent == nil { // or else the handler has paid for it
+		unsent := claim{budget: c.server.listMemory}
+		defer unsent.release()
+		if err := unsent.cover(int64(len(out.buffer))); err != nil {
+			c.report(r.caller, err)
+			return err
+		}
+	}
 	_ = c.socket.SetWriteDeadline(time.Now().Add(c.server.opts.WriteTimeout))
 	if err := out.writeTo(c.stream); err != nil {
 		c.close()

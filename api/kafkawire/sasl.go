@@ -81,6 +81,9 @@ func (c *conn) authenticate(message []byte) error {
 	if err != nil {
 		return violation{err}
 	}
+	if !caller.HasNames() { // or any customer could hold connections and memory
+		return violationf("this token has no topic or group in its scopes")
+	}
 	c.caller, c.sasl = caller, saslDone
 	if caller != access.Anybody {
 		valid, release := caller.Bind(c.waits)

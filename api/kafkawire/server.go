@@ -18,8 +18,6 @@ import (
 	"sync/atomic"
 	"time"
 
-	"golang.org/x/sync/semaphore"
-
 	"github.com/eventweir/weir/broker"
 	"github.com/eventweir/weir/groups"
 	"github.com/eventweir/weir/internal/access"
@@ -111,8 +109,10 @@ type Server struct {
 	handlers map[int16]*handler
 
 	produceMemory, controlMemory budget
+	// listMemory is for the large replies to small requests, such as for all topics, until they are sent.
+	listMemory budget
 	// replyMemory has Options.MaxReplyBytes for the records of fetches.
-	replyMemory *semaphore.Weighted
+	replyMemory budget
 
 	coordinator coordinator
 	connections connections
@@ -130,7 +130,8 @@ func Open(ctx context.Context, opts Options) (*Server, error) {
 	s := &Server{
 		opts: opts, handlers: handlerTable(),
 		produceMemory: newBudget(opts.MaxInFlightBytes), controlMemory: newBudget(opts.MaxControlBytes),
-		replyMemory: semaphore.NewWeighted(opts.MaxReplyBytes),
+		listMemory:  newBudget(opts.MaxControlBytes),
+		replyMemory: newBudget(opts.MaxReplyBytes),
 		connections: connections{limit: opts.MaxConnections, open: map[*conn]struct{}{}},
 	}
 	s.ctx, s.abandon = context.WithCancel(context.WithoutCancel(ctx))

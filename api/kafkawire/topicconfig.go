@@ -31,8 +31,8 @@ type topicSetting struct {
 const (
 	cleanupPolicy, retentionMs, retentionBytes = "cleanup.policy", "retention.ms", "retention.bytes"
 	dedupWindowMs                              = "weir.dedup.window.ms"
-	// tombstoneLife is how long the local engine keeps a tombstone in a compacted topic.
-	tombstoneLife = 24 * time.Hour
+	// tombstoneLifeMs is how long the local engine keeps a tombstone in a compacted topic.
+	tombstoneLifeMs = 24 * 60 * 60 * 1000
 )
 
 // topicSettings is in the order in which changes are applied.
@@ -77,9 +77,11 @@ var topicSettings = slices.Concat([]topicSetting{
 
 	only("min.insync.replicas", "min.insync.replicas", "1", "Weir is one broker"),
 	only("message.timestamp.type", "log.message.timestamp.type", "CreateTime", "records keep their producers' times"),
-	atMost("delete.retention.ms", "tombstones are kept for a day", func(*broker.TopicConfig) time.Duration { return tombstoneLife }),
-	atMost("min.compaction.lag.ms", "compaction spares only "+dedupWindowMs+", which you can raise",
-		func(c *broker.TopicConfig) time.Duration { return c.DedupWindow }),
+	{
+		name: "delete.retention.ms", kind: kmsg.ConfigTypeLong, fixed: true, set: checkTombstoneLife,
+		get: func(*broker.TopicConfig) string { return strconv.Itoa(tombstoneLifeMs) },
+	},
+	only("min.compaction.lag.ms", "", "0", "a record may be compacted as soon as a later one has its key"),
 	only("max.compaction.lag.ms", "", unbounded, "compaction promises no deadline"),
 	only("message.timestamp.difference.max.ms", "", unbounded, "timestamps are not compared with the clock"),
 	only("message.timestamp.before.max.ms", "", unbounded, "timestamps are not compared with the clock"),
@@ -124,18 +126,12 @@ func only(name, ofBroker, value, reason string) topicSetting {
 	}
 }
 
-// atMost is a setting that asks for a least time, which Weir may exceed.
-func atMost(name, reason string, kept func(*broker.TopicConfig) time.Duration) topicSetting {
-	return topicSetting{
-		name: name, kind: kmsg.ConfigTypeLong, fixed: true,
-		get: func(c *broker.TopicConfig) string { return strconv.FormatInt(kept(c).Milliseconds(), 10) },
-		set: func(c *broker.TopicConfig, value string) error {
-			if ms, err := strconv.ParseInt(value, 10, 64); err != nil || ms < 0 || ms > kept(c).Milliseconds() {
-				return fmt.Errorf("%s, so it must be from 0 to %d", reason, kept(c).Milliseconds())
-			}
-			return nil
-		},
+// checkTombstoneLife takes the setting as a least time, which Weir may exceed.
+func checkTombstoneLife(_ *broker.TopicConfig, value string) error {
+	if ms, err := strconv.Atoi(value); err != nil || ms < 0 || ms > tombstoneLifeMs {
+		return fmt.Errorf("tombstones are kept for a day, so it must be from 0 to %d", tombstoneLifeMs)
 	}
+	return nil
 }
 
 // tuningOfKafka is the settings that tune Kafka's own files and replicas, and promise a client nothing.

@@ -136,7 +136,7 @@ func TestWhatCannotBeHonouredIsRefusedByName(t *testing.T) {
 	w.create("orders")
 	for _, config := range []string{
 		"message.timestamp.type=LogAppendTime", "min.insync.replicas=2", "remote.storage.enable=true", "max.compaction.lag.ms=1000",
-		"min.compaction.lag.ms=86400000", "delete.retention.ms=604800000", "compression.type=brotli", "cleanup.policy=",
+		"min.compaction.lag.ms=1000", "delete.retention.ms=604800000", "compression.type=brotli", "cleanup.policy=",
 		"segment.bytes=14", "max.message.bytes=9999999999", "retention.ms=7d", "retention.bytes=-2", "confluent.placement.constraints=x",
 	} {
 		name, _, _ := strings.Cut(config, "=")

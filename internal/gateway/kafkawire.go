@@ -2,7 +2,6 @@ package gateway
 
 import (
 	"context"
-	"errors"
 	"net"
 	"time"
 
@@ -46,9 +45,6 @@ func (d *kafkaDoor) halve(http *api.Options) {
 func (d *kafkaDoor) open(ctx context.Context, store *storage, http *api.Server, like api.Options, failed chan<- error) (err error) {
 	if d.listener == nil {
 		return nil
-	}
-	if store.local == nil {
-		return errors.New("--kafka-listen needs Weir's own storage; on a Kafka cluster, point Kafka clients at its brokers")
 	}
 	opts := kafkawire.Options{
 		Engine: like.Engine, Raw: store.ids.Over(store.local), Groups: like.Groups, Access: like.Access,
