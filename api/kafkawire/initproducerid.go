@@ -16,8 +16,6 @@ func (r *request) initProducerID(m *kmsg.InitProducerIDRequest) reply {
 	var err error
 	timeout := time.Duration(m.TransactionTimeoutMillis) * time.Millisecond
 	switch {
-	case m.TransactionalID == nil && !r.caller.HasNames():
-		err = kerr.ClusterAuthorizationFailed
 	case m.TransactionalID == nil:
 	case timeout <= 0 || timeout > broker.MaxTxnTimeout:
 		err = kerr.InvalidTransactionTimeout
@@ -35,9 +33,6 @@ func (r *request) initProducerID(m *kmsg.InitProducerIDRequest) reply {
 
 // producerName is the engine's name for one of the caller's transactional ids.
 func (r *request) producerName(id string) (string, error) {
-	if !r.caller.HasNames() {
-		return "", refusef(kerr.TransactionalIDAuthorizationFailed, "this token has no topic or group to use in a transaction")
-	}
 	if id == "" {
 		return "", refusef(kerr.InvalidRequest, "the transactional id is empty")
 	}

@@ -119,16 +119,11 @@ func TestRecordsAndTransactionsKeepToScopes(t *testing.T) {
 	f.createTopic("in", 1)
 	f.createTopic("out", 1)
 	_, secret := f.issue(access.Token{Scopes: access.Scopes{Consume: access.Patterns{"in"}, Publish: access.Patterns{"out"}}})
-	_, monitor := f.issue(access.Token{Scopes: access.Scopes{Monitor: true}})
 	w, admin := f.dialAs(secret), f.dialAs(adminToken)
 
 	wantCode(t, "Produce", w.produced(produceTo("in", plainBatch("a")))[0].ErrorCode, kerr.TopicAuthorizationFailed)
 	wantCode(t, "Fetch", w.fetched(fetchFrom("out", 0))[0].ErrorCode, kerr.TopicAuthorizationFailed)
 	wantCode(t, "ListOffsets", w.listOffset("other", -1, 0).ErrorCode, kerr.TopicAuthorizationFailed)
-	for id, want := range map[*string]*kerr.Error{nil: kerr.ClusterAuthorizationFailed, new("p"): kerr.TransactionalIDAuthorizationFailed} {
-		m := &kmsg.InitProducerIDRequest{TransactionalID: id, TransactionTimeoutMillis: 1000}
-		wantCode(t, "InitProducerId", ask[*kmsg.InitProducerIDResponse](f.dialAs(monitor), m).ErrorCode, want)
-	}
 
 	p := w.initTransactional(patience)
 	codes := p.add("out", "in")

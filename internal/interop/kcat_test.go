@@ -56,6 +56,7 @@ func produceWithKcat(t *testing.T, to target, s sending) error {
 	return nil
 }
 
+// consumeWithKcat commits every 5 seconds, since kcat takes auto.commit.interval.ms for a topic's setting.
 func consumeWithKcat(t *testing.T, to target, group, topic string, got func(record)) (stop func()) {
 	return follow(t, func(line []byte) error {
 		var m struct {
@@ -73,6 +74,6 @@ func consumeWithKcat(t *testing.T, to target, group, topic string, got func(reco
 		}
 		got(read)
 		return nil
-	}, "kcat", kcatArgs(to, "-J", "-u", "-E", "-X", "auto.offset.reset=earliest", "-X", "auto.commit.interval.ms=100",
+	}, "kcat", kcatArgs(to, "-J", "-u", "-E", "-X", "auto.offset.reset=earliest",
 		"-X", "heartbeat.interval.ms=200", "-X", "fetch.wait.max.ms=200", "-X", "reconnect.backoff.max.ms=200", "-G", group, topic)...)
 }
