@@ -2,7 +2,10 @@ package kafkawire
 
 import (
 	"fmt"
+	"math/rand/v2"
 	"strings"
+	"sync"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -287,4 +290,54 @@ func TestMembersAreBoundedInMemory(t *testing.T) {
 	wantCode(t, "over the bound", ask[*kmsg.JoinGroupResponse](w, joinRequest("second", "orders")).ErrorCode, kerr.CoordinatorNotAvailable)
 	w.leave("first", member)
 	f.stableMember("second", "orders")
+}
+
+// Each door takes the next event whenever it is let in. Were both let in at once, or either
+// to act on progress that it had cached, an offset would be taken twice or not at all.
+func TestTwoDoorsThatContendForAGroupTakeEachOffsetOnce(t *testing.T) {
+	t.Parallel()
+	const events = 60
+	f := start(t)
+	f.createTopic("orders", 1)
+	w := f.dial()
+	w.produced(produceTo("orders", plainBatch(make([]string, events)...)))
+	wantCode(t, "the first offset", w.commit("billing", outsider, "orders", 0, 0), nil)
+
+	var taken [events]atomic.Int32
+	var polled, total atomic.Int32
+	var polling sync.WaitGroup
+	defer polling.Wait()
+	defer total.Store(events)
+	polling.Go(func() {
+		for ; total.Load() < events; time.Sleep(time.Millisecond) {
+			offsets, _, err := f.poll("billing", groups.Poll{Max: 1})
+			if err != nil && broker.CodeOf(err) != groups.CodeKafkaGroup {
+				t.Error(err)
+			}
+			for _, offset := range offsets {
+				taken[offset].Add(1)
+				polled.Add(1)
+				total.Add(1)
+			}
+		}
+	})
+	for ; total.Load() < events; time.Sleep(rand.N(3 * time.Millisecond)) {
+		joined := ask[*kmsg.JoinGroupResponse](w, joinRequest("billing", "orders"))
+		if joined.ErrorCode == kerr.InconsistentGroupProtocol.Code {
+			continue
+		}
+		member := seat{joined.MemberID, joined.Generation}
+		ask[*kmsg.SyncGroupResponse](w, &kmsg.SyncGroupRequest{Group: "billing", MemberID: member.memberID, Generation: member.generation})
+		if offset := ask[*kmsg.OffsetFetchResponse](w, &kmsg.OffsetFetchRequest{Version: 7, Group: "billing"}).Topics[0].Partitions[0].Offset; offset < events {
+			wantCode(t, "the commit", w.commit("billing", member, "orders", 0, offset+1), nil)
+			taken[offset].Add(1)
+			total.Add(1)
+		}
+		w.leave("billing", member)
+	}
+	polling.Wait()
+	t.Logf("polls took %d of %d", polled.Load(), events)
+	for offset := range taken {
+		same(t, fmt.Sprint("takers of offset ", offset), taken[offset].Load(), 1)
+	}
 }
