@@ -4,6 +4,8 @@ import (
 	"context"
 	"sync"
 
+	"github.com/twmb/franz-go/pkg/kerr"
+
 	"github.com/eventweir/weir/broker"
 )
 
@@ -29,7 +31,11 @@ func (e *Engine) Fate(ctx context.Context, id broker.TxnID, p broker.Partition, 
 	}
 	bounded, cancel := e.readContext()
 	defer cancel()
-	f, err := e.readFate(bounded, p, offset)
+	var f fate
+	err := retry(bounded, func() (err error) {
+		f, err = e.readFate(bounded, p, offset)
+		return err
+	})
 	if err != nil {
 		return "", unavailable(ctx, "read a transaction's outcome", err)
 	}
@@ -56,6 +62,9 @@ func (e *Engine) readFate(ctx context.Context, p broker.Partition, offset int64)
 	}
 	if err != nil {
 		return fate{}, err
+	}
+	if offset >= read.bounds.End && !read.beyondEnd { // a new leader has yet to learn how much is replicated
+		return fate{}, kerr.OffsetNotAvailable
 	}
 	if len(read.records) == 0 || read.records[0].Offset != offset {
 		return fate{state: broker.TxnAborted}, nil

@@ -259,8 +259,9 @@ func TestNothingIsLostOrDoubledWhenALeaderIsKilled(t *testing.T) {
 	f.must(err)
 	f.kafka.Kill(t, replicas[0].Leader)
 	killed := time.Now()
+	f.eventually("a commit succeeds", func() bool { return gateways[0].try(broker.Commit{Appends: appends(first, "probe")}) == nil })
+	t.Logf("service resumed after %s", time.Since(killed))
 	flow()
-	t.Logf("100 more commits took %s", time.Since(killed))
 	stop.Store(true)
 	wg.Wait()
 

@@ -134,6 +134,33 @@ func TestPausedOwnerCommitsNothing(t *testing.T) {
 	}
 }
 
+// usurp has a gateway take a name's shard from one that is still at work.
+func (n *node) usurp(name string) {
+	n.shards.mu.Lock()
+	m := *n.shards.membership
+	n.shards.mu.Unlock()
+	m.dealt = slices.Clone(m.dealt)
+	m.dealt[n.shards.of(name)] = n.shards.self.ID
+	n.shards.setMembership(&m, nil)
+}
+
+func TestTransactionBegunDuringATakeoverIsFencedToo(t *testing.T) {
+	f := onKafka(t)
+	a, b := f.gateway(), f.gateway()
+	f.eventually("the shards are shared", func() bool { return a.Stats().OwnedShards == testShards/2 && b.Stats().OwnedShards == testShards/2 })
+	group := "g"
+	for a.shards.of(broker.GroupName(group)) != a.shards.of(a.ownNames()[0]) {
+		group += "g"
+	}
+	reached := b.net.pauseAt(kmsg.InitProducerID, 1) // it has fenced the shard, and not yet its writer
+	b.usurp(broker.GroupName(group))
+	receive(f, "the pause", reached)
+	id := a.begin(broker.TxnSpec{Group: group})
+	b.net.resume()
+	b.own(broker.GroupName(group))
+	b.wantTxn(id, broker.TxnInterrupted)
+}
+
 // The transaction and the owner are on different shards, and only the owner's is taken.
 func TestNewOwnerFencesTheEndOfATransactionOnAnotherShard(t *testing.T) {
 	f := onKafka(t)
@@ -148,12 +175,7 @@ func TestNewOwnerFencesTheEndOfATransactionOnAnotherShard(t *testing.T) {
 	ended := a.start(broker.Commit{Txn: id, End: true, State: state("k", "stale"), Owner: old})
 	receive(f, "the pause", reached)
 
-	b.shards.mu.Lock()
-	m := *b.shards.membership
-	b.shards.mu.Unlock()
-	m.dealt = slices.Clone(m.dealt)
-	m.dealt[b.shards.of(name)] = b.shards.self.ID
-	b.shards.setMembership(&m, nil)
+	b.usurp(name)
 	b.own(name)
 
 	a.net.resume()

@@ -1,7 +1,6 @@
 package cluster
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"strconv"
@@ -109,9 +108,13 @@ func (s *shards) begin(ctx context.Context, shard int) (*tenure, error) {
 		over: make(chan struct{}), wake: make(chan struct{}, 1), owners: map[string]*owner{},
 	}
 	t.pin = &owner{tenure: t, lost: t.over}
+	writer, err := t.fenceWriter(ctx) // first, since until then the last tenure can record more transactions
+	if err != nil {
+		return nil, err
+	}
 	outcomes, err := e.interruptOrphans(ctx, shard)
 	if err == nil {
-		err = t.newWriter(ctx, outcomes...)
+		err = t.record(ctx, writer, outcomes...)
 	}
 	if err != nil {
 		return nil, err
@@ -130,9 +133,8 @@ func (s *shards) begin(ctx context.Context, shard int) (*tenure, error) {
 	return t, nil
 }
 
-// newWriter fences the shard's last writer, and records the tenure with a new
-// one, together with any other entries. That fails if the tenure is over.
-func (t *tenure) newWriter(ctx context.Context, entries ...broker.State) error {
+// fenceWriter returns a successor to the shard's last writer, once its commits can all be read.
+func (t *tenure) fenceWriter(ctx context.Context) (*producer, error) {
 	e := t.e
 	stillHeld := func() error {
 		if isClosed(t.over) || t.lock.spent.Load() || e.storedTenure(t.shard).Term > t.term {
@@ -140,16 +142,22 @@ func (t *tenure) newWriter(ctx context.Context, entries ...broker.State) error {
 		}
 		return nil
 	}
-	var writer *producer
-	err := e.state.catchUp(ctx)
-	for err == nil {
-		if writer, err = e.newProducer(ctx, e.names.writerID(t.shard, t.slot), t.shard, shardTxnTimeout, stillHeld); !errors.Is(err, errWedged) {
-			break
+	for ; ; t.slot = (t.slot + 1) % writerSlots {
+		writer, err := e.newProducer(ctx, e.names.writerID(t.shard, t.slot), t.shard, shardTxnTimeout, stillHeld)
+		if err == nil {
+			return writer, e.state.catchUp(ctx)
+		} else if !errors.Is(err, errWedged) {
+			return nil, err
 		}
-		t.slot, err = (t.slot+1)%writerSlots, nil
 	}
+}
+
+// record stores the tenure with a new writer, and any other entries. That fails if it is over.
+func (t *tenure) record(ctx context.Context, writer *producer, entries ...broker.State) error {
+	e := t.e
 	r := e.stateRequest(append(entries, entryOf(shardKey(t.shard), storedTenure{Term: t.term, Gateway: e.shards.self, Writer: t.slot}))...)
-	if err = cmp.Or(err, r.checkWritable(e.catalog.snapshot())); err == nil {
+	err := r.checkWritable(e.catalog.snapshot())
+	if err == nil {
 		err = t.lock.transact(ctx, []*request{r})
 	}
 	if err != nil {
@@ -161,12 +169,21 @@ func (t *tenure) newWriter(ctx context.Context, entries ...broker.State) error {
 
 // replaceSpentWriter ends the tenure if it cannot.
 func (t *tenure) replaceSpentWriter() {
-	if t.writer.spent.Load() && !isClosed(t.over) {
-		ctx, cancel := context.WithTimeout(t.e.running, t.e.tuning.writeTimeout)
-		defer cancel()
-		if err := t.newWriter(ctx); err != nil {
-			t.end(err)
-		}
+	if !t.writer.spent.Load() || isClosed(t.over) {
+		return
+	}
+	ctx, cancel := context.WithTimeout(t.e.running, t.e.tuning.writeTimeout)
+	defer cancel()
+	var writer *producer
+	err := t.e.state.catchUp(ctx) // to hear of a successor, and leave its writer alone
+	if err == nil {
+		writer, err = t.fenceWriter(ctx)
+	}
+	if err == nil {
+		err = t.record(ctx, writer)
+	}
+	if err != nil {
+		t.end(err)
 	}
 }
 

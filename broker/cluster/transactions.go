@@ -58,13 +58,13 @@ func (e *Engine) Begin(ctx context.Context, spec broker.TxnSpec) (broker.Transac
 	}}
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	for {
+	for tries := 1; ; tries++ {
 		if err = e.host(t); err == nil {
 			err = e.open(t, timeout)
 		}
 		if err == nil {
 			return t.public(), nil
-		} else if !errors.Is(err, errWedged) || ctx.Err() != nil { // else another slot will do
+		} else if !errors.Is(err, errWedged) || tries == restingSlots { // else another slot will do
 			return broker.Transaction{}, err
 		}
 	}
