@@ -18,8 +18,8 @@ const (
 	CodeGroupInUse broker.Code = "group_in_use"
 )
 
-// KafkaPrefix, a group's name and "/" begin the keys of the state that Kafka clients
-// need beside offsets. It is removed when the group is deleted or reclaimed.
+// KafkaPrefix begins, with a group's name and "/", the keys of the state that Kafka
+// clients need beside offsets. That is removed when the group is deleted or reclaimed.
 const KafkaPrefix = "group-kafka/"
 
 // Loan is a group in the hands of Kafka clients. It holds within this process only.

@@ -177,7 +177,7 @@ func TestALargeReplyIsShedWhileOthersHoldTheMemoryForIt(t *testing.T) {
 func TestShutdownAnswersThoseWhoWait(t *testing.T) {
 	t.Parallel()
 	f := start(t)
-	f.stableMember("billing", "orders")
+	f.stableMember("billing")
 	joiner, join := f.dial(), joinRequest("billing", "orders")
 	joiner.send(join)
 	eventually(t, "the join waits", func() bool { return f.server.Stats().Members == 2 })

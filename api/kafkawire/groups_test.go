@@ -31,16 +31,16 @@ func joinRequest(group string, topics ...string) *kmsg.JoinGroupRequest {
 	}
 }
 
-// stableMember makes a group of one, which has partition 0 of a topic.
-func (f *fixture) stableMember(group, topic string) seat {
+// stableMember makes a group of one, which has partition 0 of orders.
+func (f *fixture) stableMember(group string) seat {
 	f.t.Helper()
 	w := f.dial()
 	defer w.Close()
-	joined := ask[*kmsg.JoinGroupResponse](w, joinRequest(group, topic))
+	joined := ask[*kmsg.JoinGroupResponse](w, joinRequest(group, "orders"))
 	wantCode(f.t, "JoinGroup", joined.ErrorCode, nil)
 	wantCode(f.t, "SyncGroup", ask[*kmsg.SyncGroupResponse](w, &kmsg.SyncGroupRequest{
 		Version: 5, Group: group, MemberID: joined.MemberID, Generation: joined.Generation,
-		GroupAssignment: []kmsg.SyncGroupRequestGroupAssignment{{MemberID: joined.MemberID, MemberAssignment: encodeAssignment([]groups.TopicPartition{{Topic: topic}})}},
+		GroupAssignment: []kmsg.SyncGroupRequestGroupAssignment{{MemberID: joined.MemberID, MemberAssignment: encodeAssignment([]groups.TopicPartition{{Topic: "orders"}})}},
 	}).ErrorCode, nil)
 	return seat{joined.MemberID, joined.Generation}
 }
@@ -101,9 +101,9 @@ func (f *fixture) poll(group string, p groups.Poll) (offsets []int64, d groups.D
 	return offsets, d, err
 }
 
-func (f *fixture) wantPolled(group string, p groups.Poll, want ...int64) groups.Delivery {
+func (f *fixture) wantPolled(p groups.Poll, want ...int64) groups.Delivery {
 	f.t.Helper()
-	got, d, err := f.poll(group, p)
+	got, d, err := f.poll("billing", p)
 	f.must(err)
 	same(f.t, "the offsets polled", got, want)
 	return d
@@ -122,10 +122,10 @@ func TestAGroupChangesDoorAndKeepsItsOffsets(t *testing.T) {
 	t.Parallel()
 	f, w := withOrders(t)
 	ctx := t.Context()
-	f.wantPolled("billing", groups.Poll{Topics: []string{"orders"}, Max: 2}, 0, 1)
+	f.wantPolled(groups.Poll{Topics: []string{"orders"}, Max: 2}, 0, 1)
 	same(t, "the offsets before any join", w.offsets("billing"), []string{"orders/0=2", "orders/1=0"})
 
-	member := f.stableMember("billing", "orders")
+	member := f.stableMember("billing")
 	same(t, "the offsets, of an unread partition too", w.offsets("billing"), []string{"orders/0=2", "orders/1=0"})
 	wantCode(t, "the commit", w.commit("billing", member, "orders", 0, 4, " with metadata"), nil)
 	d, err := f.groups.Describe(ctx, "billing")
@@ -147,16 +147,16 @@ func TestAGroupChangesDoorAndKeepsItsOffsets(t *testing.T) {
 	wantCode(t, "the commit", w.commit("billing", member, "orders", 0, 5, " with metadata"), nil)
 	w.leave("billing", member)
 	same(t, "the offsets", w.offsets("billing"), []string{"orders/0=5 with metadata", "orders/1=0"})
-	f.wantPolled("billing", groups.Poll{}, 5)
+	f.wantPolled(groups.Poll{}, 5)
 	same(t, "the offsets after a poll", w.offsets("billing"), []string{"orders/0=6", "orders/1=0"})
 	wantCode(t, "a reset", w.commit("billing", outsider, "orders", 0, 3), nil)
-	f.wantPolled("billing", groups.Poll{}, 3, 4, 5)
+	f.wantPolled(groups.Poll{}, 3, 4, 5)
 }
 
 func TestKafkaClientsCanOnlyLookAtAGroupThatIsPolledOrPushes(t *testing.T) {
 	t.Parallel()
 	f, w := withOrders(t)
-	f.wantPolled("billing", groups.Poll{Topics: []string{"orders"}, Consumer: "worker", Max: 1, Lease: time.Hour}, 0)
+	f.wantPolled(groups.Poll{Topics: []string{"orders"}, Consumer: "worker", Max: 1, Lease: time.Hour}, 0)
 	_, _, err := f.groups.Put(t.Context(), "hooks", func(s *groups.Settings) { s.Topics, s.Push.URL = []string{"orders"}, "https://example.com" })
 	f.must(err)
 	for _, group := range []string{"billing", "hooks"} {
@@ -174,7 +174,7 @@ func TestARewindByKafkaClientsForgetsWhatWasAcknowledgedOutOfOrder(t *testing.T)
 	f, _ := withOrders(t)
 	_, _, err := f.groups.Put(t.Context(), "billing", func(s *groups.Settings) { s.Topics, s.Order = []string{"orders"}, groups.OrderNone })
 	f.must(err)
-	d := f.wantPolled("billing", groups.Poll{Consumer: "worker"}, 0, 1, 2, 3, 4, 5)
+	d := f.wantPolled(groups.Poll{Consumer: "worker"}, 0, 1, 2, 3, 4, 5)
 	f.must(f.groups.Ack(t.Context(), "billing", groups.Ack{Receipt: d.Receipt, Only: []groups.Position{{Topic: "orders", Offset: 0}, {Topic: "orders", Offset: 4}}}))
 	f.restart() // so that the worker is not expected back
 	w := f.dial()
@@ -184,7 +184,7 @@ func TestARewindByKafkaClientsForgetsWhatWasAcknowledgedOutOfOrder(t *testing.T)
 	f.must(err)
 	same(t, "the lag while offset 4 is still finished", described.Lag, 4)
 	wantCode(t, "the rewind", w.commit("billing", outsider, "orders", 0, 0), nil)
-	f.wantPolled("billing", groups.Poll{}, 0, 1, 2, 3, 4, 5)
+	f.wantPolled(groups.Poll{}, 0, 1, 2, 3, 4, 5)
 }
 
 func TestLookingAtAKafkaGroupNeverMovesItsOffsets(t *testing.T) {
@@ -195,7 +195,7 @@ func TestLookingAtAKafkaGroupNeverMovesItsOffsets(t *testing.T) {
 	_, err = f.engine.TruncateTo(t.Context(), broker.Partition{Topic: topic.ID}, 3)
 	f.must(err)
 	wantCode(t, "the other partition", w.commit("billing", outsider, "orders", 1, 0), nil)
-	w.leave("passing", f.stableMember("passing", "orders"))
+	w.leave("passing", f.stableMember("passing"))
 	same(t, "the groups, less one that committed nothing", w.groupStates(), []string{"billing: Empty"})
 	for range 2 {
 		_, err = f.groups.Describe(t.Context(), "billing")
@@ -211,7 +211,7 @@ func TestLookingAtAKafkaGroupNeverMovesItsOffsets(t *testing.T) {
 func TestMembersOutlastARestartButNotTheirSessions(t *testing.T) {
 	t.Parallel()
 	f, w := withOrders(t)
-	member := f.stableMember("billing", "orders")
+	member := f.stableMember("billing")
 	wantCode(t, "a first offset", w.commit("audit", outsider, "orders", 0, 0), nil)
 	brief := joinRequest("audit", "orders")
 	brief.SessionTimeoutMillis = 100
@@ -250,7 +250,7 @@ func TestOffsetsAreFetchedRefusedAndDeleted(t *testing.T) {
 	t.Parallel()
 	f, w := withOrders(t)
 	f.createTopic("refunds", 1)
-	member := f.stableMember("billing", "orders")
+	member := f.stableMember("billing")
 	wantCode(t, "orders", w.commit("billing", member, "orders", 0, 1), nil)
 	wantCode(t, "refunds", w.commit("billing", member, "refunds", 0, 0), nil)
 	wantCode(t, "no such partition", w.commit("billing", member, "orders", 2, 1), kerr.UnknownTopicOrPartition)
@@ -286,10 +286,10 @@ func TestOffsetsAreFetchedRefusedAndDeleted(t *testing.T) {
 func TestMembersAreBoundedInMemory(t *testing.T) {
 	t.Parallel()
 	f := start(t, func(o *Options) { o.MaxControlBytes = 2 << 10 })
-	member, w := f.stableMember("first", "orders"), f.dial()
+	member, w := f.stableMember("first"), f.dial()
 	wantCode(t, "over the bound", ask[*kmsg.JoinGroupResponse](w, joinRequest("second", "orders")).ErrorCode, kerr.CoordinatorNotAvailable)
 	w.leave("first", member)
-	f.stableMember("second", "orders")
+	f.stableMember("second")
 }
 
 // Each door takes the next event whenever it is let in. Were both let in at once, or either
