@@ -110,8 +110,8 @@ func (x *exchange) admit(r *route) (err error) {
 	if err := x.meter(r); err != nil {
 		return err
 	}
-	if s.opts.Peers != nil && r.rule.needsOwner() && x.caller.MayUse(x.path.ByName("group")) {
-		return nil // the rest is for handleHere
+	if x.unauthorized = s.opts.Peers != nil && x.authorizesWhereServed(r); x.unauthorized {
+		return nil
 	}
 	return x.authorize(r.rule)
 }

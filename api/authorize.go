@@ -28,9 +28,6 @@ const (
 	admin
 )
 
-// needsOwner reports whether only a group's owner can apply the rule.
-func (r rule) needsOwner() bool { return r == groupViewer || r == groupUser }
-
 func forbidden(format string, args ...any) error {
 	return broker.Errorf(codeForbidden, format, args...)
 }

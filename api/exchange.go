@@ -49,6 +49,8 @@ type exchange struct {
 	place place
 	// forwarded reports that the request came from another gateway, and relayed that one served it.
 	forwarded, relayed bool
+	// unauthorized reports that the route's rule is yet to be applied, by the gateway that serves it.
+	unauthorized bool
 	// ackStored reports that a poll's acknowledgement is durable.
 	ackStored bool
 	// prepaidBytes of the body have been charged to the caller's quota before a handler reads it.

@@ -47,13 +47,26 @@ func (x *exchange) handleHere(r *route) error {
 	if err == nil && placed {
 		err = x.belongsAt(p)
 	}
-	if err == nil && r.rule.needsOwner() {
+	if err == nil && x.unauthorized {
 		err = x.authorize(r.rule)
 	}
 	if err != nil {
 		return err
 	}
 	return r.handle(x)
+}
+
+// authorizesWhereServed reports whether this gateway may be unable to apply a route's
+// rule: only a group's owner knows its settings, and auditing a refusal takes a commit.
+func (x *exchange) authorizesWhereServed(r *route) bool {
+	if (r.rule == groupViewer || r.rule == groupUser) && x.caller.MayUse(x.path.ByName("group")) {
+		return true
+	}
+	if r.traits&audited == 0 || x.forwarded {
+		return false
+	}
+	committer, err := x.server.opts.Engine.Locate(x.ctx, "")
+	return err == nil && !committer.IsSelf()
 }
 
 // forwarding is a client's request, until some gateway has served it.

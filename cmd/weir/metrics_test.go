@@ -2,10 +2,12 @@ package main
 
 import (
 	"fmt"
+	"regexp"
 	"strings"
 	"testing"
 	"time"
 
+	"github.com/eventweir/weir/internal/testkafka"
 	"github.com/eventweir/weir/internal/testpg"
 	"github.com/eventweir/weir/internal/testredis"
 	"github.com/eventweir/weir/internal/testweir"
@@ -175,7 +177,10 @@ func TestMetricsFollowThePipeline(t *testing.T) {
 	w.expectPositive(`weir_topic_published_events_total{topic="(internal)"}`)
 	w.expectNone("__weir")
 	t.Run("the examples and the manual name real metrics", func(t *testing.T) {
-		withRedis := watch(t, "--redis", testredis.Start(t).URL(), "--push-allow=127.0.0.1")
+		withRedis := watch(t, "--redis", testredis.Start(t).URL(), "--push-allow=127.0.0.1", "--kafka-listen=127.0.0.1:0")
+		check(t, withRedis.Process().AwaitOutput(`bootstrap.servers=\S+\n`))
+		door := testkafka.Cluster{Brokers: regexp.MustCompile(`bootstrap.servers=(\S+)`).FindStringSubmatch(withRedis.Process().Stdout())[1:]}
+		check(t, door.Client(t).Ping(t.Context()))
 		withRedis.send(201, "PUT /v1/connectors/m", `{"mirror": {"from": {"weir": "http://`+w.Process().Addr+`"}, "topics": ["none"]}}`)
 		withRedis.expect(`weir_job_state{kind="connector",name="m",state="streaming"}`, 1)
 		onKafka := watch(t, clusterFlags(t)...)
