@@ -7,6 +7,7 @@ import (
 	"testing"
 
 	"github.com/eventweir/weir/broker"
+	"github.com/eventweir/weir/internal/batch/batchtest"
 	"github.com/eventweir/weir/internal/disk/simdisk"
 )
 
@@ -45,6 +46,10 @@ func fuzzedStore(f *testing.F) (checkpoint, backup []byte) {
 	ok(err)
 	_, err = e.Commit(f.Context(), numbered(broker.Partition{Topic: topic.ID}, 1))
 	ok(err)
+	for sequence := range int32(2) {
+		b := broker.Batch{Partition: broker.Partition{Topic: topic.ID}, Bytes: batchtest.From(1, 0, sequence, 0, "a")}
+		ok(e.Produce(f.Context(), broker.Produce{Batches: []broker.Batch{b}})()[0].Err)
+	}
 	var archive bytes.Buffer
 	ok(e.Backup(f.Context(), &archive))
 	ok(e.Close())
