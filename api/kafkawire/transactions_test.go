@@ -12,7 +12,7 @@ import (
 	"github.com/eventweir/weir/internal/batch/batchtest"
 )
 
-// transactional is an instance of the producer "p". It writes to partition 0 of any topic.
+// transactional is an instance of the producer "p". It writes to partition 0 of "orders".
 type transactional struct {
 	*wire
 	id       int64
@@ -48,8 +48,8 @@ func (p *transactional) add(topics ...string) (codes []int16) {
 	return codes
 }
 
-func (p *transactional) write(topic, value string) int16 {
-	m := produceTo(topic, batchtest.From(p.id, p.epoch, p.sequence, batchtest.Transactional, value))
+func (p *transactional) write(value string) int16 {
+	m := produceTo("orders", batchtest.From(p.id, p.epoch, p.sequence, batchtest.Transactional, value))
 	m.TransactionID = new("p")
 	p.sequence++
 	return p.produced(m)[0].ErrorCode
@@ -85,7 +85,7 @@ func TestATransactionHoldsReadersAndOffsetsBackUntilItCommitsAfterARestart(t *te
 	topic := f.createTopic("orders", 1)
 	p := f.dial().initTransactional(time.Minute)
 	wantCode(t, "AddPartitionsToTxn", p.add("orders")[0], nil)
-	wantCode(t, "Produce", p.write("orders", "a"), nil)
+	wantCode(t, "Produce", p.write("a"), nil)
 	wantCode(t, "TxnOffsetCommit too early", p.stage("g", "orders", 1), kerr.InvalidTxnState)
 	wantCode(t, "AddOffsetsToTxn", p.addGroup("g"), nil)
 	wantCode(t, "TxnOffsetCommit", p.stage("g", "orders", 1), nil)
@@ -119,12 +119,12 @@ func TestALateOrFencedProduceIsRefused(t *testing.T) {
 	f.createTopic("orders", 1)
 	p := f.dial().initTransactional(time.Minute)
 	p.add("orders")
-	wantCode(t, "Produce", p.write("orders", "x"), nil)
+	wantCode(t, "Produce", p.write("x"), nil)
 	wantCode(t, "EndTxn", p.end(false), nil)
-	wantCode(t, "Produce after the abort", p.write("orders", "x"), kerr.InvalidTxnState)
+	wantCode(t, "Produce after the abort", p.write("x"), kerr.InvalidTxnState)
 
 	f.dial().initTransactional(time.Minute)
-	wantCode(t, "Produce", p.write("orders", "x"), kerr.InvalidProducerEpoch)
+	wantCode(t, "Produce", p.write("x"), kerr.InvalidProducerEpoch)
 	for _, code := range []int16{p.add("orders")[0], p.addGroup("g"), p.end(true), p.renew(time.Minute)} {
 		wantCode(t, "a zombie's request", code, kerr.ProducerFenced)
 	}

@@ -166,7 +166,7 @@ func (s *transactor) check() error {
 	}
 	for _, p := range s.partitions {
 		if got, err := readAsKafka(s.engine, p, 0, 200); err != nil || !slices.Equal(got, want) {
-			return fmt.Errorf("partition %d has %v, %v; want %v", p.Index, got, err, want)
+			return fmt.Errorf("partition %d has %v, not %v: %w", p.Index, got, want, err)
 		}
 	}
 	offsets, _ := s.engine.Offsets(context.Background(), "g")
