@@ -73,3 +73,25 @@ func TestALoopbackTargetIsRefusedWithoutPushAllow(t *testing.T) {
 		t.Fatalf("got %v", err)
 	}
 }
+
+func TestABoundTopicIsPushedAsJSON(t *testing.T) {
+	t.Parallel()
+	pushed := make(chan string, 1)
+	target := httptest.NewServer(http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) {
+		body, _ := io.ReadAll(r.Body)
+		pushed <- r.Header.Get("Content-Type") + " " + string(body)
+	}))
+	t.Cleanup(target.Close)
+
+	s := testweir.Start(t, "--push-allow=127.0.0.1")
+	check(t, s.Call(http.MethodPost, "/registry/subjects/s/versions", map[string]string{"schema": `"string"`}, nil))
+	check(t, s.Call(http.MethodPut, "/v1/topics/t", map[string]string{"subject": "s"}, nil))
+	_, err := s.Publish("t", testweir.Event{Value: "hello"})
+	check(t, err)
+	s.Restart()
+	check(t, putPushGroup(s, target.URL))
+	waitFor(t, "the request", func() bool { return len(pushed) > 0 })
+	if got := <-pushed; got != `application/json "hello"` {
+		t.Fatalf("pushed %q", got)
+	}
+}
