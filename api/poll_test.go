@@ -173,7 +173,7 @@ func TestReadersAreToldOfRemovedEvents(t *testing.T) {
 	cut := nextMillisecond()
 	w.publish("orders", numbered(100, 101))
 	truncated := as[topicDescription](w.do("POST /v1/topics/orders/truncate", fmt.Sprintf(`{"before": %d}`, cut)).is(200))
-	equal(t, truncated.Offsets[0], partitionBounds{Start: 100 + marker, End: 101 + 2*marker})
+	equal(t, [2]int64{truncated.Offsets[0].Start, truncated.Offsets[0].End}, [2]int64{100 + marker, 101 + 2*marker})
 
 	fresh, lagging := w.poll("fresh", "topics=orders"), w.poll("lagging", "")
 	hasValues(t, fresh.Events, "100")
