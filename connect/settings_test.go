@@ -93,7 +93,7 @@ func TestTLSLoginsAndTheirSecrets(t *testing.T) {
 	check(t, source.publish("t", events("e", 3, 3, 1), nil))
 	relay.await("out", func(c client.Connector) bool { return c.Events == 6 })
 
-	relay.refuses(`{"mirror": {"topics": ["t"], "to": `+strings.Replace(login, password, "hunter2-wrong", 1)+`}}`, "unusable", "mirror.to: ")
+	relay.refuses(`{"mirror": {"topics": ["t"], "to": `+strings.Replace(login, password, "hunter2-wrong", 1)+`}}`, "unusable", "mirror.to: no answer from Kafka")
 	relay.refuses(`{"mirror": {"topics": ["t"], "from": {"weir": "`+secure.URL+`"}}}`, "unusable", "certificate")
 	relay.refuses(`{"mirror": {"topics": ["t"], "from": {"weir": "`+source.front.URL+`", "token": "hunter2-wrong-and-long"}}}`, "unusable", "the token is not valid")
 	described := relay.run(nil, "connectors", "describe", "in")

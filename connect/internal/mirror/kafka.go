@@ -31,8 +31,9 @@ type cluster struct {
 
 func newCluster(opts []kgo.Opt) (*cluster, error) {
 	c := &cluster{opts: append(opts, kgo.MetadataMinAge(50*time.Millisecond))}
+	// Its callers try again themselves, and would rather report the cause than a timeout.
 	var err error
-	if c.client, err = c.newClient(); err != nil {
+	if c.client, err = c.newClient(kgo.RetryTimeout(2 * time.Second)); err != nil {
 		return nil, err
 	}
 	c.admin, c.journal = kadm.NewClient(c.client), newJournal(c)
@@ -67,7 +68,7 @@ func (c *cluster) describe(ctx context.Context, names []string) (layout, error) 
 	}
 	response, err := request.RequestWith(ctx, c.client)
 	if err != nil {
-		return layout{}, fmt.Errorf("no answer from Kafka: %w", err)
+		return layout{}, fmt.Errorf(`no answer from Kafka (check the brokers, "tls" and "sasl"): %w`, err)
 	}
 	l := layout{cluster: *cmp.Or(response.ClusterID, new("")), brokers: len(response.Brokers), topics: map[string]site.Topic{}}
 	for _, t := range response.Topics {
@@ -167,6 +168,8 @@ func (c *cluster) bounds(ctx context.Context, names []string) (map[string][]brok
 			if _, known := all[name]; !known {
 				all[name] = make([]broker.Bounds, len(partitions))
 			}
+			// A broker may not know of a new partition yet, and that must not look like an end of 0.
+			all[name] = all[name][:min(len(all[name]), len(partitions))]
 			for index, p := range partitions {
 				if index < 0 && errors.Is(p.Err, kerr.UnknownTopicOrPartition) {
 					all[name] = nil
