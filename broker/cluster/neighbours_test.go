@@ -21,11 +21,11 @@ func (f *fixture) createInKafka(name string, configs map[string]*string) {
 	f.must(err)
 }
 
-func (n *node) find(name string) (t broker.Topic) {
+func (n *node) find() (t broker.Topic) {
 	n.f.Helper()
-	n.f.eventually("topic "+name+" is found", func() bool {
+	n.f.eventually("the topic is found", func() bool {
 		var err error
-		t, err = n.Topic(n.f.Context(), name)
+		t, err = n.Topic(n.f.Context(), "t")
 		return err == nil
 	})
 	return t
@@ -51,7 +51,7 @@ func TestRecordsOfOtherProducersAreRead(t *testing.T) {
 	}
 
 	a := f.gateway()
-	p := broker.Partition{Topic: a.find("t").ID}
+	p := broker.Partition{Topic: a.find().ID}
 	records, bounds := a.read(broker.Fetch{Partition: p})
 	if got := valuesOf(records); !slices.Equal(got, append(want, "committed")) || bounds.Stable == bounds.End {
 		t.Fatalf("read %.20q within %+v", got, bounds)
@@ -93,7 +93,7 @@ func TestChangesToTopicsByOtherToolsAreFollowed(t *testing.T) {
 	defer a.Watch("t", wake)()
 	f.createInKafka("t", map[string]*string{kafka.CleanupPolicy: new("compact"), kafka.RetentionMs: new("1000")})
 	receive(f, "word of the topic", wake)
-	topic := a.find("t")
+	topic := a.find()
 	if c := topic.Config; !c.Compact || c.Retention != broker.Forever || c.ReplicationFactor != 3 {
 		t.Fatalf("its settings are %+v", c)
 	}
@@ -107,7 +107,7 @@ func TestChangesToTopicsByOtherToolsAreFollowed(t *testing.T) {
 	_, err = admin.AlterTopicConfigs(t.Context(), []kadm.AlterConfig{{Name: kafka.CompressionType, Value: new("lz4")}}, "t")
 	f.must(err)
 	f.eventually("the changes show", func() bool {
-		c := a.find("t").Config
+		c := a.find().Config
 		return c.Partitions == 2 && c.Compression == broker.CompressionLZ4
 	})
 
@@ -132,7 +132,7 @@ func TestCommitToADeletedTopicDoesNotReachItsNamesake(t *testing.T) {
 
 	f.wantCode(a.try(broker.Commit{Appends: appends(old, "late")}), broker.CodeTopicNotFound)
 	var fresh broker.Partition
-	f.eventually("the new topic is found", func() bool { fresh.Topic = a.find("t").ID; return fresh != old })
+	f.eventually("the new topic is found", func() bool { fresh.Topic = a.find().ID; return fresh != old })
 	a.commit(broker.Commit{Appends: appends(fresh, "new")})
 	a.wantValues(fresh, "new")
 }

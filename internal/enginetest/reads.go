@@ -106,7 +106,7 @@ func smallPagesMissNothing(f *fixture) {
 	first, err := f.engine.Fetch(f.Context(), broker.Fetch{Partition: p, MaxRecords: 3, MaxBytes: 1 << 20})
 	f.must(err)
 	f.publish(p, "later")
-	got := append(first.Records, f.read(broker.Fetch{Partition: p, Offset: first.Next})...)
+	got := slices.Concat(first.Records, f.read(broker.Fetch{Partition: p, Offset: first.Next}))
 	if !slices.EqualFunc(got, append(want, "later"), func(r broker.Record, value string) bool { return string(r.Value) == value }) {
 		f.Fatalf("read %d records, want %d in order", len(got), len(want)+1)
 	}
