@@ -117,5 +117,5 @@ func TestWriteThatIsRepeatedOrUnansweredIsStoredOnce(t *testing.T) {
 	})
 	stop()
 	awaitCopy(t, source, "orders", destination, "orders")
-	source.pause("m", true)
+	source.pause(true)
 }

@@ -188,9 +188,10 @@ func (w *weir) mirror(name, direction string, far end, fields string) {
 	check(w.t, err)
 }
 
-func (w *weir) pause(name string, paused bool) {
+// pause pauses or resumes the mirror "m".
+func (w *weir) pause(paused bool) {
 	w.t.Helper()
-	_, err := w.Connectors().SetPaused(w.t.Context(), name, paused)
+	_, err := w.Connectors().SetPaused(w.t.Context(), "m", paused)
 	check(w.t, err)
 }
 

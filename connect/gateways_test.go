@@ -25,7 +25,10 @@ func startGateways(t *testing.T) (*weir, []*testweir.Server) {
 
 // metric returns a connector's series on one server, or -1.
 func metric(s *testweir.Server, name, connector string) int {
-	reply := must(http.Get("http://" + s.Process().Addr + "/metrics"))
+	reply, err := http.Get("http://" + s.Process().Addr + "/metrics")
+	if err != nil {
+		return -1
+	}
 	defer reply.Body.Close()
 	found := regexp.MustCompile(name + `\{connector="` + connector + `"\} (\d+)`).FindSubmatch(must(io.ReadAll(reply.Body)))
 	if found == nil {

@@ -86,11 +86,11 @@ func TestBreaksInTheSourceAreReported(t *testing.T) {
 		l.mirror(`"topics": ["t"]`)
 		awaitIDs(t, l.destination, "t", first)
 
-		l.host.pause("m", true)
+		l.host.pause(true)
 		check(t, l.source.publish("t", taken, nil))
 		source.truncate("t")
 		check(t, l.source.publish("t", next, nil))
-		l.host.pause("m", false)
+		l.host.pause(false)
 		awaitIDs(t, l.destination, "t", first, next)
 		l.host.await("m", func(c client.Connector) bool {
 			return c.Mirror.Missed == 5 && strings.Contains(topicOf(c, "t").Notice, "took 5 offsets from 3 on")
@@ -125,13 +125,13 @@ func TestSourceThatIsRestoredIsFollowedFromWhereItDiverged(t *testing.T) {
 	standby.mirror("m", "from", source, `"topics": ["t"]`)
 	awaitIDs(t, standby, "t", kept, lost)
 
-	standby.pause("m", true)
+	standby.pause(true)
 	source.server.Kill()
 	check(t, os.RemoveAll(filepath.Join(source.server.Dir, "weir-data")))
 	source.run(&backup, "restore", "-")
 	source.server.Restart()
 	check(t, source.publish("t", after, nil)) // which takes it past the mirror's position
-	standby.pause("m", false)
+	standby.pause(false)
 	awaitIDs(t, standby, "t", kept, lost, after)
 	standby.await("m", func(c client.Connector) bool {
 		return strings.Contains(topicOf(c, "t").Notice, "went back from offset 6 to 3")
@@ -171,7 +171,7 @@ func TestAddingATopicDoesNotPauseTheOthers(t *testing.T) {
 	awaitCopy(t, source, "added", destination, "added")
 	after := source.awaitSurveys("m")
 	check(t, differs("state, since and last error", fmt.Sprint(after.State, after.Since, after.LastError), fmt.Sprint("streaming", before.Since, "")))
-	source.pause("m", true)
+	source.pause(true)
 }
 
 func TestRefusedEventHoldsOnlyItsPartition(t *testing.T) {

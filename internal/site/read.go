@@ -26,12 +26,12 @@ func (r localReader) Read(ctx context.Context, wants []Want, wait time.Duration)
 	wake, watched := make(chan struct{}, 1), map[string]bool{}
 	var refused []Chunk
 	for i, w := range wants {
-		topic, err := r.partition(ctx, w.Topic, w.Partition)
-		if IsRefusal(err) {
+		switch topic, err := r.partition(ctx, w.Topic, w.Partition); {
+		case IsRefusal(err):
 			refused = append(refused, Chunk{Want: i, Problem: err.Error()})
-		} else if err != nil {
+		case err != nil:
 			return nil, err
-		} else if !watched[topic.Name] {
+		case !watched[topic.Name]:
 			watched[topic.Name] = true
 			defer r.Engine.Watch(topic.Name, wake)()
 		}

@@ -171,11 +171,12 @@ func (c *cluster) bounds(ctx context.Context, names []string) (map[string][]brok
 			// A broker may not know of a new partition yet, and that must not look like an end of 0.
 			all[name] = all[name][:min(len(all[name]), len(partitions))]
 			for index, p := range partitions {
-				if index < 0 && errors.Is(p.Err, kerr.UnknownTopicOrPartition) {
+				switch {
+				case index < 0 && errors.Is(p.Err, kerr.UnknownTopicOrPartition):
 					all[name] = nil
-				} else if p.Err != nil {
+				case p.Err != nil:
 					return nil, fmt.Errorf("list the offsets of topic %q, partition %d: %w", name, index, p.Err)
-				} else if int(index) < len(all[name]) {
+				case int(index) < len(all[name]):
 					*part.field(&all[name][index]) = p.Offset
 				}
 			}
