@@ -26,15 +26,23 @@ type Definition struct {
 	// These are CEL expressions over an event. ID is its business id.
 	Customer string `json:"customer"`
 	ID       string `json:"id"`
-	Amount   string `json:"amount"`
-	Currency string `json:"currency"`
+	Amount   string `json:"amount,omitempty"`
+	Currency string `json:"currency,omitempty"`
 	// Threshold is one too. Without it the rule keeps thresholds in a compacted topic.
 	Threshold string `json:"threshold,omitempty"`
+
+	// Total or Count, in place of Amount, names a window of the enricher before the
+	// rule, which then alerts once when the window's sum or count passes the threshold.
+	Total string `json:"total,omitempty"`
+	Count string `json:"count,omitempty"`
 
 	// DefaultThreshold is a decimal that applies where a customer has set none.
 	DefaultThreshold string `json:"default_threshold,omitempty"`
 	// Window is how long a business id does not alert again. It defaults to 24h.
 	Window units.Duration `json:"window,omitempty,omitzero"`
+
+	// Default makes it the rule of the customers' requests that name none.
+	Default bool `json:"default,omitempty"`
 
 	Thresholds *Table   `json:"thresholds,omitempty"`
 	Webhook    *Webhook `json:"webhook,omitempty"`

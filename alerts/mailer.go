@@ -83,11 +83,24 @@ func (m *mailer) send(ctx context.Context, alert *broker.Event) *email.Failure {
 	}
 	to, _ := alert.Header(emailToHeader)
 	name, _ := alert.Header(emailNameHeader)
-	currency := email.Line(b.Currency)
+	subject, news := b.wording()
 	return m.server.Send(ctx, email.Message{
-		ID: alert.ID, Date: alert.Time, From: m.from, To: string(to), Name: string(name),
-		Subject: fmt.Sprintf("Transaction alert: %s %s", b.Amount, currency),
-		Body: fmt.Sprintf("Dear %s,\n\nA transaction of %s %s has reached your alert threshold of %s %s.\n\nTransaction: %s\n",
-			cmp.Or(string(name), "customer"), b.Amount, currency, b.Threshold, currency, strings.Trim(string(b.Transaction), `"`)),
+		ID: alert.ID, Date: alert.Time, From: m.from, To: string(to), Name: string(name), Subject: subject,
+		Body: fmt.Sprintf("Dear %s,\n\n%s\n\nTransaction: %s\n", cmp.Or(string(name), "customer"), news, strings.Trim(string(b.Transaction), `"`)),
 	})
+}
+
+func (b body) wording() (subject, news string) {
+	currency, since := email.Line(b.Currency), b.Start.Format("15:04 on 2 January 2006 (UTC-07:00)")
+	switch total := strings.TrimPrefix(b.Amount, "-"); {
+	case b.Count == 0:
+		return fmt.Sprintf("Transaction alert: %s %s", b.Amount, currency),
+			fmt.Sprintf("A transaction of %s %s has reached your alert threshold of %s %s.", b.Amount, currency, b.Threshold, currency)
+	case total == "":
+		return fmt.Sprintf("Activity alert: more than %s transactions", b.Threshold),
+			fmt.Sprintf("The number of your transactions since %s has reached %d, which is above your limit of %s.", since, b.Count, b.Threshold)
+	default:
+		return fmt.Sprintf("Limit alert: %s %s in total", total, currency),
+			fmt.Sprintf("Your total since %s has reached %s %s, which is above your limit of %s %s.", since, total, currency, b.Threshold, currency)
+	}
 }

@@ -12,6 +12,7 @@ import (
 	"github.com/eventweir/weir/alerts/internal/decimal"
 	"github.com/eventweir/weir/alerts/internal/email"
 	"github.com/eventweir/weir/alerts/internal/thresholds"
+	"github.com/eventweir/weir/alerts/internal/totals"
 	"github.com/eventweir/weir/broker"
 	"github.com/eventweir/weir/groups"
 	"github.com/eventweir/weir/internal/filter"
@@ -34,9 +35,13 @@ const maxAddressRunes = 320
 type body struct {
 	Customer    json.RawMessage `json:"customer_id"`
 	Transaction json.RawMessage `json:"transaction_id"`
-	Amount      string          `json:"amount"`
-	Currency    string          `json:"currency"`
+	Amount      string          `json:"amount,omitempty"`
+	Currency    string          `json:"currency,omitempty"`
 	Threshold   string          `json:"threshold"`
+	// These describe a window, whose sum Amount then is.
+	Count int64     `json:"count,omitempty"`
+	Start time.Time `json:"start,omitzero"`
+	End   time.Time `json:"end,omitzero"`
 }
 
 // rule decides which events alert. It does no I/O.
@@ -45,6 +50,11 @@ type rule struct {
 	customer, id, amount, currency expression
 	threshold, emailTo, emailName  expression // optional
 	defaultThreshold               string
+
+	// windowName is set if the rule judges a window, which it finds in windows, and not an amount.
+	windowName string
+	windows    expression
+	counts     bool // the window's count, and not its sum
 }
 
 func compile(name string, d Definition) (*rule, error) {
@@ -65,8 +75,16 @@ func compile(name string, d Definition) (*rule, error) {
 	}
 	r := &rule{
 		name: name, customer: required("customer", d.Customer), id: required("id", d.ID),
-		amount: required("amount", d.Amount), currency: required("currency", d.Currency),
+		windowName: cmp.Or(d.Total, d.Count), counts: d.Count != "",
 		threshold: optional("threshold", d.Threshold), defaultThreshold: d.DefaultThreshold,
+	}
+	switch {
+	case d.Count != "":
+		r.windows, r.currency = required("count", "value."+totals.Member), optional("currency", d.Currency)
+	case d.Total != "":
+		r.windows, r.currency = required("total", "value."+totals.Member), required("currency", d.Currency)
+	default:
+		r.amount, r.currency = required("amount", d.Amount), required("currency", d.Currency)
 	}
 	if d.Email != nil {
 		r.emailTo, r.emailName = required("email.to", d.Email.To), optional("email.name", d.Email.Name)
@@ -84,11 +102,17 @@ func (r *rule) judge(e *groups.Event, stored func(thresholds.Key) string, now ti
 		return nil, err
 	}
 	event := filter.NewEvent(e.Topic, e.Partition, &e.Record)
-	amount, amountErr := r.amount.decimal(event)
+	m, err := r.measure(event)
+	if err != nil || m == nil {
+		return nil, err
+	}
 	customer, customerErr := r.customer.label(event)
 	id, idErr := r.id.label(event)
-	currency, currencyErr := r.currency.label(event)
-	if err := cmp.Or(amountErr, customerErr, idErr, currencyErr); err != nil {
+	var currency result
+	if r.currency.value != nil {
+		currency, err = r.currency.label(event)
+	}
+	if err := cmp.Or(customerErr, idErr, err); err != nil {
 		return nil, err
 	}
 
@@ -96,7 +120,7 @@ func (r *rule) judge(e *groups.Event, stored func(thresholds.Key) string, now ti
 	if err != nil {
 		return nil, err
 	} else if r.threshold.value == nil {
-		own.text = stored(thresholds.Key{Customer: customer.text, Currency: currency.text})
+		own.text = stored(thresholds.Key{Customer: customer.text, Currency: cmp.Or(currency.text, countUnit)})
 	}
 	if own.json == nil {
 		if own.text = cmp.Or(own.text, r.defaultThreshold); own.text == "" {
@@ -107,18 +131,23 @@ func (r *rule) judge(e *groups.Event, stored func(thresholds.Key) string, now ti
 	if err != nil {
 		return nil, fmt.Errorf("threshold: %w", err)
 	}
-	if !amount.Reaches(threshold) {
+	if !m.alerts(threshold) {
 		return nil, nil
 	}
 
-	value, err := json.Marshal(body{
-		Customer: customer.json, Transaction: id.json, Amount: amount.String(), Currency: currency.text, Threshold: threshold.String(),
-	})
+	b := body{Customer: customer.json, Transaction: id.json, Currency: currency.text, Threshold: threshold.String()}
+	if !r.counts {
+		b.Amount = m.value.String()
+	}
+	if w := m.window; w != nil {
+		b.Count, b.Start, b.End = w.Count, w.Start, w.End
+	}
+	value, err := json.Marshal(b)
 	if err != nil {
 		return nil, err
 	}
 	return &broker.Event{
-		ID: alertID(r.name, id.text), Type: alertType, Time: now,
+		ID: alertID(r.name, m.occasion(id.text, customer.text, currency.text, threshold)), Type: alertType, Time: now,
 		Key: []byte(customer.text), Value: value, JSON: true, Headers: append(r.headers(event), e.TraceHeaders()...),
 	}, nil
 }
@@ -138,8 +167,8 @@ func (r *rule) headers(event *filter.Event) []broker.Header {
 }
 
 // alertID depends on nothing else, so it is the same after any replay.
-func alertID(rule, businessID string) string {
-	return uuid.NewSHA1(uuid.NameSpaceURL, []byte("weir:alert/"+rule+"/"+businessID)).String()
+func alertID(rule, occasion string) string {
+	return uuid.NewSHA1(uuid.NameSpaceURL, []byte("weir:alert/"+rule+"/"+occasion)).String()
 }
 
 // isLive reports whether a value tells of something that has just happened: an

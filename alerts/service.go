@@ -15,6 +15,7 @@ import (
 	"context"
 	"errors"
 	"log/slog"
+	"slices"
 	"strings"
 
 	"github.com/eventweir/weir/broker"
@@ -37,7 +38,7 @@ type Options struct {
 }
 
 // Service runs the rules, and serves customers their thresholds and alerts. Where
-// a method takes the name of a rule, "" selects the only one.
+// a method takes the name of a rule, "" selects the only one, or the default.
 type Service struct {
 	*supervise.Supervisor[Definition, Progress]
 	kind *kind
@@ -76,7 +77,7 @@ func (s *Service) choose(rule, customer string) (name string, d Definition, err 
 	return rule, status.Definition, err
 }
 
-// Choose returns rule or, for "", the name of the only one.
+// Choose returns rule or, for "", the name of the only one or of the default.
 func (s *Service) Choose(rule string) (string, error) {
 	if rule != "" {
 		return rule, nil
@@ -87,7 +88,14 @@ func (s *Service) Choose(rule string) (string, error) {
 	case 1:
 		return names[0], nil
 	default:
-		return "", broker.Errorf(broker.CodeInvalidRequest, "there are several rules; choose with ?rule= from %.500s", strings.Join(names, ", "))
+		defaults := slices.DeleteFunc(slices.Clone(names), func(name string) bool {
+			status, err := s.Status(name)
+			return err != nil || !status.Definition.Default
+		})
+		if len(defaults) == 1 {
+			return defaults[0], nil
+		}
+		return "", broker.Errorf(broker.CodeInvalidRequest, "there are several rules, and no single default; choose with ?rule= from %.500s", strings.Join(names, ", "))
 	}
 }
 

@@ -79,6 +79,8 @@ func (s *Service) storeOf(t *Threshold) (thresholds.Store, error) {
 		return nil, err
 	}
 	switch t.Rule = rule; {
+	case d.Currency == "" && t.Currency != countUnit:
+		return nil, broker.Errorf(broker.CodeInvalidRequest, "rule %q counts transactions in all currencies; write %q in place of the currency", rule, countUnit)
 	case d.Thresholds != nil:
 		return s.kind.stores.table(rule, *d.Thresholds)
 	case d.Threshold == "":

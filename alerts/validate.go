@@ -3,6 +3,7 @@ package alerts
 import (
 	"cmp"
 	"net/mail"
+	"strings"
 	"time"
 
 	"github.com/eventweir/weir/alerts/internal/decimal"
@@ -16,7 +17,7 @@ import (
 // Validate reports the first mistake that can be found with no I/O.
 func (d Definition) Validate() error {
 	_, err := compile("", d)
-	return cmp.Or(d.validateFlow(), err, d.validateThresholds(), d.validateDelivery())
+	return cmp.Or(d.validateFlow(), d.validateMeasure(), err, d.validateThresholds(), d.validateDelivery())
 }
 
 func (d Definition) validateFlow() error {
@@ -31,6 +32,20 @@ func (d Definition) validateFlow() error {
 	case d.Filter != "":
 		_, err := filter.Compile(d.Filter)
 		return at("filter", err)
+	}
+	return nil
+}
+
+func (d Definition) validateMeasure() error {
+	field, window := "total", cmp.Or(d.Total, d.Count)
+	if d.Total == "" {
+		field = "count"
+	}
+	switch {
+	case window != "" && d.Amount != "", d.Total != "" && d.Count != "":
+		return supervise.Invalid(field, "give only one of amount, total and count")
+	case strings.ContainsAny(window, ". []"):
+		return supervise.Invalid(field, "it is %.60q; give only the name of an enricher's window, such as today", window)
 	}
 	return nil
 }

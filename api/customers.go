@@ -36,8 +36,8 @@ func (x *exchange) customer() (rule, customer string, err error) {
 // @ID putThreshold
 // @Tags customers
 // @Param customer path string true "The customer's id"
-// @Param currency path string true "The currency, as transactions spell it"
-// @Param rule query string false "Which rule, if there are several"
+// @Param currency path string true "The currency, as transactions spell it; count for a rule that has none"
+// @Param rule query string false "Which rule, if there are several and it is not the default"
 // @Param threshold body thresholdRequest true "The least amount that alerts"
 // @Success 200 {object} alerts.Threshold
 // @Failure default {object} problem "The code says what went wrong"
@@ -65,8 +65,8 @@ func (s *Server) putThreshold(x *exchange) error {
 // @ID getThreshold
 // @Tags customers
 // @Param customer path string true "The customer's id"
-// @Param currency path string true "The currency, as transactions spell it"
-// @Param rule query string false "Which rule, if there are several"
+// @Param currency path string true "The currency, as transactions spell it; count for a rule that has none"
+// @Param rule query string false "Which rule, if there are several and it is not the default"
 // @Success 200 {object} alerts.Threshold
 // @Failure default {object} problem "The code says what went wrong"
 // @Router /v1/customers/{customer}/thresholds/{currency} [get]
@@ -86,8 +86,8 @@ func (s *Server) getThreshold(x *exchange) error {
 // @ID deleteThreshold
 // @Tags customers
 // @Param customer path string true "The customer's id"
-// @Param currency path string true "The currency, as transactions spell it"
-// @Param rule query string false "Which rule, if there are several"
+// @Param currency path string true "The currency, as transactions spell it; count for a rule that has none"
+// @Param rule query string false "Which rule, if there are several and it is not the default"
 // @Success 204
 // @Failure default {object} problem "The code says what went wrong"
 // @Router /v1/customers/{customer}/thresholds/{currency} [delete]
@@ -103,7 +103,7 @@ func (s *Server) deleteThreshold(x *exchange) error {
 // @ID listCustomerAlerts
 // @Tags customers
 // @Param customer path string true "The customer's id"
-// @Param rule query string false "Which rule, if there are several"
+// @Param rule query string false "Which rule, if there are several and it is not the default"
 // @Param after query string false "The previous page's next"
 // @Param max query int false "Most alerts on a page" default(50) minimum(1) maximum(1000)
 // @Success 200 {object} alertPage
@@ -139,7 +139,7 @@ func (s *Server) listCustomerAlerts(x *exchange) error {
 // @Tags customers
 // @Produce text/event-stream
 // @Param customer path string true "The customer's id"
-// @Param rule query string false "Which rule, if there are several"
+// @Param rule query string false "Which rule, if there are several and it is not the default"
 // @Param Last-Event-ID header string false "Resume after this id"
 // @Param last_event_id query string false "Resume after this id, unless the header is given"
 // @Param start query string false "Where to begin without an id: latest, earliest or a time" default(latest)

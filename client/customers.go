@@ -21,7 +21,7 @@ type Customer struct {
 	id, rule string
 }
 
-// Customer returns a customer of an alert rule. The rule may be empty if the server has only one.
+// Customer returns a customer of an alert rule. The rule may be empty if the server has only one, or a default.
 func (c *Client) Customer(rule, id string) Customer { return Customer{c, id, rule} }
 
 func (c Customer) query() url.Values { return url.Values{"rule": {c.rule}} }

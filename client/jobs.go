@@ -54,7 +54,7 @@ type LSNInterval struct {
 	To   string `json:"to_lsn"`
 }
 
-// Enricher joins rows to events.
+// Enricher joins rows to events, and counts them in windows.
 type Enricher struct {
 	Job
 	Lag          int64 `json:"lag"`
@@ -62,7 +62,19 @@ type Enricher struct {
 	Dropped      int64 `json:"dropped"`
 	DeadLettered int64 `json:"dead_lettered"`
 	// Rows counts the rows held of each table.
-	Rows map[string]int64 `json:"rows,omitempty"`
+	Rows    map[string]int64          `json:"rows,omitempty"`
+	Windows map[string]WindowProgress `json:"windows,omitempty"`
+}
+
+// WindowProgress describes one window of an enricher.
+type WindowProgress struct {
+	Entries int64 `json:"entries"`
+	// ClosedBefore is the event time up to which it has closed, if it has.
+	ClosedBefore time.Time `json:"closed_before,omitzero"`
+	// These are the events that it did not count.
+	Late       int64 `json:"late"`
+	Duplicates int64 `json:"duplicates"`
+	Overflowed int64 `json:"overflowed"`
 }
 
 // Rule raises alerts.

@@ -1,4 +1,5 @@
 # MyBank tells a customer at once about a high-value transaction, and each customer says what "high" is.
+# It also tells of a burst of transactions, and of a day's spending above the customer's limit.
 #
 #   export MYBANK_POSTGRES=postgres://user:password@localhost:5432/mybank
 #   weir migrate --postgres "$MYBANK_POSTGRES"
@@ -23,9 +24,35 @@ enrichers:
       - {name: customer, table: public.customers, key: value.joins.account.customer_id}
       - {name: threshold, table: public.alert_thresholds, key: "[value.joins.customer.id, value.after.currency]"}
 
+  # Apart from `payments`, so that nothing which a window refuses can cost a high-value alert.
+  activity:
+    input: payments
+    output: activity
+    start: latest
+    windows:
+      - name: recent
+        sliding: 10m
+        key: value.joins.customer.id
+        id: value.after.id
+        time: value.after.created_at
+        zone: Europe/Berlin
+        grace: 1h
+        late: mark # it may still count for today
+      - name: today
+        tumbling: 1d
+        filter: value.after.amount.startsWith("-") # money that comes in does not undo spending
+        key: "[value.joins.customer.id, value.after.currency]"
+        sum: value.after.amount
+        id: value.after.id
+        time: value.after.created_at
+        zone: Europe/Berlin
+        grace: 1h
+        late: mark
+
 # A transaction alerts when |amount| >= threshold. Alerts go to the topic `alerts`, keyed by customer.
 alerts:
   high-value:
+    default: true # for requests under /v1/customers with no ?rule=
     input: payments
     customer: value.joins.customer.id
     id: value.after.id
@@ -38,3 +65,24 @@ alerts:
     # To deliver alerts as well:
     # webhook: {url: "https://example.com/alerts", secret: "${MYBANK_WEBHOOK_SECRET}"}
     # email: {smtp: "${MYBANK_SMTP}", from: alerts@example.com, to: value.joins.customer.email, name: value.joins.customer.name}
+
+  # More than 5 transactions in 10 minutes: one alert, and no other until after 10 quiet minutes.
+  # PUT /v1/customers/{id}/thresholds/count?rule=many-transactions sets another number.
+  many-transactions:
+    input: activity
+    output: activity-alerts
+    customer: value.joins.customer.id
+    id: value.after.id
+    count: recent
+    default_threshold: 5
+
+  # Spending above the customer's limit: one alert for each day and currency.
+  # PUT /v1/customers/{id}/thresholds/{currency}?rule=daily-spend sets the limit.
+  daily-spend:
+    input: activity
+    output: activity-alerts
+    customer: value.joins.customer.id
+    id: value.after.id
+    total: today
+    currency: value.after.currency
+    window: 2d # how long an alert is remembered: a day can have 25 hours

@@ -22,11 +22,12 @@ const (
 	joinsMember = "joins"
 )
 
-// batch gathers the results of one delivery. It stores nothing.
+// batch gathers the results of one delivery. It stores nothing, but changes the windows in memory.
 type batch struct {
 	plan       *plan
 	output     broker.Topic
-	edit       *edit // nil without table joins
+	edit       *edit    // nil without table joins
+	windows    *windows // nil without any
 	references map[string]*reference
 	parser     parser
 	began      time.Time
@@ -69,7 +70,10 @@ func (b *batch) add(ctx context.Context, e *groups.Event) error {
 }
 
 func (b *batch) enrich(ctx context.Context, e *groups.Event) error {
-	value := b.parser.object(e.Value)
+	value, entrants := b.parser.object(e.Value), []entrant(nil)
+	if b.windows != nil {
+		entrants = b.windows.pass(e)
+	}
 	if b.edit != nil && !e.Redriven {
 		if err := b.edit.apply(&e.Record, value); err != nil {
 			return err
@@ -85,29 +89,54 @@ func (b *batch) enrich(ctx context.Context, e *groups.Event) error {
 			return nil
 		}
 	}
-	if e.Value == nil { // a tombstone passes as it is
-		return b.emit(e, nil)
-	}
-	if value == nil {
+	switch {
+	case e.Key == nil && b.output.Config.Compact:
+		return badEventf("the event has no key, and topic %q is compacted", b.output.Name)
+	case e.Value == nil: // a tombstone passes as it is
+		b.emit(e, nil)
+		return nil
+	case value == nil:
 		return badEventf("the value is not a JSON object")
 	}
-	var joins object
-	if earlier := value.get(joinsMember); !isNull(earlier) {
-		if joins = b.parser.object(earlier); joins == nil {
-			return badEventf("the value already has a member %q, which is not an object", joinsMember)
+	value, err := b.withJoins(ctx, value, subject)
+	if err == nil && b.windows != nil {
+		value, err = b.withWindows(e, value, subject, entrants)
+	}
+	if err == nil {
+		b.emit(e, value.encode())
+	}
+	return err
+}
+
+// attached returns what an earlier enricher has put in a member of the value.
+func (b *batch) attached(value object, member string) (earlier object, err error) {
+	if text := value.get(member); !isNull(text) {
+		if earlier = b.parser.object(text); earlier == nil {
+			return nil, badEventf("the value already has a member %q, which is not an object", member)
 		}
+	}
+	return earlier, nil
+}
+
+func (b *batch) withJoins(ctx context.Context, value object, subject *filter.Event) (object, error) {
+	if len(b.plan.joins) == 0 && b.windows != nil {
+		return value, nil
+	}
+	joins, err := b.attached(value, joinsMember)
+	if err != nil {
+		return nil, err
 	}
 	for i := range b.plan.joins {
 		j := &b.plan.joins[i]
 		row, err := b.join(ctx, j, subject)
 		if err != nil {
-			return fmt.Errorf("join %q: %w", j.Name, err)
+			return nil, fmt.Errorf("join %q: %w", j.Name, err)
 		}
-		if joins = joins.with(j.Name, row); i < len(b.plan.joins)-1 {
+		if joins = joins.with(j.Name, row); i < len(b.plan.joins)-1 || b.windows != nil {
 			subject.Attach(joinsMember, j.Name, row)
 		}
 	}
-	return b.emit(e, value.with(joinsMember, joins.encode()).encode())
+	return value.with(joinsMember, joins.encode()), nil
 }
 
 func (b *batch) join(ctx context.Context, j *join, subject *filter.Event) (row []byte, err error) {
@@ -150,19 +179,15 @@ func (b *batch) ask(ctx context.Context, j *join, key []byte, parts []string) ([
 	return a.row, a.err
 }
 
-func (b *batch) emit(e *groups.Event, value []byte) error {
+func (b *batch) emit(e *groups.Event, value []byte) {
 	out := broker.Append{Partition: broker.Partition{Topic: b.output.ID}, Event: e.Event}
 	out.Event.Value, out.Event.JSON = value, false
-	switch config := b.output.Config; {
-	case e.Key != nil:
-		out.Partition.Index = broker.PartitionFor(e.Key, config.Partitions)
-	case config.Compact:
-		return badEventf("the event has no key, and topic %q is compacted", b.output.Name)
-	default:
-		out.Partition.Index = e.Partition % config.Partitions
+	if partitions := b.output.Config.Partitions; e.Key != nil {
+		out.Partition.Index = broker.PartitionFor(e.Key, partitions)
+	} else {
+		out.Partition.Index = e.Partition % partitions
 	}
 	b.appends, b.bytes = append(b.appends, out), b.bytes+out.Event.Size()
-	return nil
 }
 
 func positionOf(e *groups.Event) groups.Position {

@@ -83,7 +83,7 @@ var errChangelogDiffers = errors.New("their changelog does not hold the rows tha
 
 // restore brings the cache level with the checkpoint.
 func (t *tables) restore(ctx context.Context) (err error) {
-	if err := t.awaitChangelog(ctx); err != nil {
+	if err := awaitChangelog(ctx, t.engine, t.Changelog); err != nil {
 		return err
 	}
 	names := slices.Collect(maps.Keys(t.Tables))
@@ -129,11 +129,11 @@ func (t *tables) restore(ctx context.Context) (err error) {
 	return t.cache.Apply(&rowcache.Changes{}, t.held.encode())
 }
 
-// awaitChangelog waits until all that is written to the changelog can be read, or
+// awaitChangelog waits until all that is written to a changelog can be read, or
 // is aborted. A commit's checkpoint may show a moment before its records do.
-func (t *tables) awaitChangelog(ctx context.Context) error {
+func awaitChangelog(ctx context.Context, engine broker.Engine, changelog broker.TopicID) error {
 	for {
-		bounds, err := t.engine.Bounds(ctx, t.Changelog)
+		bounds, err := engine.Bounds(ctx, changelog)
 		if err != nil || bounds[0].Stable >= bounds[0].End {
 			return err
 		}

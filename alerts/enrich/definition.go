@@ -4,6 +4,7 @@ import (
 	"net/url"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/eventweir/weir/internal/units"
 )
@@ -18,7 +19,9 @@ type Definition struct {
 	// Filter is a CEL condition that selects the events to enrich; empty selects all.
 	Filter string `json:"filter,omitempty"`
 	Joins  []Join `json:"joins,omitempty"`
-	Paused bool   `json:"paused,omitempty"`
+	// Windows count the events, after the joins.
+	Windows []Window `json:"windows,omitempty"`
+	Paused  bool     `json:"paused,omitempty"`
 }
 
 // Join attaches one row to an event. It has one of Table, Topic, SQL and HTTP.
@@ -62,6 +65,47 @@ const (
 	MissingNull       Missing = "null"
 	MissingDeadLetter Missing = "dead_letter"
 	MissingDrop       Missing = "drop"
+)
+
+// Window attaches to an event the count and sum of those around it that share
+// its key. It has one of Tumbling, Sliding and Session. A change to anything but
+// Grace, Late and MaxEntries starts it empty.
+type Window struct {
+	Name string `json:"name"`
+	// Filter is a CEL condition that selects the events to count; empty selects all.
+	Filter string `json:"filter,omitempty"`
+	// Key is a CEL expression, which sees the joins. A list is a composite key.
+	Key string `json:"key"`
+	// Sum is a CEL expression for the decimal to add up.
+	Sum string `json:"sum,omitempty"`
+	// Time is a CEL expression for RFC 3339 or Unix milliseconds. The default is the event's time.
+	Time string `json:"time,omitempty"`
+	// ID is a CEL expression for a business id, which is then counted once for its key.
+	ID string `json:"id,omitempty"`
+
+	// Tumbling is the length of windows that follow one another.
+	Tumbling units.Duration `json:"tumbling,omitempty,omitzero"`
+	// Sliding is the length of a window that ends at each event.
+	Sliding units.Duration `json:"sliding,omitempty,omitzero"`
+	// Session is the silence that ends a window.
+	Session units.Duration `json:"session,omitempty,omitzero"`
+	// Zone is the time zone of tumbling days and of the times in results. The default is UTC.
+	Zone string `json:"zone,omitempty"`
+
+	// Grace is how far out of order an event may be. The default is 1m.
+	Grace *units.Duration `json:"grace,omitempty"`
+	Late  Late            `json:"late,omitempty"`
+	// MaxEntries bounds what the window holds. The default is 1,000,000.
+	MaxEntries int `json:"max_entries,omitempty"`
+}
+
+// Late says what becomes of an event that comes after its window has closed.
+type Late string
+
+// The choices. The empty one is LateDeadLetter.
+const (
+	LateDeadLetter Late = "dead_letter"
+	LateMark       Late = "mark"
 )
 
 // IsPaused reports whether the enricher is to stand still.
@@ -113,5 +157,18 @@ type Progress struct {
 	Dropped      int64 `json:"dropped"`
 	DeadLettered int64 `json:"dead_lettered"`
 	// Rows is the size of each joined table.
-	Rows map[string]int64 `json:"rows,omitempty"`
+	Rows    map[string]int64          `json:"rows,omitempty"`
+	Windows map[string]WindowProgress `json:"windows,omitempty"`
+}
+
+// WindowProgress describes one window.
+type WindowProgress struct {
+	// Entries is how much it holds, of its max_entries.
+	Entries int64 `json:"entries"`
+	// ClosedBefore is the event time up to which it has closed, for every partition.
+	ClosedBefore time.Time `json:"closed_before,omitempty,omitzero"`
+	// These are the events that it has not counted since the enricher last started.
+	Late       int64 `json:"late"`
+	Duplicates int64 `json:"duplicates"`
+	Overflowed int64 `json:"overflowed"`
 }

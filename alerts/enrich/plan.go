@@ -28,9 +28,10 @@ const (
 
 // plan is a checked and compiled definition.
 type plan struct {
-	filter *filter.Filter // nil selects every event
-	joins  []join
-	tables []string // those joined, each once
+	filter  *filter.Filter // nil selects every event
+	joins   []join
+	windows []windowPlan
+	tables  []string // those joined, each once
 	// patience is the longest that one event's lookups can take.
 	patience time.Duration
 }
@@ -46,9 +47,12 @@ func compile(name string, d Definition, rule netguard.Rule) (*plan, error) {
 	if err := d.check(name); err != nil {
 		return nil, err
 	}
-	p := &plan{}
+	windows, err := compileWindows(d.Windows)
+	if err != nil {
+		return nil, err
+	}
+	p := &plan{windows: windows}
 	if d.Filter != "" {
-		var err error
 		if p.filter, err = filter.Compile(d.Filter); err != nil {
 			return nil, supervise.Invalid("filter", "%w", err)
 		}
@@ -114,7 +118,7 @@ func (d Definition) check(name string) error {
 }
 
 func (p *plan) add(path string, j Join, rule netguard.Rule) error {
-	if err := j.check(path); err != nil {
+	if err := cmp.Or(checkIdentifier(path, j.Name), j.check(path)); err != nil {
 		return err
 	}
 	if slices.ContainsFunc(p.joins, func(earlier join) bool { return earlier.Name == j.Name }) {
@@ -148,8 +152,6 @@ func (j Join) check(path string) error {
 	schema, table, _ := strings.Cut(j.Table, ".")
 	topicErr := broker.CheckName("topic", j.Topic)
 	switch {
-	case !isIdentifier(j.Name):
-		return supervise.Invalid(path+".name", "it is %.40q; use letters, digits and '_', and begin with a letter", j.Name)
 	case sources != 1:
 		return supervise.Invalid(path, "give exactly one of table, topic, sql and http")
 	case j.Key == "":
@@ -168,6 +170,13 @@ func (j Join) check(path string) error {
 		return supervise.Invalid(path+".retries", "it is %d; it must be from 0 to %d", *j.Retries, maxRetries)
 	}
 	return nil
+}
+
+func checkIdentifier(path, name string) error {
+	if isIdentifier(name) {
+		return nil
+	}
+	return supervise.Invalid(path+".name", "it is %.40q; use letters, digits and '_', and begin with a letter", name)
 }
 
 func isIdentifier(name string) bool {

@@ -27,7 +27,8 @@ type runner struct {
 	job        *supervise.Job[Definition, Progress]
 	group      string
 	plan       *plan
-	tables     *tables // nil without table joins
+	tables     *tables  // nil without table joins
+	windows    *windows // nil without any
 	references map[string]*reference
 	progress   Progress
 	proven     bool // it has finished a step
@@ -51,6 +52,11 @@ func (k kind) Run(ctx context.Context, job *supervise.Job[Definition, Progress])
 
 func (r *runner) open(ctx context.Context) error {
 	if err := r.prepare(ctx, r.job.Name, r.job.Definition); err != nil {
+		return err
+	}
+	if len(r.plan.windows) > 0 {
+		r.windows = newWindows(r.job.Name, r.plan.windows, r.Options)
+	} else if err := dropWindows(ctx, r.Engine, r.job.Name); err != nil {
 		return err
 	}
 	dir := r.dirOf(r.job.Name)
@@ -111,9 +117,14 @@ func (r *runner) step(ctx context.Context) error {
 	settled := false
 	if err == nil && len(d.Events) > 0 {
 		settled, err = r.settle(ctx, input.ID, d)
+	} else if err == nil {
+		err = r.storeExpiries(ctx)
 	}
 	if !settled && d.Receipt != "" {
 		_ = r.Groups.Release(ctx, r.group, d.Receipt) // or else the lease has ended already
+		if r.windows != nil {
+			r.windows.discard()
+		}
 	}
 	if err == nil {
 		r.proven, err = true, ctx.Err()
@@ -148,9 +159,29 @@ func (r *runner) keepUp(ctx context.Context, input broker.Topic) error {
 		}
 		r.progress.Rows = r.tables.rows()
 	}
+	if r.windows != nil && input.Name != "" {
+		if err := r.windows.keepUp(ctx, input, d.Offsets); err != nil {
+			return err
+		}
+		r.progress.Windows = r.windows.progress()
+	}
 	// A run with work to do has not recovered from an outage until it has done some.
 	if r.proven || r.progress.Lag == 0 {
 		r.job.Report(supervise.Streaming, r.progress)
+	}
+	return nil
+}
+
+// storeExpiries commits what has left the windows, when there is no batch to take it along.
+func (r *runner) storeExpiries(ctx context.Context) error {
+	if r.windows == nil || !r.windows.isLoaded() {
+		return nil
+	}
+	if changes := r.windows.changes(); len(changes) > 0 {
+		if _, err := r.Engine.Commit(ctx, broker.Commit{Appends: changes, Owner: r.job.Owner}); err != nil {
+			return err
+		}
+		r.windows.accept()
 	}
 	return nil
 }
@@ -171,7 +202,7 @@ func (r *runner) settle(ctx context.Context, polled broker.TopicID, d groups.Del
 	if err != nil {
 		return false, err
 	}
-	if r.tables != nil && (input.ID != polled || input.Name == "") {
+	if (r.tables != nil || r.windows != nil) && (input.ID != polled || input.Name == "") {
 		return false, nil // it cannot be told which topic the events are from
 	}
 	if err := r.catchUpReferences(ctx); err != nil {
@@ -186,6 +217,9 @@ func (r *runner) settle(ctx context.Context, polled broker.TopicID, d groups.Del
 		commit = b.edit.commit(r.job.Name)
 	}
 	changes := len(commit.Appends)
+	if r.windows != nil {
+		commit.Appends = append(commit.Appends, r.windows.changes()...)
+	}
 	commit.Appends, b.ack.Receipt = append(commit.Appends, b.appends...), d.Receipt
 	placements, err := r.Groups.Commit(ctx, r.group, b.ack, commit)
 	if err != nil {
@@ -196,6 +230,9 @@ func (r *runner) settle(ctx context.Context, polled broker.TopicID, d groups.Del
 	r.progress.DeadLettered += int64(len(b.ack.Reject))
 	if len(b.ack.Reject) > 0 {
 		r.job.Warn(fmt.Errorf("an event was dead-lettered: %s", b.ack.Reasons[b.ack.Reject[0]]))
+	}
+	if r.windows != nil {
+		r.windows.accept()
 	}
 	if b.edit == nil {
 		return true, nil
@@ -210,7 +247,7 @@ func (r *runner) fill(ctx context.Context, input broker.Topic, events []groups.E
 		return nil, err
 	}
 	b := &batch{
-		plan: r.plan, output: output, references: r.references, answers: map[question]answer{},
+		plan: r.plan, output: output, windows: r.windows, references: r.references, answers: map[question]answer{},
 		ack: groups.Ack{Only: []groups.Position{}, Reasons: map[groups.Position]string{}},
 	}
 	if r.tables != nil {

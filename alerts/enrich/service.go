@@ -1,8 +1,8 @@
-// Package enrich attaches related rows to the events of a topic.
+// Package enrich attaches related rows, and totals over time, to the events of a topic.
 //
 // An enricher reads its input through the group "enricher.NAME". A batch's
-// output, dead letters, table changes and acknowledgement are one commit, so
-// each event has its effect exactly once, whatever crashes.
+// output, dead letters, changes to tables and windows, and acknowledgement are
+// one commit, so each event has its effect exactly once, whatever crashes.
 //
 // A table join sees the rows as of the event's place in the input, or the
 // enricher fails: it never joins with tables that miss a change or hold a later
@@ -121,17 +121,18 @@ func (k kind) prepare(ctx context.Context, name string, d Definition) error {
 	return err
 }
 
-// ensureOutput keeps the commit order in which the input of a table join comes.
+// ensureOutput keeps the commit order in which the input of a table join comes,
+// and the order in which running totals grow.
 func (k kind) ensureOutput(ctx context.Context, d Definition) (broker.Topic, error) {
 	config := k.TopicDefaults
-	if slices.ContainsFunc(d.Joins, func(j Join) bool { return j.Table != "" }) {
+	if len(d.Windows) > 0 || slices.ContainsFunc(d.Joins, func(j Join) bool { return j.Table != "" }) {
 		config.Partitions = 1
 	}
 	return broker.EnsureTopic(ctx, k.Engine, d.Output, config)
 }
 
 func (k kind) Remove(ctx context.Context, name string, _ Definition) error {
-	if err := k.forgetTables(ctx, name); err != nil {
+	if err := errors.Join(dropWindows(ctx, k.Engine, name), k.forgetTables(ctx, name)); err != nil {
 		return err
 	}
 	return unless(groups.CodeGroupNotFound, k.Groups.Delete(ctx, groupOf(name)))

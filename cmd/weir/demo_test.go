@@ -88,6 +88,13 @@ func TestTheDemosHintsWorkAndItLeavesNothingBehind(t *testing.T) {
 		t.Errorf("%d alerts, though the second payment was under the new threshold:\n%s", n, d.Stdout())
 	}
 
+	d.try("daily-spend")
+	for range 3 {
+		d.try("INSERT")
+	}
+	check(t, d.AwaitOutput(`LIMIT +Alice Example +\d+.00 EUR spent today +\(threshold 2000.00, `))
+	check(t, d.AwaitOutput(`BURST +Alice Example +6 transactions in 10 minutes +\(threshold 5, transaction 6\)`))
+
 	d.endWith(os.Interrupt)
 	port := regexp.MustCompile(` -p (\d+) `).FindStringSubmatch(d.Stdout())[1]
 	if conn, err := net.Dial("tcp", "127.0.0.1:"+port); err == nil {

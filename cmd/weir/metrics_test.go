@@ -176,6 +176,8 @@ func TestMetricsFollowThePipeline(t *testing.T) {
 	w.expectPositive(`weir_source_retained_wal_bytes{source="shop"}`)
 	w.expectPositive(`weir_topic_published_events_total{topic="(internal)"}`)
 	w.expectNone("__weir")
+	w.send(201, "PUT /v1/enrichers/totals", `{"input": "shop", "output": "totals", "windows": [{"name": "w", "sliding": "1h", "key": "1"}]}`)
+	w.expectPositive(`weir_window_entries{enricher="totals",window="w"}`)
 	t.Run("the examples and the manual name real metrics", func(t *testing.T) {
 		withRedis := watch(t, "--redis", testredis.Start(t).URL(), "--push-allow=127.0.0.1", "--kafka-listen=127.0.0.1:0")
 		check(t, withRedis.Process().AwaitOutput(`bootstrap.servers=\S+\n`))

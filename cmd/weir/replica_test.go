@@ -15,8 +15,9 @@ import (
 )
 
 type storedEvent struct {
-	ID, Key string
-	Value   json.RawMessage
+	ID, Key   string
+	Value     json.RawMessage
+	Partition int
 }
 
 // topicEnds returns the end of each partition, or nothing if there is no topic yet.

@@ -63,7 +63,7 @@ func drawSource(t table, s client.Source) {
 }
 
 func enrichersCommand() *cobra.Command {
-	return jobKind[client.Enricher]{"enricher", "Manage enrichers, which join rows to events", (*client.Client).Enrichers,
+	return jobKind[client.Enricher]{"enricher", "Manage enrichers, which join rows to events and count them in windows", (*client.Client).Enrichers,
 		[]any{"LAG", "ENRICHED", "DROPPED", "DEAD LETTERS"},
 		func(e client.Enricher) (client.Job, []any) {
 			return e.Job, []any{e.Lag, e.Enriched, e.Dropped, e.DeadLettered}
@@ -71,6 +71,11 @@ func enrichersCommand() *cobra.Command {
 		func(t table, e client.Enricher) {
 			for _, name := range slices.Sorted(maps.Keys(e.Rows)) {
 				t.row("Rows of "+name, e.Rows[name])
+			}
+			for _, name := range slices.Sorted(maps.Keys(e.Windows)) {
+				w := e.Windows[name]
+				t.row("Window "+name, fmt.Sprintf("%d entries; not counted: %d late, %d duplicate, %d overflowed", w.Entries, w.Late, w.Duplicates, w.Overflowed))
+				t.row("  closed before", w.ClosedBefore)
 			}
 		}}.family().cmd
 }

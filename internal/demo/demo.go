@@ -13,6 +13,7 @@ import (
 	"net/netip"
 	"os"
 	"path/filepath"
+	"sync"
 
 	"go.yaml.in/yaml/v3"
 	"golang.org/x/sync/errgroup"
@@ -87,7 +88,7 @@ func run(ctx context.Context, options Options, dir string, db *database) error {
 // perform holds back the hints and the traffic until the snapshot is over,
 // because a transaction that the snapshot reads raises no alert.
 func perform(ctx context.Context, options Options, db *database, weir gateway) error {
-	for _, job := range []string{"sources/bank", "enrichers/payments", "alerts/high-value"} {
+	for _, job := range []string{"sources/bank", "enrichers/payments", "enrichers/activity", "alerts/high-value", "alerts/many-transactions", "alerts/daily-spend"} {
 		if err := weir.awaitStreaming(ctx, job); err != nil {
 			return err
 		}
@@ -96,12 +97,16 @@ func perform(ctx context.Context, options Options, db *database, weir gateway) e
 		return err
 	}
 	group, ctx := errgroup.WithContext(ctx)
-	group.Go(func() error {
-		return weir.followAlerts(ctx, func(a alert) error {
-			_, err := fmt.Fprintln(options.Out, a)
-			return err
-		})
-	})
+	var printing sync.Mutex
+	show := func(a alert) error {
+		printing.Lock()
+		defer printing.Unlock()
+		_, err := fmt.Fprintln(options.Out, a)
+		return err
+	}
+	for _, topic := range []string{"alerts", "activity-alerts"} {
+		group.Go(func() error { return weir.followAlerts(ctx, topic, show) })
+	}
 	if options.Rate > 0 {
 		group.Go(func() error { return sendTraffic(ctx, db.dsn, options.Rate) })
 	}

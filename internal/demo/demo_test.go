@@ -31,8 +31,8 @@ func TestEveryFormOfDSNIsPointedAtTheDemosDatabase(t *testing.T) {
 
 func TestAnAlertIsOneExactLine(t *testing.T) {
 	for want, a := range map[string]alert{
-		"ALERT  Alice Example           -900.00 EUR  (threshold 500.00, transaction 7)":      {1, 7, "-900.0000", "EUR", "500.0000"},
-		"ALERT  Customer 99              10.001 \uFFFD\uFFFD  (threshold 10, transaction 8)": {99, 8, "10.0010", "\x1b\n", "10"},
+		"ALERT  Alice Example           -900.00 EUR  (threshold 500.00, transaction 7)":      {1, 7, "-900.0000", "EUR", "500.0000", 0},
+		"ALERT  Customer 99              10.001 \uFFFD\uFFFD  (threshold 10, transaction 8)": {99, 8, "10.0010", "\x1b\n", "10", 0},
 	} {
 		if got := a.String(); got != want {
 			t.Errorf("got  %q\nwant %q", got, want)

@@ -64,9 +64,9 @@ func (g gateway) awaitStreaming(ctx context.Context, job string) error {
 	}
 }
 
-// followAlerts calls show with every alert, from the first, until ctx ends.
-func (g gateway) followAlerts(ctx context.Context, show func(alert) error) error {
-	body, err := g.get(ctx, "topics/alerts/stream?start=earliest")
+// followAlerts calls show with every alert of a topic, from the first, until ctx ends.
+func (g gateway) followAlerts(ctx context.Context, topic string, show func(alert) error) error {
+	body, err := g.get(ctx, "topics/"+topic+"/stream?start=earliest")
 	if err != nil {
 		return err
 	}
@@ -81,7 +81,7 @@ func (g gateway) followAlerts(ctx context.Context, show func(alert) error) error
 		}
 		// The user may publish anything to the topic, and the stream has notices of its own.
 		data, isData := bytes.CutPrefix(line, []byte("data:"))
-		if !isData || json.Unmarshal(data, &event) != nil || event.Value.Amount == "" {
+		if !isData || json.Unmarshal(data, &event) != nil || event.Value.Threshold == "" {
 			continue
 		}
 		if err := show(event.Value); err != nil {

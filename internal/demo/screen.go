@@ -7,13 +7,14 @@ import (
 	"unicode"
 )
 
-// alert is the value of an event in the topic alerts.
+// alert is the value of an event in a topic of alerts.
 type alert struct {
 	CustomerID    int64  `json:"customer_id"`
 	TransactionID int64  `json:"transaction_id"`
 	Amount        string `json:"amount"`
 	Currency      string `json:"currency"`
 	Threshold     string `json:"threshold"`
+	Count         int64  `json:"count"` // of a window
 }
 
 func (a alert) String() string {
@@ -21,8 +22,14 @@ func (a alert) String() string {
 	if i := slices.IndexFunc(customers, func(c customer) bool { return c.id == a.CustomerID }); i >= 0 {
 		name = customers[i].name
 	}
-	return printable(fmt.Sprintf("ALERT  %-18s %12s %s  (threshold %s, transaction %d)",
-		name, trimZeros(a.Amount), a.Currency, trimZeros(a.Threshold), a.TransactionID))
+	label, news := "ALERT", fmt.Sprintf("%12s %s", trimZeros(a.Amount), a.Currency)
+	switch {
+	case a.Amount == "":
+		label, news = "BURST", fmt.Sprintf("%12d transactions in 10 minutes", a.Count)
+	case a.Count > 0:
+		label, news = "LIMIT", fmt.Sprintf("%12s %s spent today", trimZeros(strings.TrimPrefix(a.Amount, "-")), a.Currency)
+	}
+	return printable(fmt.Sprintf("%s  %-18s %s  (threshold %s, transaction %d)", label, name, news, trimZeros(a.Threshold), a.TransactionID))
 }
 
 // trimZeros drops zeros beyond the second decimal place, and never rounds.
@@ -55,6 +62,7 @@ func hints(url string, db *database, rate int) string {
 	for _, c := range customers {
 		say("  %d  %-18s %5d %s", c.id, c.name, c.threshold, c.currency)
 	}
+	say("\nMore than 5 transactions in 10 minutes alert too, once.")
 	if rate > 0 {
 		say("\nAll but %s make transactions, %d a second between them.", you.name, rate)
 	}
@@ -64,6 +72,8 @@ func hints(url string, db *database, rate int) string {
 	say(`  curl -X PUT %s/v1/customers/%d/thresholds/%s -d '{"amount": "1000.00"}'`, url, you.id, you.currency)
 	say("List that customer's alerts:")
 	say("  curl %s/v1/customers/%d/alerts", url, you.id)
+	say("Set a daily limit, and the payment that takes today's spending above it alerts:")
+	say(`  curl -X PUT '%s/v1/customers/%d/thresholds/%s?rule=daily-spend' -d '{"amount": "2000.00"}'`, url, you.id, you.currency)
 	say("See how far capture lags:")
 	say("  curl %s/v1/sources/bank", url)
 	say("Open the console at %[1]s, or explore the API at %[1]s/docs\n", url)

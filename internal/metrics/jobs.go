@@ -21,6 +21,9 @@ var (
 
 	enricherEvents = counter("enricher_events_total", "Input events by what became of them.", "enricher", "outcome")
 
+	windowEntries   = gauge("window_entries", "What a window holds, of its max_entries.", "enricher", "window")
+	windowUncounted = counter("window_uncounted_events_total", "Events that a window did not count, by the reason.", "enricher", "window", "reason")
+
 	ruleAlerts           = counter("rule_alerts_total", "Alerts raised.", "rule")
 	ruleDuplicates       = counter("rule_duplicate_events_total", "Events that raised no alert because their id already had.", "rule")
 	ruleWithoutThreshold = counter("rule_without_threshold_events_total", "Events for which no threshold was set.", "rule")
@@ -47,6 +50,12 @@ func collectJobs(out sink, from Sources) {
 		out.put(enricherEvents, float64(p.Enriched), name, "enriched")
 		out.put(enricherEvents, float64(p.Dropped), name, "dropped")
 		out.put(enricherEvents, float64(p.DeadLettered), name, "dead_lettered")
+		for window, w := range p.Windows {
+			out.put(windowEntries, float64(w.Entries), name, window)
+			out.put(windowUncounted, float64(w.Late), name, window, "late")
+			out.put(windowUncounted, float64(w.Duplicates), name, window, "duplicate")
+			out.put(windowUncounted, float64(w.Overflowed), name, window, "overflow")
+		}
 	})
 	collectKind(out, "rule", from.Rules.Supervisor, func(name string, p alerts.Progress) {
 		out.put(ruleAlerts, float64(p.Alerts), name)

@@ -132,7 +132,7 @@ export function myBankPage(visit) {
     async load() {
       if (admin) rules = await list('alerts');
       if (admin && rules.length === 0) return;
-      if (rules.length > 1) rule ??= rules[0].name;
+      if (rules.length > 1) rule ??= (rules.find((r) => r.definition.default) ?? rules[0]).name;
       const { definition } = rules.find(({ name }) => name === rule) ?? rules[0] ?? {};
       body ??= customer ? account(visit, customer, rule) : everyone(definition.output ?? 'alerts', rule);
       await body.load();
