@@ -60,7 +60,7 @@ func TestSourceIsManagedWithoutShowingItsPassword(t *testing.T) {
 func TestSharedTopicKeepsItsOrder(t *testing.T) {
 	dsn := shop(t, testpg.Shared(t))
 	w := start(t)
-	w.do("PUT /v1/sources/shop", fmt.Sprintf(`{"postgres": %q, "tables": ["orders"], "topic": "all"}`, dsn)).is(201)
+	w.do("PUT /v1/sources/ordered", fmt.Sprintf(`{"postgres": %q, "tables": ["orders"], "topic": "all"}`, dsn)).is(201)
 	w.do("PUT /v1/topics/all", `{"partitions": 2}`).fails(400, broker.CodeInvalidConfig, "commit order")
 	w.do("PUT /v1/topics/all", `{"compact": true}`).fails(400, broker.CodeInvalidConfig, "commit order")
 	w.do("PUT /v1/topics/all", `{"retention": "30d"}`).is(200)
