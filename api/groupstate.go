@@ -73,7 +73,9 @@ func describeGroup(d groups.Description) groupDescription {
 		Kafka:         d.Kafka,
 		Lag:           d.Lag,
 		Redriving:     d.Redriving,
-		Offsets:       convert(d.Offsets, func(o groups.Offset) groupOffset { return groupOffset(o) }),
+		Offsets: convert(d.Offsets, func(o groups.Offset) groupOffset {
+			return groupOffset{Topic: o.Topic, Partition: o.Partition, Committed: o.Committed, End: o.End, Lag: o.Lag}
+		}),
 		Members: convert(d.Members, func(m groups.Member) member {
 			return member{Name: m.Name, LastSeen: instant(m.LastSeen), Partitions: convert(m.Partitions, partition)}
 		}),

@@ -41,14 +41,14 @@ func (g *group) describe() (Description, error) {
 	}
 	now := g.opts.Clock.Now()
 	g.machine.Advance(now)
-	d := Description{Name: g.name, Settings: g.settings.resolved(g.name), Kafka: g.kafka}
+	d := Description{Name: g.name, Settings: g.settings.resolved(g.name), Incarnation: g.salt, Kafka: g.kafka}
 	assigned := map[string][]TopicPartition{}
 	for c := range g.partitions {
 		s := g.machine.Status(c)
 		assigned[s.Owner] = append(assigned[s.Owner], nameOf(c))
 		s.Lag = g.refineLag(g.ctx, s.Lag, c.ID, s.Progress, c.Bounds())
 		d.Lag += s.Lag
-		d.Offsets = append(d.Offsets, Offset{Topic: c.Topic, Partition: c.ID.Index, Committed: s.Committed, End: c.Bounds().End, Lag: s.Lag})
+		d.Offsets = append(d.Offsets, Offset{Topic: c.Topic, TopicID: c.ID.Topic, Partition: c.ID.Index, Committed: s.Committed, End: c.Bounds().End, Lag: s.Lag})
 		if s.Gap != (machine.Range{}) && !g.kafka {
 			d.Gaps = append(d.Gaps, gapOf(c, s.Gap))
 		}

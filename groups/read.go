@@ -141,7 +141,7 @@ func (r *reader) events(selection *machine.Selection) ([]Event, error) {
 	var of *machine.Cursor
 	for i := range events {
 		item := selection.Item(i)
-		events[i] = Event{Topic: item.Cursor.Topic, Partition: item.Cursor.ID.Index, Attempt: item.Attempt}
+		events[i] = Event{Topic: item.Cursor.Topic, TopicID: item.Cursor.ID.Topic, Partition: item.Cursor.ID.Index, Attempt: item.Attempt}
 		if of != item.Cursor || len(records) == 0 || records[0].Offset != item.Offset {
 			of, records = item.Cursor, from(r.fetched[item.Cursor], item.Offset)
 		}

@@ -41,7 +41,9 @@ type Poll struct {
 	Max      int // default 100
 	MaxBytes int // default 4 MiB
 	MinBytes int
-	Lease    time.Duration // default: the group's
+	// MaxEach, if set, bounds the events from one partition, under OrderPartition.
+	MaxEach int
+	Lease   time.Duration // default: the group's
 	// AutoCommit acknowledges the events before they are returned: at most once.
 	AutoCommit bool
 	Isolation  broker.Isolation
@@ -85,6 +87,8 @@ type Event struct {
 	broker.Record
 	Topic     string
 	Partition int32
+	// TopicID is that of the topic it was read from: for a redriven event, the dead letters'.
+	TopicID broker.TopicID
 	// Attempt counts this event's deliveries to the group, from 1.
 	Attempt int
 	// Redriven marks a dead letter that was handed back, out of its place in the order.
@@ -159,6 +163,8 @@ type Sought struct {
 type Description struct {
 	Name     string
 	Settings Settings
+	// Incarnation changes when the group is sought, or deleted and created again.
+	Incarnation string
 	// Kafka reports that Kafka clients consume the group, or were the last to.
 	Kafka   bool
 	Members []Member
@@ -196,6 +202,7 @@ type Lease struct {
 // Offset is a group's progress in one partition.
 type Offset struct {
 	Topic     string
+	TopicID   broker.TopicID
 	Partition int32
 	// Committed is the first offset that is not acknowledged.
 	Committed int64

@@ -87,6 +87,9 @@ func (g *Group) possibleReads(w Want) iter.Seq[Read] {
 			at := (g.turn + i) % len(g.cursors)
 			c := g.cursors[at]
 			n := int(min(c.unread(w.Isolation), int64(g.lookAhead()-len(c.slots))))
+			if w.MaxEach > 0 {
+				n = min(n, w.MaxEach-len(c.slots))
+			}
 			if n > 0 && g.mayRead(m, c) && !g.deferred(c) && !yield(Read{c, c.scanned, n, at}) {
 				return
 			}

@@ -11,6 +11,8 @@ type Want struct {
 	Consumer      string
 	Max, MaxBytes int
 	Isolation     broker.Isolation
+	// MaxEach, if set, bounds the events from one lane.
+	MaxEach int
 	// Rivals is how many other consumers are waiting, or about to be.
 	Rivals int
 }
@@ -78,8 +80,12 @@ func (g *Group) Select(w Want) *Selection {
 
 // take adds the front of a lane to a selection, and returns the batch's limit after it.
 func (g *Group) take(s *Selection, l *lane, w Want, limit int) int {
-	s.slots = slices.Grow(s.slots, min(len(l.slots), limit-len(s.slots)))
-	for _, slot := range l.slots {
+	front := l.slots
+	if w.MaxEach > 0 {
+		front = front[:min(len(front), w.MaxEach)]
+	}
+	s.slots = slices.Grow(s.slots, min(len(front), limit-len(s.slots)))
+	for _, slot := range front {
 		h := slot.history
 		if slot.tentative && w.Isolation == broker.ReadCommitted || h != nil && h.due.After(g.now) || slot.id != "" && g.ids[slot.id][0] != slot {
 			break
