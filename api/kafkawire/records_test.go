@@ -63,3 +63,16 @@ func TestEveryCodecAndAcksIsReadBackThroughBothDoors(t *testing.T) {
 		}
 	}
 }
+
+func TestAlertsDeadLettersAndCopiesCanBeForwardedWithTheirHeaders(t *testing.T) {
+	t.Parallel()
+	f := start(t)
+	topic, record := f.createTopic("archive", 1), &kgo.Record{Topic: "archive"}
+	var want []broker.Header
+	for _, name := range []string{"weir_rule", "weir_dead_reason", "weir_mirror"} {
+		record.Headers = append(record.Headers, kgo.RecordHeader{Key: name, Value: []byte("x")})
+		want = append(want, broker.Header{Name: name, Value: []byte("x")})
+	}
+	f.must(f.client().ProduceSync(t.Context(), record).FirstErr())
+	same(t, "the headers", f.stored(topic, broker.ReadCommitted)[0].Headers, want)
+}

@@ -1,7 +1,6 @@
 package batch
 
 import (
-	"bytes"
 	"encoding/binary"
 	"errors"
 	"fmt"
@@ -21,8 +20,6 @@ const (
 	// noTimeMs is Kafka's timestamp for none, and maxTimeMs the last that RFC 3339 can express.
 	noTimeMs, maxTimeMs = -1, 253402300799999
 	maxHeaders          = 1000
-	// ownPrefix begins the headers by which Weir knows its dead letters and alerts.
-	ownPrefix = "weir_"
 )
 
 // Foreign is a Kafka batch from a client. Its other methods need a CheckHeader that passed.
@@ -162,8 +159,6 @@ func (rules *Rules) checkHeaders(in *fields) (size int, err error) {
 			hasID = true
 		case string(name) == typeHeader && !hasType && len(value) > 0:
 			hasType = true
-		case bytes.HasPrefix(name, []byte(ownPrefix)):
-			return 0, fmt.Errorf("header %.64q: names that begin with %q are Weir's own; drop or rename it", name, ownPrefix)
 		case !utf8.Valid(name):
 			return 0, fmt.Errorf("the name of header %.64q is not UTF-8", name)
 		default:

@@ -118,7 +118,6 @@ func TestABatchThatAReaderCouldTripOnIsRefused(t *testing.T) {
 		{"no key", alone(kmsg.Record{})},
 		{"1001 headers", withHeaders(make([]kmsg.Header, 1001)...)},
 		{"9 bytes long", withHeaders(kmsg.Header{Key: "ce_id", Value: make([]byte, 9)})},
-		{"Weir's own", withHeaders(kmsg.Header{Key: "weir_email_to"})},
 		{"not UTF-8", withHeaders(kmsg.Header{Key: "\xff"})},
 		{"cannot be decompressed", packed(Zstd, None.compress)},
 		{"more follows", packed(Gzip, twice(Gzip))},
