@@ -68,7 +68,7 @@ func (f *fixture) wantMemoryBack() {
 	f.t.Helper()
 	s := f.server
 	eventually(f.t, "the connections have ended", func() bool { return s.Stats().Connections == 0 })
-	for _, b := range []budget{s.produceMemory, s.controlMemory, s.listMemory, s.replyMemory} {
+	for _, b := range []budget{s.produceMemory, s.partMemory, s.controlMemory, s.listMemory, s.replyMemory} {
 		if !b.free.TryAcquire(b.maxBytes) {
 			f.t.Fatal("a budget is still charged")
 		}
@@ -158,6 +158,22 @@ func TestProducesWaitTheirTurnForMemory(t *testing.T) {
 	same(t, "the end while it waits", f.dial().listOffset("orders", -1, 0).Offset, 0)
 	f.must(hog.Close())
 	wantCode(t, "the produce", receive[*kmsg.ProduceResponse](w, produce).Topics[0].Partitions[0].ErrorCode, nil)
+}
+
+func TestAProduceToManyPartitionsIsServedWhenMemoryIsShort(t *testing.T) {
+	t.Parallel()
+	const partitions = 200
+	f := start(t)
+	f.createTopic("wide", partitions)
+	produce := produceTo("wide", slices.Repeat([][]byte{plainBatch("a")}, partitions)...)
+	memory := f.server.produceMemory
+	others, err := memory.take(t.Context(), memory.maxBytes-int64(len(frameOf(produce, 1))))
+	f.must(err)
+	w := f.dial()
+	wantCode(t, "the last partition", w.produced(produce)[partitions-1].ErrorCode, nil)
+	others.release()
+	f.must(w.Close())
+	f.wantMemoryBack()
 }
 
 func TestALargeReplyIsShedWhileOthersHoldTheMemoryForIt(t *testing.T) {

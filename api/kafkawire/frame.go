@@ -178,8 +178,11 @@ func (r *request) decode(message kmsg.Request) error {
 		if parts > maxProduceParts {
 			return violationf("a Produce names more than %d topics, partitions and tagged fields", maxProduceParts)
 		}
-		if err := r.memory.cover(int64(parts) * producePartBytes); err != nil {
-			return err
+		if bytes := int64(parts) * producePartBytes; bytes > uncountedBytes {
+			var err error
+			if r.partMemory, err = r.server.partMemory.take(r.waits, bytes); err != nil {
+				return err
+			}
 		}
 	}
 	if err := message.ReadFrom(in.Src); err != nil {

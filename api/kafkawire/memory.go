@@ -47,7 +47,7 @@ const uncountedBytes = 32 << 10
 // cover is grow for memory that cannot be done without. Its error is a reason to hang up.
 func (c *claim) cover(bytes int64) error {
 	if bytes = min(bytes, c.budget.maxBytes-c.bytes); bytes > uncountedBytes && !c.grow(bytes) {
-		return violationf("a request names very many topics or partitions, and others hold the memory for that (--max-memory)")
+		return violationf("a reply lists very many topics or partitions, and others hold the memory for that (--max-memory)")
 	}
 	return nil
 }

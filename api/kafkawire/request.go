@@ -23,9 +23,9 @@ type request struct {
 	clientID      string
 	began         time.Time
 	// frame is reused once the reply is sent, so nothing may keep a byte slice of the message.
-	frame  *[]byte
-	memory claim
-	reply  reply
+	frame              *[]byte
+	memory, partMemory claim
+	reply              reply
 	// forbidden says that a refusal has been audited.
 	forbidden bool
 }
@@ -40,6 +40,7 @@ func (r *request) run() { r.reply = r.handler.handle(r) }
 // done with its message, may call it early.
 func (r *request) finish() {
 	r.memory.release()
+	r.partMemory.release()
 	if r.frame != nil {
 		freeFrame(r.frame)
 		r.frame = nil

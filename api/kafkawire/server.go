@@ -109,6 +109,9 @@ type Server struct {
 	handlers map[int16]*handler
 
 	produceMemory, controlMemory budget
+	// partMemory is for what the produces of many partitions decode to. It is apart from
+	// produceMemory so that a request can wait for it while it holds its frame.
+	partMemory budget
 	// listMemory is for the large replies to small requests, such as for all topics, until they are sent.
 	listMemory budget
 	// replyMemory has Options.MaxReplyBytes for the records of fetches.
@@ -127,10 +130,11 @@ type Server struct {
 // Open returns a Server, which Shutdown must end whether or not it has served.
 func Open(ctx context.Context, opts Options) (*Server, error) {
 	opts.fillDefaults()
+	partBytes := opts.MaxInFlightBytes / 8
 	s := &Server{
 		opts: opts, handlers: handlerTable(),
-		produceMemory: newBudget(opts.MaxInFlightBytes), controlMemory: newBudget(opts.MaxControlBytes),
-		listMemory:  newBudget(opts.MaxControlBytes),
+		produceMemory: newBudget(opts.MaxInFlightBytes - partBytes), partMemory: newBudget(partBytes),
+		controlMemory: newBudget(opts.MaxControlBytes), listMemory: newBudget(opts.MaxControlBytes),
 		replyMemory: newBudget(opts.MaxReplyBytes),
 		connections: connections{limit: opts.MaxConnections, open: map[*conn]struct{}{}},
 	}
