@@ -1,10 +1,6 @@
 package kafkawire
 
-import (
-	"slices"
-
-	"github.com/twmb/franz-go/pkg/kmsg"
-)
+import "github.com/twmb/franz-go/pkg/kmsg"
 
 // handler serves one kind of request.
 type handler struct {
@@ -50,13 +46,23 @@ func serves[M any, P interface {
 // handlerTable is all that is served, and so all that ApiVersions advertises.
 func handlerTable() map[int16]*handler {
 	table := map[int16]*handler{}
-	for _, h := range slices.Concat(dataHandlers(), []*handler{
+	for _, h := range []*handler{
 		serves(0, 3, pipelined|greeting, (*request).apiVersions),
 		serves(0, 1, pipelined|greeting, (*request).saslHandshake),
 		serves(0, 2, pipelined|greeting, (*request).saslAuthenticate),
 		serves(0, 12, 0, (*request).metadata),
 		serves(0, 3, 0, (*request).findCoordinator),
 		serves(0, 0, 0, (*request).describeCluster),
+
+		serves(3, 9, pipelined, (*request).produce),
+		serves(4, 12, 0, (*request).fetch),
+		serves(1, 6, 0, (*request).listOffsets),
+		serves(2, 4, 0, (*request).offsetForLeaderEpoch),
+		serves(0, 4, 0, (*request).initProducerID),
+		serves(0, 3, 0, (*request).addPartitionsToTxn),
+		serves(0, 3, settles, (*request).addOffsetsToTxn),
+		serves(0, 3, settles, (*request).txnOffsetCommit),
+		serves(0, 3, settles, (*request).endTxn),
 
 		serves(0, 7, settles, (*request).joinGroup),
 		serves(0, 5, settles, (*request).syncGroup),
@@ -77,7 +83,7 @@ func handlerTable() map[int16]*handler {
 		serves(0, 5, 0, (*request).describeGroups),
 		serves(0, 2, 0, (*request).deleteGroups),
 		serves(0, 0, 0, (*request).offsetDelete),
-	}) {
+	} {
 		table[h.key] = h
 	}
 	return table

@@ -6,21 +6,6 @@ import (
 	"github.com/eventweir/weir/broker"
 )
 
-// dataHandlers serve records and transactions.
-func dataHandlers() []*handler {
-	return []*handler{
-		serves(3, 9, pipelined, (*request).produce),
-		serves(4, 12, 0, (*request).fetch),
-		serves(1, 6, 0, (*request).listOffsets),
-		serves(2, 4, 0, (*request).offsetForLeaderEpoch),
-		serves(0, 4, 0, (*request).initProducerID),
-		serves(0, 3, 0, (*request).addPartitionsToTxn),
-		serves(0, 3, settles, (*request).addOffsetsToTxn),
-		serves(0, 3, settles, (*request).txnOffsetCommit),
-		serves(0, 3, settles, (*request).endTxn),
-	}
-}
-
 // topicBounds is a topic that a request names, or why it cannot have it.
 type topicBounds struct {
 	broker.Topic
