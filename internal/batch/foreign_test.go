@@ -182,3 +182,15 @@ func FuzzWhatIsAdmittedReadsBackWhole(f *testing.F) {
 		}
 	})
 }
+
+func TestARecordDoesNotKeepALargeBatchInMemory(t *testing.T) {
+	f, err := admit(batchtest.Encode(batchtest.Of("a", strings.Repeat("b", 1<<20))), Rules{MaxBytes: 2 << 20}, 0)
+	if err != nil {
+		t.Fatal(err)
+	}
+	var first []byte
+	err = f.Records(0, func(r *Record) bool { first = r.Value; return false })
+	if clear(f); err != nil || string(first) != "a" {
+		t.Fatalf("with the batch wiped, its first value is %q, %v", first, err)
+	}
+}

@@ -1,6 +1,7 @@
 package batch
 
 import (
+	"bytes"
 	"encoding/binary"
 	"fmt"
 	"math/bits"
@@ -101,6 +102,9 @@ func (f Frame) Records(from int64, yield func(*Record) bool) error {
 	}
 	baseOffset, baseTimeMs := f.BaseOffset(), int64(be.Uint64(f[atBaseTime:]))
 	records := fields{data: body}
+	// Whoever keeps a few records of a Kafka client's large batch must not keep the whole.
+	const maxSharedBytes = 256 << 10
+	detach := len(body) > maxSharedBytes && f.Count() > 1
 	var r Record
 	for i := range f.Count() {
 		in := fields{data: records.nullable()}
@@ -108,6 +112,9 @@ func (f Frame) Records(from int64, yield func(*Record) bool) error {
 		r.TimeMs = baseTimeMs + in.varint()
 		r.Offset = baseOffset + in.varint()
 		if r.Offset >= from {
+			if detach {
+				in.data = bytes.Clone(in.data)
+			}
 			r.Key, r.Value = in.nullable(), in.nullable()
 			in.headers(&r)
 		}
