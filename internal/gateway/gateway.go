@@ -148,7 +148,7 @@ func Run(ctx context.Context, cfg *config.Config, opts Options) (err error) {
 	if cfg.Metrics {
 		options.Metrics = newMetrics(store, coordinator, jobs)
 	}
-	kafka.halve(&options)
+	kafka.takeShare(&options)
 	server := api.New(options)
 	failed := make(chan error, 3)
 	if err := kafka.open(ctx, store, server, options, failed); err != nil {

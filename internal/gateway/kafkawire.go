@@ -16,9 +16,10 @@ const kafkaIdleTimeout = 10 * time.Minute
 
 // kafkaDoor is the listener for Kafka clients. Without --kafka-listen it does nothing.
 type kafkaDoor struct {
-	cfg      *config.Config
-	listener net.Listener
-	server   *kafkawire.Server
+	cfg            *config.Config
+	listener       net.Listener
+	server         *kafkawire.Server
+	maxConnections int
 }
 
 func bindKafka(cfg *config.Config) (d *kafkaDoor, err error) {
@@ -31,10 +32,12 @@ func bindKafka(cfg *config.Config) (d *kafkaDoor, err error) {
 	return d, nil
 }
 
-// halve leaves HTTP half of the connections and memory, and so as much again for this door.
-func (d *kafkaDoor) halve(http *api.Options) {
+// takeShare leaves HTTP half of the memory, and so as much again for this door. It leaves
+// it more of the connections: each waiting poll needs one, and a Kafka client only a few.
+func (d *kafkaDoor) takeShare(http *api.Options) {
 	if d.listener != nil {
-		http.MaxConnections = (http.MaxConnections + 1) / 2
+		d.maxConnections = max(http.MaxConnections/4, 1)
+		http.MaxConnections = max(http.MaxConnections-d.maxConnections, 1)
 		http.MaxInFlightBytes, http.MaxReplyBytes = (http.MaxInFlightBytes+1)/2, (http.MaxReplyBytes+1)/2
 		http.MaxControlBytes /= 2
 	}
@@ -51,7 +54,7 @@ func (d *kafkaDoor) open(ctx context.Context, store *storage, http *api.Server, 
 		IsJobGroup: http.IsJobGroup, DeleteTopic: http.DeleteTopic, CheckTopic: like.Sources.CheckTopic,
 		TopicDefaults: d.cfg.Topic, AutoCreate: d.cfg.AutoCreate,
 		AdvertisedHost: d.cfg.KafkaAdvertise.Host, AdvertisedPort: d.cfg.KafkaAdvertise.Port, TLS: like.TLS,
-		MaxConnections: like.MaxConnections, MaxMembers: d.cfg.MaxMembers, MaxRequestBytes: like.MaxRequestBytes,
+		MaxConnections: d.maxConnections, MaxMembers: d.cfg.MaxMembers, MaxRequestBytes: like.MaxRequestBytes,
 		MaxInFlightBytes: like.MaxInFlightBytes, MaxControlBytes: like.MaxControlBytes, MaxReplyBytes: like.MaxReplyBytes,
 		ReadTimeout: like.ReadTimeout, WriteTimeout: like.WriteTimeout, IdleTimeout: max(like.IdleTimeout, kafkaIdleTimeout),
 		Logger: like.Logger,
