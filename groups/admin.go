@@ -57,7 +57,9 @@ func (g *group) configure(settings Settings) error {
 	}
 
 	next := record{settings: settings, salt: cmp.Or(g.salt, rand.Text()), createdMs: cmp.Or(g.createdMs, g.opts.Clock.Now().UnixMilli())}
-	next.kafka = g.loan() != nil
+	if next.kafka = g.loan() != nil; next.kafka && (!g.exists || g.lentMs != 0) {
+		next.lentMs = g.opts.Clock.Now().UnixMilli()
+	}
 	next.redrives = slices.DeleteFunc(slices.Clone(g.redrives), func(r redrive) bool { return slices.Contains(settings.Topics, r.Topic) })
 	var commit broker.Commit
 	before := g.settings

@@ -54,7 +54,8 @@ type Coordinator struct {
 	drain    func()
 	changed  chan struct{}
 	unwatch  func()
-	loans    sync.Map // of *Loan, by name
+	loans    sync.Map     // of *Loan, by name
+	sweptMs  atomic.Int64 // when a search for abandoned groups last left none
 
 	// ctx bounds the groups' own calls to the engine, and ends at Close.
 	ctx     context.Context

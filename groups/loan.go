@@ -1,8 +1,10 @@
 package groups
 
 import (
+	"cmp"
 	"context"
 	"slices"
+	"sync/atomic"
 
 	"github.com/eventweir/weir/broker"
 )
@@ -27,8 +29,8 @@ type Loan struct {
 	c       *Coordinator
 	name    string
 	members func() []Member
-	// created says that the group did not exist before.
-	created bool
+	// notedMs is when it last told the group that it is in use.
+	notedMs atomic.Int64
 }
 
 // Lend gives Kafka clients a group, which need not exist, unless it pushes or is
@@ -41,7 +43,9 @@ func (c *Coordinator) Lend(ctx context.Context, name string, members func() []Me
 				return err
 			}
 		}
-		l.created = !g.exists
+		if err := l.noteUse(g); err != nil {
+			return err
+		}
 		c.loans.Store(name, l)
 		return nil
 	})
@@ -81,7 +85,7 @@ func (g *group) handOver() error {
 
 func (g *group) changeKind(kafka bool, commit broker.Commit) error {
 	next := g.record
-	next.kafka = kafka
+	next.kafka, next.lentMs = kafka, 0
 	if err := g.save(next, commit); err != nil {
 		return err
 	}
@@ -111,10 +115,33 @@ func (g *group) reclaim() error {
 		return err
 	}
 	var commit broker.Commit
-	if err := g.forgetKafkaState(&commit); err != nil {
+	if err := cmp.Or(g.forgetKafkaState(&commit), g.pullBackOffsets(&commit)); err != nil {
 		return err
 	}
 	return g.changeKind(false, commit)
+}
+
+// pullBackOffsets moves those that lie beyond the end of a partition to it. Kafka clients commit
+// such after a restore, or in a recreated topic, and polls would pass over the events up to there.
+func (g *group) pullBackOffsets(commit *broker.Commit) error {
+	offsets, err := g.engine.Offsets(g.ctx, g.name)
+	if err != nil {
+		return err
+	}
+	for _, name := range g.settings.Topics {
+		topic, bounds, err := g.lookUp(name)
+		if err != nil {
+			return err
+		}
+		for i, b := range bounds {
+			if p := (broker.Partition{Topic: topic.ID, Index: int32(i)}); offsets[p] > b.End {
+				g.logger.Warn("Kafka clients committed an offset beyond the end, so polls carry on from the end",
+					"topic", name, "partition", i, "committed", offsets[p], "end", b.End)
+				commit.Offsets = append(commit.Offsets, broker.GroupOffset{Group: g.name, Partition: p, Offset: b.End})
+			}
+		}
+	}
+	return nil
 }
 
 // catchUp precedes a request that only looks.
@@ -140,10 +167,18 @@ func (c *Coordinator) Polled(name string) bool {
 	return t != nil && t.leases.Load()+t.waiting.Load() > 0
 }
 
-// AddTopics creates the group if it is new, and has it read more topics. One that its
-// settings cannot hold is left out, which only keeps it from the group's description.
+// AddTopics precedes each join and commit. It creates the group if it is new, and has it read more
+// topics. One that its settings cannot hold is left out, which only keeps it from the group's description.
 func (l *Loan) AddTopics(ctx context.Context, topics []string) error {
-	known, _ := l.c.Settings(ctx, l.name) // any failure comes again below
+	if l.c.opts.Clock.Now().UnixMilli()-l.notedMs.Load() >= noteUseEvery.Milliseconds() {
+		if err := l.c.with(ctx, l.name, l.noteUse); err != nil {
+			return err
+		}
+	}
+	known, err := l.c.Settings(ctx, l.name) // any other failure comes again below
+	if broker.CodeOf(err) == CodeGroupNotFound {
+		l.c.sweepAbandoned(ctx)
+	}
 	if !slices.ContainsFunc(topics, func(topic string) bool {
 		_, found := slices.BinarySearch(known.Topics, topic)
 		return !found
@@ -192,16 +227,16 @@ func (l *Loan) Delete(ctx context.Context) error {
 	return l.c.withExisting(ctx, l.name, (*group).remove)
 }
 
-// DeleteIfUnused removes a group that this loan created and that has no offsets, as
-// one under a random name often has. No commit of its offsets may be under way or pending.
-func (l *Loan) DeleteIfUnused(ctx context.Context) error {
-	if !l.created {
-		return nil
-	}
+// Vacate follows the last member's leaving. It removes a group that only Kafka clients have had and that
+// has no offsets, as one under a random name often has. No commit of its offsets may be under way or pending.
+func (l *Loan) Vacate(ctx context.Context) error {
 	return l.c.with(ctx, l.name, func(g *group) error {
 		offsets, err := g.engine.Offsets(ctx, l.name)
-		if err != nil || !g.exists || len(offsets) > 0 {
+		switch {
+		case err != nil || !g.exists || g.lentMs == 0:
 			return err
+		case len(offsets) > 0:
+			return l.noteUse(g)
 		}
 		return g.remove()
 	})

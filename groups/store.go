@@ -34,6 +34,8 @@ type record struct {
 	createdMs int64
 	redrives  []redrive
 	kafka     bool // Kafka clients had it last; see loan.go
+	// lentMs is about when they last had it, if nobody else ever has; see abandoned.go.
+	lentMs int64
 }
 
 // storedRecord is a record as the disk holds it.
@@ -57,6 +59,7 @@ type storedRecord struct {
 	Salt            string        `json:"salt"`
 	Redrives        []redrive     `json:"redrives,omitempty"`
 	Kafka           bool          `json:"kafka,omitempty"`
+	LentMs          int64         `json:"lent_ms,omitempty"`
 }
 
 // save stores a record, with the rest of a commit, and makes it the group's.
@@ -67,7 +70,7 @@ func (g *group) save(r record, commit broker.Commit) error {
 		Lease: s.Lease, Paused: s.Paused, BackoffMin: s.Backoff.Min, BackoffMax: s.Backoff.Max,
 		MaxAttempts: s.MaxAttempts, DeadLetter: s.DeadLetter, Filter: s.Filter, SkipDuplicates: s.SkipDuplicates,
 		PushURL: s.Push.URL, PushSecret: s.Push.Secret, PushConcurrency: s.Push.Concurrency,
-		CreatedMs: r.createdMs, Salt: r.salt, Redrives: r.redrives, Kafka: r.kafka,
+		CreatedMs: r.createdMs, Salt: r.salt, Redrives: r.redrives, Kafka: r.kafka, LentMs: r.lentMs,
 	})
 	if err != nil {
 		return broker.Errorf(broker.CodeInvalidConfig, "the settings of group %q cannot be stored: %w", g.name, err)
@@ -86,7 +89,7 @@ func decodeRecord(state broker.State) (record, error) {
 	if err := json.Unmarshal(state.Value, &s); err != nil {
 		return record{}, fmt.Errorf("read the settings of group %q: %w", nameIn(state.Key), err)
 	}
-	return record{createdMs: s.CreatedMs, salt: s.Salt, redrives: s.Redrives, kafka: s.Kafka, settings: Settings{
+	return record{createdMs: s.CreatedMs, salt: s.Salt, redrives: s.Redrives, kafka: s.Kafka, lentMs: s.LentMs, settings: Settings{
 		Topics: s.Topics, Start: Point{Latest: s.StartLatest, Time: s.StartTime}, Order: s.Order,
 		Lease: s.Lease, Paused: s.Paused, Backoff: Backoff{Min: s.BackoffMin, Max: s.BackoffMax},
 		MaxAttempts: s.MaxAttempts, DeadLetter: s.DeadLetter, Filter: s.Filter, SkipDuplicates: s.SkipDuplicates,

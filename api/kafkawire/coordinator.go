@@ -229,7 +229,7 @@ func (g *group) save(s *classic.Snapshot) (err error) {
 	if err != nil {
 		return err
 	}
-	return loan.DeleteIfUnused(ctx)
+	return loan.Vacate(ctx)
 }
 
 // await puts a join or a sync to the machine, and waits for its answer or the end of ctx.
