@@ -51,9 +51,8 @@ type rule struct {
 	threshold, emailTo, emailName  expression // optional
 	defaultThreshold               string
 
-	// windowName is set if the rule judges a window, which it finds in windows, and not an amount.
+	// windowName is set if the rule judges a window, and not an amount.
 	windowName string
-	windows    expression
 	counts     bool // the window's count, and not its sum
 }
 
@@ -80,9 +79,9 @@ func compile(name string, d Definition) (*rule, error) {
 	}
 	switch {
 	case d.Count != "":
-		r.windows, r.currency = required("count", "value."+totals.Member), optional("currency", d.Currency)
+		r.currency = optional("currency", d.Currency)
 	case d.Total != "":
-		r.windows, r.currency = required("total", "value."+totals.Member), required("currency", d.Currency)
+		r.currency = required("currency", d.Currency)
 	default:
 		r.amount, r.currency = required("amount", d.Amount), required("currency", d.Currency)
 	}
@@ -98,11 +97,12 @@ var errNoThreshold = errors.New("no threshold applies")
 // judge returns the alert that an event raises, if any, or why it cannot tell.
 // Stored finds a threshold for a rule that has no expression for one.
 func (r *rule) judge(e *groups.Event, stored func(thresholds.Key) string, now time.Time) (*broker.Event, error) {
-	if live, err := isLive(e.Value); !live {
+	members, err := membersOf(e.Value)
+	if err != nil || e.Value == nil || !isLive(members) {
 		return nil, err
 	}
 	event := filter.NewEvent(e.Topic, e.Partition, &e.Record)
-	m, err := r.measure(event)
+	m, err := r.measure(event, members[totals.Member])
 	if err != nil || m == nil {
 		return nil, err
 	}
@@ -171,27 +171,28 @@ func alertID(rule, occasion string) string {
 	return uuid.NewSHA1(uuid.NameSpaceURL, []byte("weir:alert/"+rule+"/"+occasion)).String()
 }
 
-// isLive reports whether a value tells of something that has just happened: an
-// insert that moved no row, or anything that is not a change envelope.
-func isLive(value []byte) (bool, error) {
-	if value == nil {
-		return false, nil
-	}
-	var members map[string]json.RawMessage // a struct would match names in any case
-	if err := json.Unmarshal(value, &members); err != nil {
+// membersOf returns none for a value that is no object. A struct would match names in any case.
+func membersOf(value []byte) (members map[string]json.RawMessage, _ error) {
+	if err := json.Unmarshal(value, &members); err != nil && value != nil {
 		if _, wrongType := errors.AsType[*json.UnmarshalTypeError](err); !wrongType {
-			return false, errors.New("the value is not JSON")
+			return nil, errors.New("the value is not JSON")
 		}
 	}
+	return members, nil
+}
+
+// isLive reports whether a value tells of something that has just happened: an
+// insert that moved no row, or anything that is not a change envelope.
+func isLive(members map[string]json.RawMessage) bool {
 	if source := members["source"]; len(source) == 0 || source[0] != '{' {
-		return true, nil
+		return true
 	}
 	switch string(members["op"]) {
 	case `"u"`, `"d"`, `"r"`, `"t"`:
-		return false, nil
+		return false
 	case `"c"`:
-		return string(members["moved"]) != "true", nil
+		return string(members["moved"]) != "true"
 	default:
-		return true, nil
+		return true
 	}
 }

@@ -21,19 +21,15 @@ type measure struct {
 }
 
 // measure returns nil for an event that its rule's window did not count.
-func (r *rule) measure(event *filter.Event) (*measure, error) {
+func (r *rule) measure(event *filter.Event, windows json.RawMessage) (*measure, error) {
 	if r.windowName == "" {
 		amount, err := r.amount.decimal(event)
 		return &measure{value: amount}, err
 	}
-	found, err := r.windows.eval(event)
-	if err != nil {
-		return nil, err
-	}
 	var all map[string]json.RawMessage
 	var t totals.Totals
-	if json.Unmarshal(found.json, &all) != nil || json.Unmarshal(all[r.windowName], &t) != nil {
-		return nil, fmt.Errorf("%s: the event has no window %q; the input must come from an enricher that has it", r.windows.path, r.windowName)
+	if json.Unmarshal(windows, &all) != nil || json.Unmarshal(all[r.windowName], &t) != nil {
+		return nil, fmt.Errorf("the event has no window %q; the input must come from an enricher that has it", r.windowName)
 	}
 	if t.Count == 0 {
 		return nil, nil

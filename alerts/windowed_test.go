@@ -14,8 +14,8 @@ func TestARuleJudgesOnlyWhatItsWindowCounted(t *testing.T) {
 		`{"today":{"late":true}}`:               "",
 		`{"today":null}`:                        "",
 		`{"today":{"count":2}}`:                 `dead: total: window "today" has no sum`,
-		`{"other":null}`:                        `dead: total: the event has no window "today"`,
-		`null`:                                  `dead: total: the event has no window "today"`,
+		`{"other":null}`:                        `dead: the event has no window "today"`,
+		`null`:                                  `dead: the event has no window "today"`,
 	} {
 		if got := verdict(t, d, []byte(`{"windows":`+windows+`}`)); !strings.Contains(got, want) || want == "" && got != "" {
 			t.Errorf("%s: got %s, want %s", windows, got, want)
