@@ -82,6 +82,7 @@ func (s *shared) commit(ctx, wait context.Context, c broker.Commit, p *plan) ([]
 }
 
 func (s *shared) commitInOneTerm(ctx, wait context.Context, c broker.Commit, p *plan) ([]broker.Placement, error) {
+	p.stored, p.repeats = nil, nil // others may have stored the ids since the last term
 	term, owner, err := s.log.Term(ctx, c.Owner, c.Txn)
 	if err != nil {
 		return nil, err

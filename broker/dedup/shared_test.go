@@ -14,7 +14,7 @@ import (
 )
 
 // holdUp starts a publish on a member, and returns when it has come to a step.
-func (g *gateway) holdUp(m *member, step string, a broker.Append) (finish func() []broker.Placement) {
+func (g *gateway) holdUp(m *member, step string, appends ...broker.Append) (finish func() []broker.Placement) {
 	c := broker.Commit{Appends: []broker.Append{g.event("warm")}}
 	if _, err := g.retryOn(m.ids, c); err != nil {
 		g.t.Fatal(err)
@@ -22,7 +22,7 @@ func (g *gateway) holdUp(m *member, step string, a broker.Append) (finish func()
 	struck, resume := m.strikeWhen(func(s string) bool { return s == step }, stalls)
 	var placements []broker.Placement
 	var err error
-	done := inBackground(func() { placements, err = g.retryOn(m.ids, broker.Commit{Appends: []broker.Append{a}}) })
+	done := inBackground(func() { placements, err = g.retryOn(m.ids, broker.Commit{Appends: appends}) })
 	<-struck
 	return func() []broker.Placement {
 		resume()
@@ -52,6 +52,20 @@ func TestContainsWaitsForACommitThatHasYetToLand(t *testing.T) {
 	got, err := g.fleet.members[1].ids.Contains(t.Context(), g.topic.ID, []broker.Event{a.Event, {ID: "b"}})
 	if want := []bool{true, false}; err != nil || !slices.Equal(got, want) {
 		t.Fatalf("got %v, %v; want %v", got, err, want)
+	}
+}
+
+func TestFencedCommitFindsItsDuplicatesAfresh(t *testing.T) {
+	g := startFleet(t)
+	a, fenced := g.event("a"), g.fleet.members[0]
+	finish := g.holdUp(fenced, "before commit", a, a)
+	fenced.fenceOff()
+	first, err := g.retryOn(g.fleet.members[1].ids, broker.Commit{Appends: []broker.Append{a}})
+	if err != nil {
+		t.Fatal(err)
+	}
+	if got, want := finish(), asDuplicate(first[0]); !slices.Equal(got, []broker.Placement{want, want}) {
+		t.Fatalf("got %+v, want %+v twice", got, want)
 	}
 }
 
