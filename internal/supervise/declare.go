@@ -37,8 +37,8 @@ func (s *Supervisor[D, P]) Declare(ctx context.Context, name string, definition 
 	proposing := false
 	err := s.exclusively(ctx, name, func(old *Job[D, P]) error {
 		if s.checkOwned(ctx, name) == nil {
-			err := s.declareHere(ctx, name, old, r)
-			if proposing = err != nil && s.checkOwned(ctx, name) != nil; !proposing {
+			err := s.asEditor(ctx, name, s.declaring(ctx, name, r))
+			if proposing = broker.CodeOf(err) == broker.CodeNotOwner || err != nil && s.checkOwned(ctx, name) != nil; !proposing {
 				return err
 			}
 		}
@@ -76,21 +76,23 @@ func (s *Supervisor[D, P]) admitDeclared(ctx context.Context, name string, old *
 	return nil
 }
 
-func (s *Supervisor[D, P]) declareHere(ctx context.Context, name string, old *Job[D, P], r record[D]) error {
-	if !isDeclaredAs(old, r) {
-		if err := s.admitDeclared(ctx, name, old, r.Definition); err != nil {
-			return err
+func (s *Supervisor[D, P]) declaring(ctx context.Context, name string, r record[D]) edit[D, P] {
+	return func(old *Job[D, P], editor broker.Owner) error {
+		if !isDeclaredAs(old, r) {
+			if err := s.admitDeclared(ctx, name, old, r.Definition); err != nil {
+				return err
+			}
+			if err := s.replace(ctx, editor, name, old, r); err != nil {
+				return err
+			}
 		}
-		if err := s.replace(ctx, name, old, r); err != nil {
-			return err
+		if kind, ok := s.kind.(Declarer[D]); ok {
+			if err := kind.Declared(ctx, name, r.Definition); err != nil {
+				s.logger.Warn("cannot set up a declared job yet", s.noun, name, "error", err)
+			}
 		}
+		return nil
 	}
-	if kind, ok := s.kind.(Declarer[D]); ok {
-		if err := kind.Declared(ctx, name, r.Definition); err != nil {
-			s.logger.Warn("cannot set up a declared job yet", s.noun, name, "error", err)
-		}
-	}
-	return nil
 }
 
 func (s *Supervisor[D, P]) proposalKey(name string) string { return "proposed-" + s.key(name) }
@@ -103,7 +105,7 @@ func (s *Supervisor[D, P]) propose(ctx context.Context, name string, r record[D]
 	defer s.engine.WatchState(key, changed)()
 	for stored := false; ; {
 		if !stored {
-			err = s.write(ctx, key, r)
+			err = s.write(ctx, nil, key, r)
 			stored = err == nil
 		} else if _, waiting, err := s.read(ctx, key); err == nil && !waiting {
 			return s.Sync(ctx)
@@ -135,7 +137,7 @@ func (s *Supervisor[D, P]) acceptProposals(ctx context.Context) error {
 }
 
 func (s *Supervisor[D, P]) accept(ctx context.Context, name string, r record[D]) error {
-	err := s.change(ctx, name, func(old *Job[D, P]) error { return s.declareHere(ctx, name, old, r) })
+	err := s.change(ctx, name, s.declaring(ctx, name, r))
 	if code := broker.CodeOf(err); code == broker.CodeInvalidConfig || code == broker.CodeLimitReached {
 		s.logger.Error("refused a job that another gateway declares", s.noun, name, "error", err)
 	} else if err != nil {

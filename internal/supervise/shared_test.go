@@ -75,6 +75,22 @@ func TestJobRunsOnItsOwnerAloneAndMovesWithIt(t *testing.T) {
 	})
 }
 
+func TestFormerOwnerCannotBringBackADeletedJob(t *testing.T) {
+	twoGateways(t, func(fleet *testfleet.Fleet, a, b *fixture) {
+		_, err := a.Put(a.Context(), "j", plan{Does: "work", Paused: true})
+		a.did(err)
+		err = a.Amend(a.Context(), "j", func(p *plan) { // which is where it is paused
+			fleet.MoveTo("b")
+			b.did(b.Delete(b.Context(), "j"), "remove work")
+			p.Paused = false
+		})
+		if broker.CodeOf(err) != broker.CodeNotOwner {
+			a.Errorf("the former owner's change returned %v", err)
+		}
+		b.did(nil)
+	})
+}
+
 func TestLastDeclarationPrevailsWhicheverGatewayMakesIt(t *testing.T) {
 	twoGateways(t, func(_ *testfleet.Fleet, a, b *fixture) {
 		ctx := a.Context()

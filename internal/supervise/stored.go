@@ -50,10 +50,10 @@ func (s *Supervisor[D, P]) read(ctx context.Context, key string) (r record[D], f
 	return r, found, err
 }
 
-func (s *Supervisor[D, P]) write(ctx context.Context, key string, r record[D]) error {
+func (s *Supervisor[D, P]) write(ctx context.Context, owner broker.Owner, key string, r record[D]) error {
 	value, err := json.Marshal(r)
 	if err == nil {
-		_, err = s.engine.Commit(ctx, broker.Commit{State: []broker.State{{Key: key, Value: value}}})
+		_, err = s.engine.Commit(ctx, broker.Commit{State: []broker.State{{Key: key, Value: value}}, Owner: owner})
 	}
 	return err
 }

@@ -109,7 +109,7 @@ func (s *Supervisor[D, P]) Put(ctx context.Context, name string, definition D) (
 // Update is Put for a definition that depends on the previous one, which is nil
 // for a new job and must not be modified. No other change comes in between.
 func (s *Supervisor[D, P]) Update(ctx context.Context, name string, define func(previous *D) (D, error)) (created bool, err error) {
-	err = s.change(ctx, name, func(old *Job[D, P]) error {
+	err = s.change(ctx, name, func(old *Job[D, P], editor broker.Owner) error {
 		created = old == nil
 		definition, err := define(old.definition())
 		if err != nil {
@@ -121,7 +121,7 @@ func (s *Supervisor[D, P]) Update(ctx context.Context, name string, define func(
 		if err := s.kind.Admit(ctx, name, definition, old.definition()); err != nil {
 			return err
 		}
-		return s.replace(ctx, name, old, record[D]{Definition: definition})
+		return s.replace(ctx, editor, name, old, record[D]{Definition: definition})
 	})
 	return created, err
 }
@@ -129,13 +129,13 @@ func (s *Supervisor[D, P]) Update(ctx context.Context, name string, define func(
 // Amend changes a job in a way that needs no admission, so that it can be
 // paused while what it depends on is down.
 func (s *Supervisor[D, P]) Amend(ctx context.Context, name string, amend func(*D)) error {
-	return s.change(ctx, name, func(old *Job[D, P]) error {
+	return s.change(ctx, name, func(old *Job[D, P], editor broker.Owner) error {
 		if old == nil {
 			return s.errNotFound(name)
 		}
 		r := old.record()
 		amend(&r.Definition)
-		return s.replace(ctx, name, old, r)
+		return s.replace(ctx, editor, name, old, r)
 	})
 }
 
@@ -147,17 +147,19 @@ func (s *Supervisor[D, P]) checkRoom(name string, old *Job[D, P]) error {
 }
 
 // replace stores a record and runs it in place of old, which may be nil.
-func (s *Supervisor[D, P]) replace(ctx context.Context, name string, old *Job[D, P], r record[D]) error {
+func (s *Supervisor[D, P]) replace(ctx context.Context, editor broker.Owner, name string, old *Job[D, P], r record[D]) error {
 	if r.Revision = ""; s.canRevise(old, r.Definition) {
 		r.Revision = old.record().Revision
 	} else if s.spreads(r.Definition) {
 		r.Revision = rand.Text()
 	}
-	return s.store(ctx, name, old, r)
+	return s.store(ctx, editor, name, old, r)
 }
 
-func (s *Supervisor[D, P]) store(ctx context.Context, name string, old *Job[D, P], r record[D]) error {
-	if err := s.write(context.WithoutCancel(ctx), s.key(name), r); err != nil {
+func (s *Supervisor[D, P]) store(ctx context.Context, editor broker.Owner, name string, old *Job[D, P], r record[D]) error {
+	if err := s.write(context.WithoutCancel(ctx), editor, s.key(name), r); broker.CodeOf(err) == broker.CodeFenced {
+		return s.errNotOwner(name)
+	} else if err != nil {
 		return err
 	}
 	s.succeed(name, old, r)
@@ -168,13 +170,13 @@ func (s *Supervisor[D, P]) store(ctx context.Context, name string, old *Job[D, P
 // again whatever it returns. It is how a failed job gets another try. Between
 // is given the job's ownership, to fence its commits.
 func (s *Supervisor[D, P]) Restart(ctx context.Context, name string, between func(D, broker.Owner) error) error {
-	return s.change(ctx, name, func(job *Job[D, P]) error {
+	return s.change(ctx, name, func(job *Job[D, P], editor broker.Owner) error {
 		if job == nil {
 			return s.errNotFound(name)
 		}
 		if r := job.record(); between == nil && s.spreads(r.Definition) {
 			r.Revision = rand.Text() // which restarts it everywhere
-			return s.store(ctx, name, job, r)
+			return s.store(ctx, editor, name, job, r)
 		}
 		job.stop()
 		defer s.start(name, job.record())
@@ -187,7 +189,7 @@ func (s *Supervisor[D, P]) Restart(ctx context.Context, name string, between fun
 
 // Delete stops a job, frees what it holds and forgets it.
 func (s *Supervisor[D, P]) Delete(ctx context.Context, name string) error {
-	return s.change(ctx, name, func(job *Job[D, P]) error {
+	return s.change(ctx, name, func(job *Job[D, P], _ broker.Owner) error {
 		if job == nil {
 			return s.errNotFound(name)
 		}
@@ -226,24 +228,45 @@ func (s *Supervisor[D, P]) asOwner(ctx context.Context, name string, do func(bro
 
 // change runs do on the job's owner, while no other change is made to the name.
 // The job is nil if there is none.
-func (s *Supervisor[D, P]) change(ctx context.Context, name string, do func(*Job[D, P]) error) error {
+func (s *Supervisor[D, P]) change(ctx context.Context, name string, do edit[D, P]) error {
 	if err := broker.CheckName(s.noun, name); err != nil {
 		return err
 	}
-	return s.exclusively(ctx, name, func(job *Job[D, P]) error {
+	return s.exclusively(ctx, name, func(*Job[D, P]) error {
 		if err := s.checkOwned(ctx, name); err != nil {
 			return err
 		}
-		return do(job)
+		return s.asEditor(ctx, name, do)
 	})
+}
+
+// edit changes a job. Editor fences what it stores.
+type edit[D Definition, P any] func(job *Job[D, P], editor broker.Owner) error
+
+// asEditor runs do with the ownership of a job's definition, and the job as it
+// then is. That moves with the job's own, which a running job cannot spare.
+func (s *Supervisor[D, P]) asEditor(ctx context.Context, name string, do edit[D, P]) error {
+	editor, err := s.engine.Own(ctx, broker.JobName(s.noun+"-definition", name))
+	if err != nil {
+		return err
+	}
+	defer editor.Release()
+	if err := s.adopt(ctx, name); err != nil {
+		return err
+	}
+	return do(s.job(name), editor)
 }
 
 func (s *Supervisor[D, P]) checkOwned(ctx context.Context, name string) error {
 	gateway, err := s.engine.Locate(ctx, s.key(name))
 	if err == nil && !gateway.IsSelf() {
-		return broker.Errorf(broker.CodeNotOwner, "%s %q belongs to another gateway; retry", s.noun, name)
+		return s.errNotOwner(name)
 	}
 	return err
+}
+
+func (s *Supervisor[D, P]) errNotOwner(name string) error {
+	return broker.Errorf(broker.CodeNotOwner, "%s %q belongs to another gateway; retry", s.noun, name)
 }
 
 // exclusively runs do alone among those for the name, with the job as it is stored.
