@@ -112,7 +112,7 @@ func (f *forwarding) run() error {
 			troubled = time.Now()
 		}
 		if time.Since(troubled) > handoverTimeout || engine.Health() != nil {
-			return broker.Errorf(broker.CodeUnavailable, "no gateway can serve this request at present, and nothing was stored; retry shortly: %w", err)
+			return f.giveUp(err)
 		}
 		select {
 		case <-f.moved:
@@ -185,6 +185,14 @@ func (f *forwarding) mayRepeat() bool {
 // onlyAwaitsEvents reports whether the request is a poll with no acknowledgement left to store.
 func (f *forwarding) onlyAwaitsEvents() bool {
 	return f.route.path == pollPath && (f.ackStored || !f.query.has("ack"))
+}
+
+// giveUp ends a request that no gateway has taken up.
+func (f *forwarding) giveUp(cause error) error {
+	if f.ackStored {
+		return errAfterAck(broker.Errorf(broker.CodeUnavailable, "no gateway can serve the poll at present; poll again shortly, without it: %w", cause))
+	}
+	return broker.Errorf(broker.CodeUnavailable, "no gateway can serve this request at present, and nothing was stored; retry shortly: %w", cause)
 }
 
 // giveUpAtStop ends a request that is stored nowhere. A poll ends as if its wait had.

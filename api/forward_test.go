@@ -29,6 +29,7 @@ type node struct {
 	peers net.Listener
 	// onCommit, if set, runs after each commit with events has been stored.
 	onCommit atomic.Pointer[func()]
+	cutOff   atomic.Bool // from its engine's store
 }
 
 type hookedEngine struct {
@@ -42,6 +43,13 @@ func (e hookedEngine) Commit(ctx context.Context, c broker.Commit) ([]broker.Pla
 		(*hook)()
 	}
 	return placements, err
+}
+
+func (e hookedEngine) Health() error {
+	if e.m.cutOff.Load() {
+		return broker.Errorf(broker.CodeUnavailable, "the store is out of reach")
+	}
+	return e.Engine.Health()
 }
 
 func startTrio(t *testing.T) *trio {
@@ -105,6 +113,16 @@ func TestAWaitingPollFollowsItsGroupAndAcknowledgesOnce(t *testing.T) {
 			hasValues(t, as[pollReply]((<-waiting).is(200)).Events, "1")
 		})
 	}
+}
+
+func TestAPollThatLosesItsOwnerDoesNotDenyItsAcknowledgement(t *testing.T) {
+	g := startTrio(t)
+	g.entry.publish("orders", numbered(0, 1))
+	waiting := g.entry.later("POST /v1/groups/billing/poll?ack=" + g.entry.poll("billing", "topics=orders").Receipt)
+	g.owner.awaitPolls(1)
+	g.entry.cutOff.Store(true)
+	g.MoveTo("")
+	(<-waiting).fails(503, broker.CodeUnavailable, "the acknowledgement is stored")
 }
 
 func TestAForwardedPollEndsWhenItsClientLeavesOrItsGatewayStops(t *testing.T) {
