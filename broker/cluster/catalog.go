@@ -133,8 +133,8 @@ func (c *catalog) load() error {
 		} else if !described {
 			continue // just deleted, or not yet known to the broker that was asked
 		}
-		if was != nil && len(was.partitions) > len(t.partitions) { // a broker that is behind
-			t.partitions = was.partitions
+		if was != nil {
+			t.keepLater(was)
 		}
 		c.complete(t)
 		c.add(next, t)
@@ -158,12 +158,14 @@ func (c *catalog) topicOf(m *kmsg.MetadataResponseTopic) *topic {
 	if !visible && name != c.e.names.stateTopic() {
 		return nil
 	}
-	t := &topic{Topic: broker.Topic{ID: m.TopicID, Name: name}, kafkaName: *m.Topic, partitions: make([]broker.Replicas, len(m.Partitions))}
+	t := &topic{Topic: broker.Topic{ID: m.TopicID, Name: name}, kafkaName: *m.Topic}
+	t.partitions, t.leaderEpochs = make([]broker.Replicas, len(m.Partitions)), make([]int32, len(m.Partitions))
 	for _, p := range m.Partitions {
 		if p.Partition < 0 || int(p.Partition) >= len(t.partitions) {
 			return nil
 		}
 		t.partitions[p.Partition] = broker.Replicas{Leader: p.Leader, All: p.Replicas, InSync: p.ISR}
+		t.leaderEpochs[p.Partition] = p.LeaderEpoch
 	}
 	return t
 }

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kerr"
@@ -24,6 +25,7 @@ type clients struct {
 
 	all          []*client
 	coordinators sync.Map // coordinated → int32
+	remembered   atomic.Int64
 }
 
 // client sends each request once. Whether to repeat it is for the caller to say.
@@ -124,6 +126,16 @@ func (c *clients) coordinator(ctx context.Context, of coordinated) (int32, error
 	if err != nil {
 		return 0, fmt.Errorf("find the coordinator of %q: %w", of.name, err)
 	}
-	c.coordinators.Store(of, response.NodeID)
+	c.remember(of, response.NodeID)
 	return response.NodeID, nil
+}
+
+// maxCoordinators bounds those that are remembered, since any request can name a new group.
+const maxCoordinators = 50_000
+
+func (c *clients) remember(of coordinated, node int32) {
+	if c.remembered.Add(1)%maxCoordinators == 0 {
+		c.coordinators.Clear()
+	}
+	c.coordinators.Store(of, node)
 }

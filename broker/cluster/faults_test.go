@@ -225,6 +225,46 @@ func TestTooFewReplicasStopOnlyTheirTopic(t *testing.T) {
 	a.wantValues(strict, "healed")
 }
 
+// A deposed leader may still answer, with an end that the log has long passed.
+func TestBrokerThatIsBehindCannotBringBackAFormerLeader(t *testing.T) {
+	f := onFake(t)
+	a, fake := f.gateway(), f.kafka.Fake
+	p := a.topic("t")
+	leader := func() int32 {
+		f.must(a.catalog.refresh(t.Context()))
+		replicas, err := a.Replicas(t.Context(), p.Topic)
+		f.must(err)
+		return replicas[0].Leader
+	}
+	outdated, err := kmsg.NewPtrMetadataRequest().RequestWith(t.Context(), a.clients.admin)
+	f.must(err)
+	next := (leader() + 1) % 3
+	f.must(fake.MoveTopicPartition("t", 0, next))
+	f.eventually("the gateway knows the new leader", func() bool { return leader() == next })
+
+	fake.ControlKey(kmsg.Metadata.Int16(), func(request kmsg.Request) (kmsg.Response, error, bool) {
+		fake.KeepControl()
+		return outdated, nil, request.(*kmsg.MetadataRequest).Topics == nil
+	})
+	if got := leader(); got != next {
+		t.Fatalf("the leader is broker %d again, want %d", got, next)
+	}
+}
+
+func TestCoordinatorsOfPassingGroupsAreForgotten(t *testing.T) {
+	var c clients
+	for n := range 2*maxCoordinators + 1 {
+		c.remember(group(fmt.Sprint(n)), 1)
+	}
+	kept := 0
+	for range c.coordinators.Range {
+		kept++
+	}
+	if kept == 0 || kept > maxCoordinators {
+		t.Fatalf("%d are remembered, want from 1 to %d", kept, maxCoordinators)
+	}
+}
+
 func TestNothingIsLostOrDoubledWhenALeaderIsKilled(t *testing.T) {
 	f := on(t, testkafka.StartBreakable)
 	gateways := []*node{f.gateway(), f.gateway()}

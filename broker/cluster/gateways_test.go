@@ -134,6 +134,34 @@ func TestPausedOwnerCommitsNothing(t *testing.T) {
 	}
 }
 
+// Tenures share the ids of their long transactions.
+func TestPausedGatewayLeavesItsSuccessorsTransactionAlone(t *testing.T) {
+	for _, wakesTo := range []string{"begin", "abort"} {
+		t.Run(wakesTo, func(t *testing.T) {
+			f := onKafka(t)
+			one := func(o *Options) { o.Shards = 1 }
+			a, b := f.gateway(one, f.mortal), f.gateway(one)
+			p := a.topic("t")
+			act := func() { _, _ = a.Begin(t.Context(), broker.TxnSpec{}) }
+			if wakesTo == "abort" {
+				old := a.begin(broker.TxnSpec{})
+				act = func() { _ = a.Abort(t.Context(), old) }
+			}
+			a.net.pause()
+			acted := make(chan struct{})
+			go func() { act(); close(acted) }()
+
+			b.own("job")
+			id := b.begin(broker.TxnSpec{})
+			b.commit(broker.Commit{Txn: id, Appends: appends(p, "new")})
+			a.net.resume()
+			receive(f, "the stale call", acted)
+			b.commit(broker.Commit{Txn: id, End: true})
+			b.wantValues(p, "new")
+		})
+	}
+}
+
 // usurp has a gateway take a name's shard from one that is still at work.
 func (n *node) usurp(name string) {
 	n.shards.mu.Lock()

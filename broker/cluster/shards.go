@@ -138,8 +138,8 @@ func (s *shards) followTenures(ctx context.Context) {
 		case <-wake:
 		}
 		s.mu.Lock()
-		for shard, t := range s.tenures {
-			if t != nil && s.e.storedTenure(shard).Term > t.term {
+		for _, t := range s.tenures {
+			if t != nil && t.isSucceeded() {
 				t.endLocked()
 			}
 		}

@@ -25,6 +25,8 @@ type topic struct {
 	// configs is nil if Weir may not read them.
 	configs    kafka.Configs
 	partitions []broker.Replicas
+	// leaderEpochs counts each partition's elections, or holds -1.
+	leaderEpochs []int32
 	// messageBytes is the largest batch that Kafka takes.
 	messageBytes int
 }
@@ -44,6 +46,18 @@ func (s *snapshot) partition(p broker.Partition) (*topic, error) {
 			"partition %d does not exist; topic %q has partitions 0 to %d", p.Index, t.Name, t.Config.Partitions-1)
 	}
 	return t, nil
+}
+
+// keepLater takes from an earlier sight of the topic what a broker that is behind
+// would undo. A deposed leader may still answer, and would give stale state.
+func (t *topic) keepLater(was *topic) {
+	for i, epoch := range was.leaderEpochs {
+		if i == len(t.partitions) {
+			t.partitions, t.leaderEpochs = append(t.partitions, was.partitions[i]), append(t.leaderEpochs, epoch)
+		} else if t.leaderEpochs[i] >= 0 && t.leaderEpochs[i] < epoch {
+			t.partitions[i], t.leaderEpochs[i] = was.partitions[i], epoch
+		}
+	}
 }
 
 func (t *topic) allPartitions() []broker.Partition {

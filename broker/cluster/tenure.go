@@ -56,6 +56,9 @@ func (e *Engine) storedTenure(shard int) storedTenure {
 	return t
 }
 
+// isSucceeded reports whether this gateway has heard of a later tenure.
+func (t *tenure) isSucceeded() bool { return t.e.storedTenure(t.shard).Term > t.term }
+
 // hold begins a tenure whenever this gateway is dealt a shard and has none, until ctx ends.
 func (s *shards) hold(ctx context.Context, shard int) {
 	var warned time.Time
@@ -137,7 +140,7 @@ func (s *shards) begin(ctx context.Context, shard int) (*tenure, error) {
 func (t *tenure) fenceWriter(ctx context.Context) (*producer, error) {
 	e := t.e
 	stillHeld := func() error {
-		if isClosed(t.over) || t.lock.spent.Load() || e.storedTenure(t.shard).Term > t.term {
+		if isClosed(t.over) || t.lock.spent.Load() || t.isSucceeded() {
 			return errFenced
 		}
 		return nil

@@ -73,9 +73,16 @@ func (e *Engine) Begin(ctx context.Context, spec broker.TxnSpec) (broker.Transac
 func (e *Engine) open(t *txn, timeout time.Duration) (err error) {
 	ctx, cancel := context.WithTimeout(e.running, e.tuning.writeTimeout)
 	defer cancel()
+	// A gateway that has been paused must hear of its successor, whose id this may now be.
+	stillHeld := func() error {
+		if err := e.state.catchUp(ctx); err != nil || !t.tenure.isSucceeded() {
+			return err
+		}
+		return errFenced
+	}
 	// The id is initialised before the tenure records it. So if the record is
 	// made, the shard's next holder fences the id after this, and not before.
-	t.producer, err = e.newProducer(ctx, e.names.txnID(t.Shard, t.Slot), t.Slot, min(timeout+shardTxnTimeout, broker.MaxTxnTimeout), nil)
+	t.producer, err = e.newProducer(ctx, e.names.txnID(t.Shard, t.Slot), t.Slot, min(timeout+shardTxnTimeout, broker.MaxTxnTimeout), stillHeld)
 	if err == nil {
 		err = e.store(ctx, t.tenure, entryOf(openKey(t.ID), t.storedTxn))
 	}

@@ -115,8 +115,11 @@ func (e *Engine) LocateTxn(ctx context.Context, id broker.TxnID) (broker.Gateway
 
 // fence ends a transaction in Kafka, whoever hosts it, and returns it as the state then has it.
 func (e *Engine) fence(ctx context.Context, s storedTxn) (storedTxn, error) {
-	// Once it has ended, its id may be another's.
+	// Once it has ended, its id may be another's; and this gateway may have slept through that.
 	stillOpen := func() error {
+		if err := e.state.catchUp(ctx); err != nil {
+			return err
+		}
 		if _, ended := e.state.get(endedKey(s.ID)); ended {
 			return errFenced
 		}
