@@ -40,6 +40,7 @@ var measures = []measure{
 	{"partitions", measurePartitions, []*entrant{weirBatch, weirWide}},
 	{"drain", measureDrain, nil},
 	{"protocol", measureProtocol, []*entrant{weirBatch, weirOverKafka, weirUnderFranz}},
+	{"cluster", measureCluster, []*entrant{transactionalMany, gatewayBatch, transactionalOne, gatewayIDs}},
 	{"latency", measureLatency, nil},
 	{"loaded", measureLoaded, []*entrant{weirSingle, weirBatch}},
 	{"cold", measureCold, []*entrant{weirSingle}},
@@ -82,7 +83,7 @@ func run() error {
 		chosen, err = choose(list)
 		return err
 	})
-	flag.StringVar(&opts.kafka, "kafka", "", "`host:port` of a Kafka broker on this machine, with its data on the disk of -dir")
+	flag.StringVar(&opts.kafka, "kafka", "", "`host:port` of a Kafka broker, or of one in a cluster, on this machine, with its data on the disk of -dir")
 	flag.IntVar(&opts.rounds, "rounds", 3, "turns that each contender gets")
 	flag.DurationVar(&opts.round, "round", 3*time.Second, "least length of a turn")
 	sizeFlag(&opts.segmentBytes, "segment", "`size` of Weir's segments under batches, and four times that under single events;\n"+

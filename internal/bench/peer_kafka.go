@@ -11,14 +11,19 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 )
 
-// kafkaTopic is a topic that lives for one turn, with one replica.
+// kafkaTopic is a topic that lives for one turn.
 type kafkaTopic struct {
 	broker, name string
 	admin        *kadm.Client
 }
 
-// onKafka returns the figure that use takes from a new topic, or withoutKafka.
-func (r *rig) onKafka(ctx context.Context, d durability, use func(kafkaTopic) (float64, error)) (_ float64, err error) {
+// onKafka returns the figure that use takes from a new topic with one replica, or withoutKafka.
+func (r *rig) onKafka(ctx context.Context, d durability, use func(kafkaTopic) (float64, error)) (float64, error) {
+	return r.onReplicas(ctx, 1, d, use)
+}
+
+// onReplicas is onKafka with a replica on each broker, up to some number.
+func (r *rig) onReplicas(ctx context.Context, most int, d durability, use func(kafkaTopic) (float64, error)) (_ float64, err error) {
 	if r.kafka == "" {
 		return withoutKafka, nil
 	}
@@ -27,12 +32,16 @@ func (r *rig) onKafka(ctx context.Context, d durability, use func(kafkaTopic) (f
 		return 0, err
 	}
 	defer admin.Close()
-	topic := kafkaTopic{r.kafka, "weir-bench-" + rand.Text(), admin}
+	topic := kafkaTopic{r.kafka, "weir-bench-" + rand.Text()[:16], admin}
 	settings := make(map[string]*string)
 	if d == synced {
 		settings["flush.messages"] = new("1")
 	}
-	if _, err := admin.CreateTopic(ctx, partitions, 1, settings, topic.name); err != nil {
+	brokers, err := admin.ListBrokers(ctx)
+	if err == nil {
+		_, err = admin.CreateTopic(ctx, partitions, int16(min(most, len(brokers))), settings, topic.name)
+	}
+	if err != nil {
 		return 0, fmt.Errorf("create a topic in Kafka at %s: %w", r.kafka, err)
 	}
 	defer func() {
@@ -106,10 +115,26 @@ type kafkaProducer struct {
 // dialProducer spares Kafka idempotence, since Weir's events here have no ids.
 // Flushing by hand sends a whole batch in one request without lingering.
 func (t kafkaTopic) dialProducer(ctx context.Context, s shape) (*kafkaProducer, error) {
-	client, err := kgo.NewClient(kgo.SeedBrokers(t.broker), kgo.DefaultProduceTopic(t.name),
+	p, err := t.newProducer(ctx, s, kgo.DisableIdempotentWrite())
+	if err != nil {
+		return nil, err
+	}
+	return p, warm(p)
+}
+
+// warm sends the first batch, which finds the leaders and connects, and is not to be timed.
+func warm(c client) error {
+	if _, err := c.step(); err != nil {
+		return errors.Join(err, c.Close())
+	}
+	return nil
+}
+
+func (t kafkaTopic) newProducer(ctx context.Context, s shape, opts ...kgo.Opt) (*kafkaProducer, error) {
+	client, err := kgo.NewClient(append(opts, kgo.SeedBrokers(t.broker), kgo.DefaultProduceTopic(t.name),
 		kgo.RequiredAcks(kgo.AllISRAcks()), kgo.ProducerLinger(0), kgo.ManualFlushing(),
-		kgo.ProducerBatchCompression(kgo.NoCompression()), kgo.DisableIdempotentWrite(),
-		kgo.ProduceRequestTimeout(replyTimeout), kgo.RecordDeliveryTimeout(replyTimeout))
+		kgo.ProducerBatchCompression(kgo.NoCompression()),
+		kgo.ProduceRequestTimeout(replyTimeout), kgo.RecordDeliveryTimeout(replyTimeout))...)
 	if err != nil {
 		return nil, err
 	}
@@ -118,11 +143,6 @@ func (t kafkaTopic) dialProducer(ctx context.Context, s shape) (*kafkaProducer, 
 		for _, e := range newEvents(s) {
 			p.batches[i] = append(p.batches[i], kgo.Record{Key: []byte(e.key), Value: e.value})
 		}
-	}
-	// The first batch finds the leaders and connects, which is not to be timed.
-	if _, err := p.step(); err != nil {
-		client.Close()
-		return nil, err
 	}
 	return p, nil
 }

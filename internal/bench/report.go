@@ -31,7 +31,12 @@ var (
 	megabytes       = unit{"MB", 1}
 )
 
-func (u unit) format(x float64) string { return fmt.Sprintf("%.*f %s", u.decimals, x, u.name) }
+func (u unit) format(x float64) string {
+	if x == withoutKafka {
+		return "-"
+	}
+	return fmt.Sprintf("%.*f %s", u.decimals, x, u.name)
+}
 
 // target judges a ratio. The zero target marks a row that only informs.
 type target struct {

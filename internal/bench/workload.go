@@ -2,6 +2,7 @@ package main
 
 import (
 	"bytes"
+	"cmp"
 	"encoding/binary"
 	"encoding/hex"
 	"fmt"
@@ -27,6 +28,7 @@ type shape struct {
 	ids         bool   // whether the client gives each event an id
 	stamped     bool   // whether each value says when it was due
 	token       string // that each request carries
+	topic       string // unless it is the workload's own
 }
 
 var (
@@ -110,7 +112,7 @@ func newPublication(s shape) publication {
 	if len(events) > 1 {
 		body = fmt.Appendf(nil, "[%s]", bytes.Join(events, []byte(",")))
 	}
-	request := authorized(newRequest(http.MethodPost, topicPath+"/events", body), s.token)
+	request := authorized(newRequest(http.MethodPost, "/v1/topics/"+cmp.Or(s.topic, topicName)+"/events", body), s.token)
 	return publication{request, occurrences(request, uniquePlaceholder), occurrences(request, stampPlaceholder)}
 }
 

@@ -3,8 +3,6 @@ package torture
 import (
 	"errors"
 	"fmt"
-	"maps"
-	"slices"
 	"strings"
 	"sync/atomic"
 	"testing"
@@ -25,13 +23,6 @@ func TestThreeGatewaysOnACluster(t *testing.T) {
 	r.bank, r.clustered = newBank(t), true
 	f := startFleet(r)
 	judge(t, r.torture(f, f.faults()), nil) // each gateway shows its own log if the test fails
-
-	for _, fault := range slices.Sorted(maps.Keys(f.outages)) {
-		t.Logf("service resumed after %s in %v", fault, f.outages[fault])
-		if longest := slices.Max(f.outages[fault]); *duration > 0 && longest > resumesWithin {
-			t.Errorf("service took %s to resume after %s; the limit is %s", longest, fault, resumesWithin)
-		}
-	}
 }
 
 // fleet is three `weir serve --kafka` processes with one Redis, which get the requests in turn.
@@ -45,13 +36,12 @@ type fleet struct {
 	// victims counts the gateways that were struck, so that each has its turn.
 	victims int
 	prober  *writer
-	outages map[string][]time.Duration
 }
 
 func startFleet(r *run) *fleet {
 	f := &fleet{
 		run: r, kafka: testkafka.Start(r.t), redis: testredis.Start(r.t),
-		victims: r.random.IntN(3), prober: r.newWriter("probe"), outages: map[string][]time.Duration{},
+		victims: r.random.IntN(3), prober: r.newWriter("probe"),
 	}
 	f.flags = []string{"--kafka", strings.Join(f.kafka.Brokers, ","), "--redis", f.redis.URL()}
 	if *duration == 0 {
@@ -128,8 +118,10 @@ func (f *fleet) outage(name string, harm damage) fault {
 		if err != nil {
 			return err
 		}
-		if err = f.awaitService(); err == nil {
-			f.outages[name] = append(f.outages[name], time.Since(began).Round(100*time.Millisecond))
+		parts, err := f.awaitService(began)
+		took := time.Since(began).Round(100 * time.Millisecond)
+		if f.t.Logf("service resumed %s after %s: %s", took, name, parts); *duration > 0 && took > resumesWithin {
+			f.t.Errorf("that is over %s", resumesWithin)
 		}
 		return errors.Join(err, repair())
 	}}

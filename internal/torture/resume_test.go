@@ -4,6 +4,9 @@ import (
 	"fmt"
 	"net/http"
 	"slices"
+	"strings"
+	"sync"
+	"time"
 
 	"golang.org/x/sync/errgroup"
 
@@ -11,24 +14,39 @@ import (
 	"github.com/eventweir/weir/internal/torture/history"
 )
 
-// awaitService returns once every part of Weir has done something that began after the call.
-func (f *fleet) awaitService() error {
-	since := f.tick()
-	due := testpg.Value[int](f.t, f.bank.dsn, `SELECT count(*) FROM due`)
+// awaitService returns once every part of Weir has done something that began after
+// the call, and says how long after a fault that was for each.
+func (f *fleet) awaitService(fault time.Time) (times string, err error) {
 	var parts errgroup.Group
-	parts.Go(f.prober.publishAndRead)
-	parts.Go(func() error { return f.awaitAlerts(due + 1) })
-	for _, g := range consumerGroups {
+	var mu sync.Mutex
+	var resumed []string
+	await := func(part string, wait func() error) {
 		parts.Go(func() error {
-			return f.await(g.Name+" to deliver again", func() (delivered bool) {
-				f.record(func(h *history.History) {
-					delivered = slices.ContainsFunc(h.Polls, func(p history.Poll) bool { return p.Began > since && p.Group == g.Name })
-				})
-				return delivered
-			})
+			err := wait()
+			mu.Lock()
+			defer mu.Unlock()
+			resumed = append(resumed, fmt.Sprintf("%s %.1fs", part, time.Since(fault).Seconds()))
+			return err
 		})
 	}
-	return parts.Wait()
+	since := f.tick()
+	due := testpg.Value[int](f.t, f.bank.dsn, `SELECT count(*) FROM due`)
+	await("publishing and reading", f.prober.publishAndRead)
+	await("alerts", func() error { return f.awaitAlerts(due + 1) })
+	for _, g := range consumerGroups {
+		await(g.Name, func() error { return f.awaitDelivery(g.Name, since) })
+	}
+	err = parts.Wait()
+	return strings.Join(resumed, ", "), err
+}
+
+func (r *run) awaitDelivery(group string, since history.Tick) error {
+	return r.await(group+" to deliver again", func() (delivered bool) {
+		r.record(func(h *history.History) {
+			delivered = slices.ContainsFunc(h.Polls, func(p history.Poll) bool { return p.Began > since && p.Group == group })
+		})
+		return delivered
+	})
 }
 
 // publishAndRead writes so many events with ids that they reach every partition of

@@ -6,6 +6,7 @@ import (
 	"math/rand/v2"
 	"net/http"
 	"slices"
+	"strings"
 	"sync"
 	"testing"
 	"time"
@@ -106,6 +107,9 @@ func (r *run) play(s system, faults []fault, producers, consumers *crew) error {
 
 // inflict deals the faults like a deck of cards, until the time is up.
 func (r *run) inflict(faults []fault) error {
+	if faults = slices.DeleteFunc(faults, func(f fault) bool { return !strings.Contains(f.name, *only) }); len(faults) == 0 {
+		return fmt.Errorf("no fault has %q in its name", *only)
+	}
 	for _, f := range faults {
 		r.history.Required = append(r.history.Required, "faults: "+f.name)
 	}

@@ -20,6 +20,7 @@ import (
 var (
 	seed     = flag.Uint64("seed", rand.Uint64N(1e9), "decides the clients' choices and the order of the faults")
 	duration = flag.Duration("duration", 0, "how long faults go on; each kind strikes at least once")
+	only     = flag.String("faults", "", "strike only the faults whose names have this `text`")
 )
 
 func TestMain(m *testing.M) { os.Exit(testweir.Main(m)) }
