@@ -5,8 +5,8 @@ import (
 	"fmt"
 	"math/rand/v2"
 	"net/http"
+	"regexp"
 	"slices"
-	"strings"
 	"sync"
 	"testing"
 	"time"
@@ -107,8 +107,8 @@ func (r *run) play(s system, faults []fault, producers, consumers *crew) error {
 
 // inflict deals the faults like a deck of cards, until the time is up.
 func (r *run) inflict(faults []fault) error {
-	if faults = slices.DeleteFunc(faults, func(f fault) bool { return !strings.Contains(f.name, *only) }); len(faults) == 0 {
-		return fmt.Errorf("no fault has %q in its name", *only)
+	if faults = slices.DeleteFunc(faults, func(f fault) bool { return !regexp.MustCompile(*only).MatchString(f.name) }); len(faults) == 0 {
+		return fmt.Errorf("no fault matches %q", *only)
 	}
 	for _, f := range faults {
 		r.history.Required = append(r.history.Required, "faults: "+f.name)

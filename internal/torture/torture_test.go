@@ -20,7 +20,7 @@ import (
 var (
 	seed     = flag.Uint64("seed", rand.Uint64N(1e9), "decides the clients' choices and the order of the faults")
 	duration = flag.Duration("duration", 0, "how long faults go on; each kind strikes at least once")
-	only     = flag.String("faults", "", "strike only the faults whose names have this `text`")
+	only     = flag.String("faults", "", "strike only the faults whose names match this `regexp`")
 )
 
 func TestMain(m *testing.M) { os.Exit(testweir.Main(m)) }
