@@ -112,7 +112,7 @@ func (p *transactor) transact() {
 	case 2:
 		end = p.fence
 	case 3:
-		end, timeout = p.outwait, shortTimeout
+		end, timeout = p.outwait, p.paced(shortTimeout)
 	}
 	txn := p.begin("", timeout)
 	if txn == "" {
@@ -167,7 +167,7 @@ func (p *transactor) fence(txn string) history.Outcome {
 
 // outwait lets a transaction time out.
 func (p *transactor) outwait(txn string) history.Outcome {
-	time.Sleep(shortTimeout)
+	time.Sleep(p.paced(shortTimeout))
 	_, err := p.persist(func() error {
 		if state := p.state(txn); state == "" || state == "open" {
 			return fmt.Errorf("transaction %s is %q after its timeout", txn, state)

@@ -81,6 +81,7 @@ func (w *writer) publishAndRead() error {
 func (r *run) awaitAlerts(n int) error {
 	var next int64
 	return r.await("a new alert", func() bool {
+		time.Sleep(r.paced(consumerPause))
 		reply, _ := readPage[struct{}](r, history.Partition{Topic: "alerts"}, next, 10_000)
 		next, n = max(next, reply.Next), n-len(reply.Events)
 		return n <= 0

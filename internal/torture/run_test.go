@@ -62,7 +62,7 @@ func (r *run) torture(s system, faults []fault) *history.History {
 	r.ctx, r.client = ctx, newClient(&r.recorder, s.address)
 	r.balanced = r.clustered
 	defer r.http.CloseIdleConnections()
-	producers, consumers := &crew{ctx: ctx}, &crew{ctx: ctx}
+	producers, consumers := &crew{run: r}, &crew{run: r}
 	err := r.play(s, faults, producers, consumers)
 	giveUp()
 	producers.stop()
@@ -154,7 +154,7 @@ func (r *run) awaitVariety() error {
 		return nil
 	}
 	variety := []string{duplicates, committedTxns, abortedTxns, fencedTxns, timedOutTxns, wideWrites, batches, plainAcks, pollAcks, nacks, expiredLeases, reads}
-	if r.clustered && *duration == 0 {
+	if r.clustered && (*duration == 0 || *only != "") {
 		variety = nil // the rarer events would take longer than the faults
 	} else if !r.clustered {
 		variety = append(variety, gaps)
@@ -219,9 +219,17 @@ func (r *run) sleepUpTo(limit time.Duration) {
 	time.Sleep(time.Duration(r.random.Int64N(int64(limit))))
 }
 
+// paced lengthens a time for a cluster, whose brokers and gateways share this machine.
+func (r *run) paced(d time.Duration) time.Duration {
+	if r.clustered {
+		return 5 * d
+	}
+	return d
+}
+
 // crew is clients that stop together, each at the end of a step.
 type crew struct {
-	ctx     context.Context
+	*run
 	stops   []context.CancelFunc
 	working sync.WaitGroup
 }
@@ -231,7 +239,7 @@ func (c *crew) start(pause time.Duration, step func()) {
 	ctx, stop := context.WithCancel(c.ctx)
 	c.stops = append(c.stops, stop)
 	c.working.Go(func() {
-		for ; ctx.Err() == nil; time.Sleep(pause) {
+		for ; ctx.Err() == nil; time.Sleep(c.paced(pause)) {
 			step()
 		}
 	})
