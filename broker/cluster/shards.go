@@ -13,9 +13,13 @@ import (
 	"github.com/eventweir/weir/broker"
 )
 
-// publishingShards is how many shards take the commits that have no owner. With
-// a few, one transaction is written while others end; with more, each is smaller.
-const publishingShards = 3
+// Kafka's cost is mostly per transaction, so the commits that have no owner share
+// one shard's. They overflow to the next, up to publishingShards, once it has
+// overflowBytes queued.
+const (
+	publishingShards = 3
+	overflowBytes    = 1 << 20
+)
 
 // shards knows which shards this gateway should have, and which it has.
 type shards struct {
@@ -198,7 +202,7 @@ func (s *shards) any(ctx context.Context) (*tenure, error) {
 				best = t
 			}
 			if !t.isStuck(now) {
-				if considered++; considered == publishingShards {
+				if considered++; considered == publishingShards || !t.overflows() {
 					break
 				}
 			}

@@ -194,8 +194,11 @@ func (t *tenure) replaceSpentWriter() {
 func (t *tenure) serve(ctx context.Context) {
 	for {
 		if round := t.take(); len(round) > 0 {
+			began := time.Now()
 			t.commitRound(round)
+			took := time.Since(began)
 			t.replaceSpentWriter() // now, since readers may be waiting behind its transaction
+			t.gather(len(round), took)
 			continue
 		}
 		select {
@@ -204,6 +207,30 @@ func (t *tenure) serve(ctx context.Context) {
 			return
 		case <-ctx.Done():
 			t.end(nil)
+		}
+	}
+}
+
+// gather gives the callers that a round has just answered a moment to come back.
+// Otherwise many of them fall into two halves that take turns, and make twice the
+// transactions. It waits for an eighth of the round's time at most, and never for a few.
+func (t *tenure) gather(answered int, took time.Duration) {
+	const fewest, longest = 8, 10 * time.Millisecond
+	queued := func() (n int, full bool) {
+		t.e.shards.mu.Lock()
+		defer t.e.shards.mu.Unlock()
+		return len(t.queue), t.overflows()
+	}
+	n, full := queued()
+	expected := answered + n
+	if expected < fewest {
+		return
+	}
+	for timeout := time.After(min(took/8, longest)); n < expected && !full; n, full = queued() {
+		select {
+		case <-t.wake:
+		case <-timeout:
+			return
 		}
 	}
 }
@@ -245,6 +272,15 @@ func (t *tenure) comesBefore(other *tenure) bool {
 		return forming
 	}
 	return t.busySince.Before(other.busySince)
+}
+
+func (t *tenure) overflows() bool {
+	const mostRequests = 1024 // which bounds this count
+	bytes := 0
+	for _, r := range t.queue[:min(len(t.queue), mostRequests)] {
+		bytes += r.bytes
+	}
+	return bytes >= overflowBytes || len(t.queue) >= mostRequests
 }
 
 func (t *tenure) isStuck(now time.Time) bool {
