@@ -77,14 +77,16 @@ lint-openapi:
 lint-code:
 	$(CHECK) scripts/lint.sh . $(MODULES)
 
-# Inflict faults under load and check what clients saw; then make 10,000 power cuts.
+# Inflict faults under load and check what clients saw, on one machine and then, alone since it is timed,
+# on a Kafka cluster (see test-cluster); then make 10,000 power cuts.
 # Repeat or lengthen a run as in: make torture SEED=7 DURATION=20m CUTS=100000
 SEED := $(shell date +%s)
 DURATION := 150s
 CUTS := 10000
 torture:
 	scripts/install-test-tools.sh redis postgres
-	$(STATIC) go test ./internal/torture -count=1 -v -timeout=0 -seed=$(SEED) -duration=$(DURATION)
+	$(STATIC) go test ./internal/torture -count=1 -v -timeout=0 -skip=OnACluster -seed=$(SEED) -duration=$(DURATION)
+	$(STATIC) go test ./internal/torture -count=1 -v -timeout=0 -run=OnACluster -seed=$(SEED) -duration=$(DURATION)
 	$(STATIC) go test ./broker/local -count=1 -v -timeout=0 -run='SurvivePowerLoss$$|^TestPowerLossDuringCompaction' -seed=$(SEED) -cuts=$$((($(CUTS) + 1) / 2))
 
 # Measure against the targets. List the options with: make bench ARGS=-h
