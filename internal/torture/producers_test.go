@@ -119,7 +119,8 @@ func (p *transactor) transact() {
 		return
 	}
 	write := p.newWrite(8, inputTopics...)
-	if !p.fill(txn, write.Events) {
+	// One that is to time out may do so before it is full.
+	if !p.fill(txn, write.Events) && timeout == longTimeout {
 		end = p.abort
 	}
 	outcome := end(txn)
