@@ -102,11 +102,26 @@ func (r localReader) ready(ctx context.Context, wants []Want) (ready []news, err
 		if int(w.Partition) >= len(bounds) { // it has just been deleted, which the next read reports
 			continue
 		}
-		if b := bounds[w.Partition]; w.Next < b.Stable || w.Next > b.End || w.Epoch != epoch {
+		b := bounds[w.Partition]
+		wentBack, err := r.wentBack(ctx, w, b)
+		if err != nil && !IsRefusal(err) {
+			return nil, err
+		}
+		if w.Next < b.Stable || wentBack || w.Epoch != epoch {
 			ready = append(ready, news{want: i, bounds: b})
 		}
 	}
 	return ready, nil
+}
+
+// wentBack reports whether a partition has lost records that were read. In a
+// cluster, a deposed leader also ends too soon, but it has none that are newer.
+func (r localReader) wentBack(ctx context.Context, w Want, b broker.Bounds) (bool, error) {
+	if w.Next <= b.End || !r.Clustered {
+		return w.Next > b.End, nil
+	}
+	newer, err := r.Engine.OffsetAt(ctx, broker.Partition{Topic: w.Topic, Index: w.Partition}, time.UnixMilli(w.ArrivedMs+1))
+	return err == nil && newer < b.End, err
 }
 
 func (r localReader) read(ctx context.Context, w Want, b broker.Bounds, maxRecords, maxBytes int) (Chunk, error) {

@@ -112,6 +112,9 @@ type Position struct {
 	// place is found again after the source has been restored.
 	Epoch     string `json:"epoch,omitempty,omitzero"`
 	ArrivedMs int64  `json:"arrived_ms,omitempty,omitzero"`
+	// In Kafka, one more than the leader epoch of the last record, or 0. By this a
+	// log that has been cut is told from a broker that is out of date.
+	Leader int32 `json:"leader,omitempty,omitzero" swaggerignore:"true"`
 }
 
 // Chunk answers a Want.

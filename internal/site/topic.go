@@ -81,6 +81,8 @@ type Entry struct {
 type Topic struct {
 	ID   broker.TopicID `json:"id" swaggertype:"string"`
 	Name string         `json:"name"`
+	// Restamps says that Kafka replaces each record's timestamp with its own.
+	Restamps bool `json:"-"`
 	Settings
 }
 

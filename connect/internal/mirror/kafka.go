@@ -140,7 +140,9 @@ func (c *cluster) withSettings(ctx context.Context, l layout, names []string) (t
 		for _, config := range d.Configs {
 			configs[config.Key] = config.MaybeValue()
 		}
-		topics = append(topics, site.TopicOf(broker.Topic{ID: t.ID, Name: t.Name, Config: configs.TopicConfig(t.Partitions, 1)}))
+		t = site.TopicOf(broker.Topic{ID: t.ID, Name: t.Name, Config: configs.TopicConfig(t.Partitions, 1)})
+		t.Restamps = configs["message.timestamp.type"] == "LogAppendTime"
+		topics = append(topics, t)
 	}
 	return topics, nil
 }
@@ -197,6 +199,17 @@ func (c *cluster) boundsOf(ctx context.Context, topic string, partition int32) (
 		return err
 	})
 	return b, err
+}
+
+// checksEpochs reports whether the brokers can say where a leader epoch ends, as all of Kafka's can from 2.1.
+func (c *cluster) checksEpochs(ctx context.Context) (bool, error) {
+	versions, err := kmsg.NewPtrApiVersionsRequest().RequestWith(ctx, c.client)
+	if err != nil {
+		return false, fmt.Errorf("ask for Kafka's versions: %w", err)
+	}
+	return slices.ContainsFunc(versions.ApiKeys, func(k kmsg.ApiVersionsResponseApiKey) bool {
+		return k.ApiKey == kmsg.OffsetForLeaderEpoch.Int16() && k.MaxVersion >= 2
+	}), nil
 }
 
 // settle repeats a request for as long as a change can take to reach every broker.

@@ -32,10 +32,12 @@ type clusterReader struct {
 	// next is where the client stands in each partition that it consumes.
 	next map[namedPartition]int64
 	ids  map[string]broker.TopicID
+	// beyond has the partitions that were taken up past the end that a broker gave.
+	beyond map[namedPartition]bool
 }
 
 func (c *cluster) NewReader() site.Reader {
-	return &clusterReader{cluster: c, next: map[namedPartition]int64{}, ids: map[string]broker.TopicID{}}
+	return &clusterReader{cluster: c, next: map[namedPartition]int64{}, ids: map[string]broker.TopicID{}, beyond: map[namedPartition]bool{}}
 }
 
 func (r *clusterReader) Close() {
@@ -45,6 +47,7 @@ func (r *clusterReader) Close() {
 	r.client = nil
 	clear(r.next)
 	clear(r.ids)
+	clear(r.beyond)
 }
 
 func (r *clusterReader) Read(ctx context.Context, wants []site.Want, wait time.Duration) ([]site.Chunk, error) {
@@ -82,6 +85,7 @@ func (r *clusterReader) drop(partitions ...namedPartition) {
 	for _, p := range partitions {
 		byTopic[p.topic] = append(byTopic[p.topic], p.index)
 		delete(r.next, p)
+		delete(r.beyond, p)
 	}
 	if len(byTopic) > 0 {
 		r.client.RemoveConsumePartitions(byTopic)
@@ -90,6 +94,8 @@ func (r *clusterReader) drop(partitions ...namedPartition) {
 
 // consume adds the partitions that the client lacks. One that is wanted from
 // outside its bounds is answered instead, since the client would move it silently.
+// An end alone proves nothing, though: a deposed leader's is too low, and a log
+// that was cut may have grown again. Given a leader epoch, the client finds out.
 func (r *clusterReader) consume(ctx context.Context, wants []site.Want) (chunks []site.Chunk, err error) {
 	added := map[string]map[int32]kgo.Offset{}
 	for _, w := range wants {
@@ -112,6 +118,10 @@ func (r *clusterReader) consume(ctx context.Context, wants []site.Want) (chunks 
 	if err != nil {
 		return nil, err
 	}
+	checksEpochs, err := r.cluster.checksEpochs(ctx)
+	if err != nil {
+		return nil, err
+	}
 	for i, w := range wants {
 		p := namedPartition{w.Name, w.Partition}
 		if _, consumed := r.next[p]; consumed {
@@ -121,15 +131,19 @@ func (r *clusterReader) consume(ctx context.Context, wants []site.Want) (chunks 
 			chunks = append(chunks, site.Chunk{Want: i, Problem: "Kafka does not have it"})
 			continue
 		}
+		if !checksEpochs {
+			w.Leader = 0
+		}
 		switch b := bounds[w.Name][w.Partition]; {
 		case w.Next < 0:
 			chunks = append(chunks, jump(i, b.Start, b.Start))
 		case w.Next < b.Start:
 			chunks = append(chunks, jump(i, w.Next, b.Start))
-		case w.Next > b.End:
+		case w.Next > b.End && w.Leader == 0:
 			chunks = append(chunks, jump(i, b.End, b.End))
 		default:
-			added[w.Name][w.Partition], r.next[p], r.ids[w.Name] = kgo.NewOffset().At(w.Next), w.Next, w.Topic
+			added[w.Name][w.Partition] = kgo.NewOffset().At(w.Next).WithEpoch(w.Leader - 1)
+			r.next[p], r.ids[w.Name], r.beyond[p] = w.Next, w.Topic, w.Next > b.End
 		}
 	}
 	maps.DeleteFunc(added, func(_ string, partitions map[int32]kgo.Offset) bool { return len(partitions) == 0 })
@@ -151,6 +165,7 @@ func jump(want int, from, next int64) site.Chunk {
 }
 
 func (r *clusterReader) chunksOf(fetches kgo.Fetches, wants []site.Want, wanted map[namedPartition]int) (chunks []site.Chunk) {
+	chunks = r.dropCut(fetches, wants, wanted)
 	var dropped []namedPartition
 	answered := map[int]int{} // from the index of a want to that of its chunk
 	for _, fetch := range fetches {
@@ -166,7 +181,7 @@ func (r *clusterReader) chunksOf(fetches kgo.Fetches, wants []site.Want, wanted 
 				}
 				if len(fp.Records) > 0 {
 					if _, ok := answered[i]; !ok {
-						answered[i], chunks = len(chunks), append(chunks, jump(i, wants[i].Next, wants[i].Next))
+						answered[i], chunks = len(chunks), append(chunks, site.Chunk{Want: i, From: wants[i].Next, Position: wants[i].Position})
 					}
 					chunk := &chunks[answered[i]]
 					appendFetched(chunk, &fp, broker.Partition{Topic: wants[i].Topic, Index: fp.Partition})
@@ -176,8 +191,8 @@ func (r *clusterReader) chunksOf(fetches kgo.Fetches, wants []site.Want, wanted 
 					continue
 				}
 				dropped = append(dropped, p) // the next read starts it afresh
-				if _, ok := answered[i]; !ok && !errors.Is(fp.Err, kerr.OffsetOutOfRange) {
-					chunks = append(chunks, chunkOfError(i, wants[i].Next, fp.Err))
+				if _, ok := answered[i]; !ok && (r.beyond[p] || !errors.Is(fp.Err, kerr.OffsetOutOfRange)) {
+					chunks = append(chunks, site.Chunk{Want: i, Problem: fmt.Sprintf("at offset %d: %v", wants[i].Next, fp.Err)})
 				}
 			}
 		}
@@ -193,7 +208,7 @@ func appendFetched(chunk *site.Chunk, fetched *kgo.FetchPartition, p broker.Part
 		if r.Offset < chunk.Next {
 			continue
 		}
-		if chunk.Next = r.Offset + 1; r.Attrs.IsControl() {
+		if chunk.Next, chunk.Leader = r.Offset+1, r.LeaderEpoch+1; r.Attrs.IsControl() {
 			continue
 		}
 		var record broker.Record
@@ -204,9 +219,17 @@ func appendFetched(chunk *site.Chunk, fetched *kgo.FetchPartition, p broker.Part
 	}
 }
 
-func chunkOfError(want int, next int64, err error) site.Chunk {
-	if lost, ok := errors.AsType[*kgo.ErrDataLoss](err); ok { // a new leader has less than the old had
-		return jump(want, min(lost.ResetTo, next), min(lost.ResetTo, next))
-	}
-	return site.Chunk{Want: want, Problem: fmt.Sprintf("at offset %d: %v", next, err)}
+// dropCut answers for the partitions whose new leader has less than the old had.
+// The client goes on from the cut by itself, and may list those records first.
+func (r *clusterReader) dropCut(fetches kgo.Fetches, wants []site.Want, wanted map[namedPartition]int) (chunks []site.Chunk) {
+	fetches.EachError(func(topic string, partition int32, err error) {
+		p := namedPartition{topic, partition}
+		lost, isCut := errors.AsType[*kgo.ErrDataLoss](err)
+		if _, consumed := r.next[p]; consumed && isCut {
+			from := min(lost.ResetTo, wants[wanted[p]].Next)
+			chunks = append(chunks, jump(wanted[p], from, from))
+			r.drop(p)
+		}
+	})
+	return chunks
 }

@@ -128,7 +128,7 @@ func (w *clusterWriter) recordsOf(copies []site.Copy) (records []*kgo.Record, _ 
 		limit := kafka.ConfigsOf(c.To.Over(broker.DefaultTopicConfig())).Int(kafka.MaxMessageBytes, 0)
 		w.batchBytes.Store(c.To.Name, int32(min(limit, maxBatchBytes/2)))
 		for j := range c.Records {
-			r := recordOf(&encoder, &c.Records[j], now)
+			r := recordOf(&encoder, &c.Records[j], c.To, now)
 			r.Topic, r.Partition = c.To.Name, c.Checkpoint.Partition
 			records = append(records, r)
 		}
@@ -136,16 +136,26 @@ func (w *clusterWriter) recordsOf(copies []site.Copy) (records []*kgo.Record, _ 
 	return append(records, checkpoints...), nil
 }
 
-// recordOf makes the event's time the record's timestamp, as Kafka's consumers
-// expect. One that Kafka may refuse goes in a header instead.
-func recordOf(encoder *kafka.Encoder, from *broker.Record, now time.Time) *kgo.Record {
+// timestampOf is the event's time, as Kafka's consumers expect, unless Kafka may
+// refuse or replace that, or would expire the copy long before the original.
+func timestampOf(r *broker.Record, to site.Topic, now time.Time) time.Time {
 	const maxLead = 30 * time.Minute // Kafka 4 allows an hour
-	a, timestamp := broker.Append{Event: from.Event}, from.Time
+	switch {
+	case to.Restamps && r.Time.UnixMilli() == now.UnixMilli(): // only a time that differs goes in a header
+		return now.Add(time.Millisecond)
+	case to.Restamps || r.Time.UnixMilli() < 0 || r.Time.After(now.Add(maxLead)):
+		return now
+	case to.RetentionMs >= 0 && r.Received.UnixMilli()-r.Time.UnixMilli() > to.RetentionMs/2:
+		return r.Received
+	}
+	return r.Time
+}
+
+// recordOf puts a time that is not the record's timestamp in a header.
+func recordOf(encoder *kafka.Encoder, from *broker.Record, to site.Topic, now time.Time) *kgo.Record {
+	a, timestamp := broker.Append{Event: from.Event}, timestampOf(from, to, now)
 	if from.Indexed {
 		a.Dedup = broker.DedupIndexOnly
-	}
-	if timestamp.UnixMilli() < 0 || timestamp.After(now.Add(maxLead)) {
-		timestamp = now
 	}
 	encoded := encoder.Encode(&a, timestamp.UnixMilli(), 0)
 	r := &kgo.Record{Timestamp: timestamp, Key: encoded.Key, Value: encoded.Value, Headers: make([]kgo.RecordHeader, 0, 2+len(encoded.Headers))}
