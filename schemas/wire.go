@@ -72,10 +72,7 @@ func (r *Registry) RecordName(ctx context.Context, d Definition) (string, error)
 // Encode returns a JSON text in the wire format, or says where it does not fit
 // the schema. It gives up on Avro data that grows beyond maxBytes.
 func (w Writer) Encode(text []byte, dialect Dialect, maxBytes int) ([]byte, error) {
-	if len(text) > largeValueBytes {
-		w.large <- struct{}{}
-		defer w.large.end()
-	}
+	defer w.turnFor(text)()
 	framed := binary.BigEndian.AppendUint32(make([]byte, 1, frameBytes+len(text)), uint32(w.id))
 	if w.schema.avro != nil {
 		return w.schema.avro.Encode(framed, text, dialect, maxBytes)
@@ -87,9 +84,18 @@ func (w Writer) Encode(text []byte, dialect Dialect, maxBytes int) ([]byte, erro
 // takes many times its memory.
 const largeValueBytes = 16 << 10
 
+func (w Writer) turnFor(value []byte) (end func()) {
+	if len(value) <= largeValueBytes {
+		return func() {}
+	}
+	w.large <- struct{}{}
+	return w.large.end
+}
+
 // check says why data, which follows a frame, is not of the writer's schema.
 func (w Writer) check(data []byte) (err error) {
 	if w.schema.avro != nil {
+		defer w.turnFor(data)()
 		_, err = w.schema.avro.Decode(data, maxDecodedBytes(data))
 	} else {
 		_, err = w.Encode(data, Natural, 0)

@@ -50,6 +50,7 @@ func roundTrip(s *Schema, text string, dialect Dialect) (string, error) {
 func TestValuesReadBackExactlyOrAreRefusedByField(t *testing.T) {
 	const refused = `field "v`
 	pair := `[` + record("A", fieldOf("a", `"int"`)) + `,` + record("B", fieldOf("b", `"int"`)) + `]`
+	alike := `[` + record("Captured", fieldOf("id", `"long"`)) + `,` + record("Refunded", fieldOf("id", `"long"`)) + `,` + record("Noted", fieldOf("id", `"string"`)) + `]`
 	for _, c := range []struct{ schema, in, want string }{
 		{`"long"`, `9007199254740993`, ``},
 		{`"long"`, `-9223372036854775808`, ``},
@@ -94,6 +95,12 @@ func TestValuesReadBackExactlyOrAreRefusedByField(t *testing.T) {
 		{`[` + money + `, "string"]`, `"1"`, ``},
 		{`["string", {"type": "map", "values": "string"}]`, `{"string":"a"}`, ``},
 		{pair, `{"b":1}`, ``},
+		{alike, `{"Refunded":{"id":1}}`, ``},
+		{alike, `{"id":1}`, `{"Captured":{"id":1}}`},
+		{alike, `{"id":"1"}`, ``},
+		{`[` + logicalType("int", "date") + `, "long"]`, `5`, ``},
+		{`[` + logicalType("int", "date") + `, "null"]`, `5`, `"1970-01-06"`},
+		{logicalType("string", "uuid"), `"urn:uuid:0190b6a2-7c1e-7d3a-9f10-5b2c8e4a6d01"`, refused},
 		{`{"type": "array", "items": {"type": "map", "values": "int"}}`, `[{},{"b":1,"a":2}]`, ``},
 		{`{"type": "array", "items": ` + record("I", fieldOf("n", `"int"`)) + `}`, `[{"n": 1}, {"n": "x"}]`, `field "v[1].n": want int, got a string`},
 		{record("I", fieldOf("total", `"int"`)), `{"totl": 1}`, `field "v.totl": I has no such field; did you mean "total"?`},

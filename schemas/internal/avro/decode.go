@@ -111,7 +111,7 @@ func (d *decoder) decode(s *Schema, depth int) {
 		}
 	case avro.Union:
 		if i, ok := d.choice(len(s.branches)); ok {
-			d.decode(s.branches[i], depth)
+			d.branch(s.branches[i], s.twins[i], depth)
 		}
 	case avro.Array:
 		d.collection(s, "[]", depth)
@@ -120,6 +120,16 @@ func (d *decoder) decode(s *Schema, depth int) {
 	case avro.Record:
 		d.record(s, depth)
 	}
+}
+
+func (d *decoder) branch(s *Schema, named bool, depth int) {
+	if !named {
+		d.decode(s, depth)
+		return
+	}
+	d.out = append(eventjson.AppendString(append(d.out, '{'), s.name), ':')
+	d.decode(s, depth+1)
+	d.out = append(d.out, '}')
 }
 
 func (d *decoder) integer(s *Schema) {

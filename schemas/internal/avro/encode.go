@@ -20,8 +20,8 @@ type Dialect uint8
 
 // The dialects.
 const (
-	// Natural is what Decode writes: unions are bare, bytes are base64, and
-	// decimals and times look like what they are.
+	// Natural is what Decode writes: unions are bare where they can be, bytes are
+	// base64, and decimals and times look like what they are.
 	Natural Dialect = iota
 	// Standard is the specification's JSON encoding: a union names its branch,
 	// bytes are a character each, and a logical type is its underlying one.
@@ -98,8 +98,9 @@ func (e *encoder) encode(s *Schema, v jsondoc.Value) *jsondoc.Mismatch {
 		return e.float(s, v)
 	case avro.String:
 		text := v.Text()
-		if s.logical.uuid && e.dialect == Natural && uuid.Validate(string(text)) != nil {
-			return jsondoc.Mismatchf("%.64q is not a UUID", text)
+		const uuidLength = 36 // Java reads none of the library's other forms
+		if s.logical.uuid && e.dialect == Natural && (len(text) != uuidLength || uuid.Validate(string(text)) != nil) {
+			return jsondoc.Mismatchf("%.64q is not a UUID, in the form 0190b6a2-7c1e-7d3a-9f10-5b2c8e4a6d01", text)
 		}
 		e.sized(text)
 	case avro.Bytes, avro.Fixed:
@@ -330,6 +331,8 @@ func (e *encoder) union(s *Schema, v jsondoc.Value) (nearest *jsondoc.Mismatch) 
 	for n, i := range s.preferred {
 		if e.dialect == defaultValue {
 			i = n
+		} else if kind == '0' {
+			i = s.forNumbers[n]
 		}
 		if !e.takes(s.branches[i], kind) {
 			continue

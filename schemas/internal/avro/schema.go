@@ -10,6 +10,7 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"hash/maphash"
 	"slices"
 	"strings"
 
@@ -27,6 +28,8 @@ type Schema struct {
 
 	fields  []field
 	symbols []string
+	// shape is a hash of the names and types of a record's fields, in any order.
+	shape uint64
 	// index finds a field or a symbol by name.
 	index map[string]int
 	// hasDefault reports that an enum has a symbol for those it does not know.
@@ -36,8 +39,12 @@ type Schema struct {
 	// branches are those of a union, and preferred the order in which to try them.
 	branches  []*Schema
 	preferred []int
-	size      int
-	logical   logical
+	// forNumbers takes the place of preferred for a number.
+	forNumbers []int
+	// twins marks the branches that their values cannot tell apart.
+	twins   []bool
+	size    int
+	logical logical
 	// defaultBytes, in the schema that Parse returns, is the size of all encoded defaults.
 	defaultBytes int
 }
@@ -70,6 +77,9 @@ func Parse(text []byte, imports [][]byte) (*Schema, error) {
 	}
 	b := builder{named: map[avro.NamedSchema]*Schema{}}
 	s := b.build(parsed)
+	for _, union := range b.unions {
+		union.findTwins()
+	}
 	err := cmp.Or(b.err, b.encodeDefaults())
 	s.defaultBytes = b.defaultBytes
 	return s, err
@@ -100,10 +110,13 @@ func hideDefaults(tree any) {
 	}
 }
 
+var shapeSeed = maphash.MakeSeed()
+
 type builder struct {
 	named map[avro.NamedSchema]*Schema
 	// records lists each after those that it contains, unless they contain it.
 	records      []*Schema
+	unions       []*Schema
 	defaultBytes int
 	err          error
 }
@@ -125,6 +138,7 @@ func (b *builder) build(from avro.Schema) *Schema {
 			defaultText, _ := f.Prop(hiddenDefault).(string)
 			s.fields = append(s.fields, field{name: f.Name(), aliases: f.Aliases(), schema: b.build(f.Type()), defaultText: defaultText})
 			s.index[f.Name()] = i
+			s.shape += maphash.Comparable(shapeSeed, [2]string{f.Name(), s.fields[i].schema.name})
 		}
 		b.records = append(b.records, s)
 	case *avro.EnumSchema:
@@ -169,6 +183,32 @@ func (b *builder) buildUnion(s *Schema, from *avro.UnionSchema) {
 	// Last come the types that would reinterpret a string or round a number.
 	reluctance := map[avro.Type]int{avro.Bytes: 1, avro.Fixed: 1, avro.Double: 2, avro.Float: 3}
 	slices.SortStableFunc(s.preferred, func(i, j int) int { return reluctance[s.branches[i].kind] - reluctance[s.branches[j].kind] })
+	// A number is a time only if it can be no number.
+	var times []int
+	for _, i := range s.preferred {
+		if s.branches[i].logical.clock != nil {
+			times = append(times, i)
+		} else {
+			s.forNumbers = append(s.forNumbers, i)
+		}
+	}
+	s.forNumbers, b.unions = append(s.forNumbers, times...), append(b.unions, s)
+}
+
+// findTwins marks the records of a union that have the same fields, as the
+// events Captured and Refunded may. Only their names say what they mean.
+func (s *Schema) findTwins() {
+	s.twins = make([]bool, len(s.branches))
+	first := map[uint64]int{}
+	for i, branch := range s.branches {
+		if branch.kind != avro.Record {
+			continue
+		}
+		if j, seen := first[branch.shape]; seen {
+			s.twins[i], s.twins[j] = true, true
+		}
+		first[branch.shape] = i
+	}
 }
 
 // encodeDefaults encodes each default once. They share one encoder's limits,
