@@ -53,6 +53,16 @@ func TestTheProxyStoresWhatConfluentsWould(t *testing.T) {
 	w.do("POST /kafka-rest/consumers/billing", `{"name": "a"}`).refuses(501, "/v1/groups/{group}/poll")
 }
 
+func TestAKeyIsTheSameHoweverItsProducerEscapesIt(t *testing.T) {
+	t.Parallel()
+	w := start(t)
+	w.createTopic("orders")
+	w.do(produceV2, `{"records": [{"key": "R\u00e9\u0026D", "value": {"a": "\u00e9", "a": 1.0}}, {"key": "Ré&D"}]}`, jsonV2).is(200)
+	orders := broker.Partition{Topic: must(w.engine.Topic(t.Context(), "orders")).ID}
+	records := must(w.engine.Fetch(t.Context(), broker.Fetch{Partition: orders, MaxRecords: 10, MaxBytes: 1 << 20})).Records
+	equal(t, fmt.Sprintf("%s %s %s", records[0].Key, records[1].Key, records[0].Value), `"Ré&D" "Ré&D" {"a":"\u00e9","a":1.0}`)
+}
+
 func TestOneBadRecordFailsAProxyRequestAndStoresNothing(t *testing.T) {
 	t.Parallel()
 	w := startGuarded(t, func(s *setup) { s.noAutoCreate, s.api.MaxRequestEvents = true, 3 })
@@ -66,6 +76,8 @@ func TestOneBadRecordFailsAProxyRequestAndStoresNothing(t *testing.T) {
 	w.do(produceV2, second(`{"message": "unwrapped"}`), jsonV2).refuses(422, "/records/1/message")
 	w.do(produceV2, second(`{"value": "?"}`), binaryV2).refuses(400, "record 1", "base64")
 	w.do(produceV2, second(`{"value":`), jsonV2).refuses(400)
+	w.do(produceV2, second(`{"key": 1, "value": 1, "key": 2}`), jsonV2).refuses(400, "/records/1/key", "twice")
+	w.do(produceV2, second(`{"value": 1, "value": null}`), jsonV2).refuses(400, "/records/1/value", "twice")
 	w.do(produceV2, second(`{}`), avroV2).refuses(42202)
 	w.do(produceV2, second(`{}`), "Content-Type: application/json").refuses(415)
 	w.do(produceV2, second(`{}`), "Content-Type: application/vnd.kafka.protobuf.v2+json").refuses(415, "Protobuf")
@@ -77,6 +89,7 @@ func TestOneBadRecordFailsAProxyRequestAndStoresNothing(t *testing.T) {
 	const good = `{"value": {"type": "JSON", "data": 1}}`
 	w.do(produceV3, good+`{"value": {"type": "BINARY", "data": 1}}`).refuses(400, "record 1")
 	w.do(produceV3, good+good[:9]).refuses(400)
+	w.do(produceV3, `{"value": {"type": "JSON", "data": 1}, "value": {"data": 2}}`).refuses(400, "twice")
 	w.do(produceV3, strings.Repeat(good, 4)).refuses(413)
 	w.do(produceV3, "").refuses(42206)
 	w.do("POST /kafka-rest/topics/__weir.state", second(`{}`), jsonV2).refuses(400, "reserved")

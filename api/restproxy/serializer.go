@@ -122,7 +122,7 @@ func (p *production) serialize(s serializer, r role, data jsontext.Value) (store
 		}
 		err = fmt.Errorf("does not fit schema %d: %w", s.version.ID, err)
 	case s.format == jsonFormat: // as Confluent does, so that a key has the same partition
-		err = data.Compact()
+		err = data.Compact(jsontext.PreserveRawStrings(r == value))
 		stored = data
 	case data.Kind() != '"':
 		err = fmt.Errorf("must be a string, in the format %s", s.format)

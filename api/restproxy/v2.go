@@ -18,6 +18,18 @@ import (
 // would be stored as a tombstone. Log shippers do repeat names within a value.
 var decoding = json.JoinOptions(json.RejectUnknownMembers(true), jsontext.AllowDuplicateNames(true))
 
+// once is a key or a value, which a second member of the same name may not replace.
+type once struct{ text jsontext.Value }
+
+func (o *once) UnmarshalJSONFrom(decoder *jsontext.Decoder) error {
+	text, err := decoder.ReadValue()
+	if err == nil && o.text != nil {
+		return jsontext.ErrDuplicateName
+	}
+	o.text = text.Clone()
+	return err
+}
+
 type requestV2 struct {
 	Records       recordsV2 `json:"records"`
 	KeySchema     string    `json:"key_schema"`
@@ -27,9 +39,9 @@ type requestV2 struct {
 }
 
 type recordV2 struct {
-	Key       jsontext.Value `json:"key"`
-	Value     jsontext.Value `json:"value"`
-	Partition *int32         `json:"partition"`
+	Key       once   `json:"key"`
+	Value     once   `json:"value"`
+	Partition *int32 `json:"partition"`
 }
 
 // recordsV2 is an array that is given up on once it is too long.
@@ -138,7 +150,7 @@ func (p *production) addV2(f format, request *requestV2) (keyID, valueID *int32,
 	values, valueID, err := p.serializerV2(choice{Format: f, ID: request.ValueSchemaID, Text: request.ValueSchema}, value, records)
 	for i := 0; i < len(records) && err == nil; i++ {
 		r := &records[i]
-		err = p.add(broker.Event{}, cmp.Or(r.Partition, inPath), keys, values, r.Key, r.Value)
+		err = p.add(broker.Event{}, cmp.Or(r.Partition, inPath), keys, values, r.Key.text, r.Value.text)
 	}
 	return keyID, valueID, err
 }
@@ -154,9 +166,9 @@ func (p *production) serializerV2(c choice, r role, records []recordV2) (s seria
 		return s, &s.version.ID, nil
 	}
 	for _, record := range records {
-		if r == key && !isNull(record.Key) {
+		if r == key && !isNull(record.Key.text) {
 			return s, nil, confluent.Errorf(codeKeySchemaMissing, `the records have keys, so the request needs "key_schema" or "key_schema_id"`)
-		} else if r == value && !isNull(record.Value) {
+		} else if r == value && !isNull(record.Value.text) {
 			return s, nil, confluent.Errorf(codeValueSchemaMissing, `the records have values, so the request needs "value_schema" or "value_schema_id"`)
 		}
 	}

@@ -32,7 +32,7 @@ type headerV3 struct {
 
 type dataV3 struct {
 	choice
-	Data jsontext.Value `json:"data"`
+	Data once `json:"data"`
 }
 
 type replyV3 struct {
@@ -185,7 +185,7 @@ func (r *recordV3) envelope() (e broker.Event, err error) {
 }
 
 func (b *batchV3) serializerV3(d *dataV3, r role) (s serializer, data jsontext.Value, err error) {
-	if d == nil || d.choice == (choice{}) && isNull(d.Data) {
+	if d == nil || d.choice == (choice{}) && isNull(d.Data.text) {
 		return s, nil, nil
 	}
 	d.Format = format(strings.ToUpper(string(d.Format)))
@@ -197,5 +197,5 @@ func (b *batchV3) serializerV3(d *dataV3, r role) (s serializer, data jsontext.V
 	if d.choice == (choice{}) && broker.CodeOf(err) == schemas.CodeSubjectNotFound {
 		err = confluent.Errorf(codeInvalidSchema, `its %s has no "type", such as JSON, STRING or BINARY, and %v`, r, err)
 	}
-	return s, d.Data, err
+	return s, d.Data.text, err
 }

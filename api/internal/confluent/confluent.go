@@ -139,6 +139,8 @@ func Describe(body []byte, err error) error {
 	switch {
 	case !ok:
 		return err
+	case errors.Is(err, jsontext.ErrDuplicateName):
+		return Errorf(http.StatusBadRequest, "field %.200q is given twice", semantic.JSONPointer)
 	case errors.Is(err, json.ErrUnknownName):
 		return Errorf(http.StatusUnprocessableEntity, "unknown field %.200q", semantic.JSONPointer)
 	case semantic.JSONPointer == "":
