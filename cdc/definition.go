@@ -5,7 +5,7 @@ import (
 	"encoding/json"
 	"errors"
 
-	"github.com/eventweir/weir/cdc/internal/catalog"
+	"github.com/eventweir/weir/internal/pgclient"
 )
 
 // Definition says what a source captures and where it goes.
@@ -73,6 +73,6 @@ func (d Definition) IsPaused() bool { return d.Paused }
 
 // Redacted returns the definition without its secrets.
 func (d Definition) Redacted() Definition {
-	d.Postgres = catalog.Redact(d.Postgres)
+	d.Postgres = pgclient.Redact(d.Postgres)
 	return d
 }

@@ -12,6 +12,7 @@ import (
 
 	"github.com/eventweir/weir/cdc/internal/catalog"
 	"github.com/eventweir/weir/cdc/internal/pgoutput"
+	"github.com/eventweir/weir/internal/pgclient"
 	"github.com/eventweir/weir/internal/supervise"
 )
 
@@ -134,7 +135,7 @@ func (k *kind) claimSlot(ctx context.Context, conn *pgx.Conn, dsn string, s *spe
 	case !found.exists:
 	case !s.slotIsNamed || !found.isReadable() || found.slot.Active || found.slot.Lost:
 		return l, at, unusable("slot %q exists, and is not this source's; set slot to another name or, if nothing needs it, run: SELECT pg_drop_replication_slot(%s)",
-			s.slot, catalog.QuoteLiteral(s.slot))
+			s.slot, pgclient.QuoteLiteral(s.slot))
 	case s.ownsPublication():
 		return l, at, unusable("slot %q exists, and cannot be read through a publication that is younger; name an existing publication, or set slot to another name", s.slot)
 	}

@@ -16,6 +16,7 @@ import (
 	"github.com/eventweir/weir/cdc/internal/catalog"
 	"github.com/eventweir/weir/cdc/internal/change"
 	"github.com/eventweir/weir/cdc/internal/pgoutput"
+	"github.com/eventweir/weir/internal/pgclient"
 	"github.com/eventweir/weir/internal/supervise"
 )
 
@@ -82,7 +83,7 @@ func (s *source) beginSnapshot(ctx context.Context, conn *pgx.Conn) (pglogrepl.L
 		return 0, err
 	}
 	defer hangUp(replication) // the export lasts no longer, but by then it is imported
-	slot, err := pglogrepl.CreateReplicationSlot(ctx, replication, catalog.QuoteIdentifier(name), plugin, pglogrepl.CreateReplicationSlotOptions{
+	slot, err := pglogrepl.CreateReplicationSlot(ctx, replication, pgclient.QuoteIdentifier(name), plugin, pglogrepl.CreateReplicationSlotOptions{
 		Temporary: s.ledger.Streaming, Mode: pglogrepl.LogicalReplication, SnapshotAction: "EXPORT_SNAPSHOT",
 	})
 	if sqlState(err) == noRoom {
@@ -90,7 +91,7 @@ func (s *source) beginSnapshot(ctx context.Context, conn *pgx.Conn) (pglogrepl.L
 	} else if err != nil {
 		return 0, fmt.Errorf("create a slot for the snapshot: %w", err)
 	}
-	_, err = conn.Exec(ctx, "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY; SET TRANSACTION SNAPSHOT "+catalog.QuoteLiteral(slot.SnapshotName))
+	_, err = conn.Exec(ctx, "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY; SET TRANSACTION SNAPSHOT "+pgclient.QuoteLiteral(slot.SnapshotName))
 	if err != nil {
 		return 0, fmt.Errorf("import the slot's snapshot: %w", err)
 	}

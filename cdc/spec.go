@@ -11,6 +11,7 @@ import (
 
 	"github.com/eventweir/weir/broker"
 	"github.com/eventweir/weir/cdc/internal/catalog"
+	"github.com/eventweir/weir/internal/pgclient"
 	"github.com/eventweir/weir/internal/supervise"
 )
 
@@ -78,7 +79,7 @@ func checkScalars(d Definition) error {
 	case len(d.Slot) > maxIdentifierBytes || strings.Map(slotRune, d.Slot) != d.Slot:
 		return supervise.Invalid("slot", "use up to %d lower-case letters, digits and underscores", maxIdentifierBytes)
 	}
-	if err := catalog.CheckDSN(d.Postgres); err != nil {
+	if err := pgclient.CheckDSN(d.Postgres); err != nil {
 		return supervise.Invalid("postgres", "%v", err)
 	}
 	if err := broker.CheckName("topic", d.Topic); err != nil && d.Topic != "" {
@@ -90,7 +91,7 @@ func checkScalars(d Definition) error {
 func parseTables(path string, texts []string) ([]catalog.Name, error) {
 	var names []catalog.Name
 	for i, text := range texts {
-		name, err := catalog.ParseName(text)
+		name, err := pgclient.ParseName(text)
 		if err == nil && slices.Contains(names, name) {
 			err = fmt.Errorf("%s is listed twice", name)
 		}
@@ -106,7 +107,7 @@ func (s *spec) parseColumns(byTable map[string]Columns) error {
 	s.columns = map[catalog.Name]Columns{}
 	for _, text := range slices.Sorted(maps.Keys(byTable)) {
 		path, columns := "columns."+text, byTable[text]
-		name, err := catalog.ParseName(text)
+		name, err := pgclient.ParseName(text)
 		if err != nil {
 			return supervise.Invalid(path, "%v", err)
 		} else if !s.mayCapture(name) {

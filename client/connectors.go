@@ -6,10 +6,12 @@ import "time"
 type Connector struct {
 	Job
 	// Kind is the name of the definition's section, such as "mirror".
-	Kind   string          `json:"kind"`
-	Lag    int64           `json:"lag"`
-	Events int64           `json:"events"`
-	Mirror *MirrorProgress `json:"mirror,omitempty"`
+	Kind     string            `json:"kind"`
+	Lag      int64             `json:"lag"`
+	Events   int64             `json:"events"`
+	Mirror   *MirrorProgress   `json:"mirror,omitempty"`
+	Postgres *PostgresProgress `json:"postgres,omitempty"`
+	Search   *SearchProgress   `json:"search,omitempty"`
 }
 
 // MirrorProgress says how far a mirror had come when it last compared its two ends.

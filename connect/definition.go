@@ -3,18 +3,24 @@ package connect
 import (
 	"github.com/eventweir/weir/connect/internal/connector"
 	"github.com/eventweir/weir/connect/internal/mirror"
+	"github.com/eventweir/weir/connect/internal/pgsink"
+	"github.com/eventweir/weir/connect/internal/search"
 )
 
 // Definition is a connector's settings. It has exactly one section, which selects its kind.
 type Definition struct {
-	Mirror *mirror.Definition `json:"mirror,omitempty"`
-	Paused bool               `json:"paused,omitempty"`
+	Mirror   *mirror.Definition `json:"mirror,omitempty"`
+	Postgres *pgsink.Definition `json:"postgres,omitempty"`
+	Search   *search.Definition `json:"search,omitempty"`
+	Paused   bool               `json:"paused,omitempty"`
 }
 
 // Progress says how far a connector has come. Its section is that of its kind.
 type Progress struct {
 	connector.Totals
-	Mirror *mirror.Progress `json:"mirror,omitempty"`
+	Mirror   *mirror.Progress `json:"mirror,omitempty"`
+	Postgres *pgsink.Progress `json:"postgres,omitempty"`
+	Search   *search.Progress `json:"search,omitempty"`
 }
 
 // sections ties each kind to its fields of Definition and Progress.
@@ -24,5 +30,17 @@ var sections = []section{
 		definition: func(d *Definition) **mirror.Definition { return &d.Mirror },
 		progress:   func(p *Progress) **mirror.Progress { return &p.Mirror },
 		open:       func(o Options) connector.Kind[mirror.Definition, mirror.Progress] { return mirror.Kind{Env: o.env()} },
+	},
+	kindOf[pgsink.Definition, pgsink.Progress]{
+		key:        "postgres",
+		definition: func(d *Definition) **pgsink.Definition { return &d.Postgres },
+		progress:   func(p *Progress) **pgsink.Progress { return &p.Postgres },
+		open:       func(o Options) connector.Kind[pgsink.Definition, pgsink.Progress] { return pgsink.Kind{Env: o.env()} },
+	},
+	kindOf[search.Definition, search.Progress]{
+		key:        "search",
+		definition: func(d *Definition) **search.Definition { return &d.Search },
+		progress:   func(p *Progress) **search.Progress { return &p.Search },
+		open:       func(o Options) connector.Kind[search.Definition, search.Progress] { return search.Kind{Env: o.env()} },
 	},
 }

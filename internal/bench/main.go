@@ -50,6 +50,7 @@ var measures = []measure{
 	{"memory", measureMemory, nil},
 	{"scaling", measureScaling, nil},
 	{"capture", measureCapture, nil},
+	{"sink", measureSink, nil},
 	{"alert", measureAlert, nil},
 	{"bulk", measureBulk, nil},
 	{"restart", measureRestart, nil},

@@ -45,28 +45,32 @@ func (b slotBacklog) drainedBy(drain drainer) contender {
 }
 
 func (r *rig) weirDrains(ctx context.Context, db *database, b slotBacklog) (elapsed time.Duration, _ error) {
-	err := r.withWeir(fmt.Sprint("capture-", b.rowsEach), func(weir server) error {
-		if err := captureLedger(ctx, weir, db); err != nil {
-			return err
-		}
-		if _, err := call[struct{}](weir.Addr, http.MethodPut, "/v1/"+ledgerSource, `{"paused": true}`); err != nil {
-			return err
-		}
-		if err := awaitState(ctx, weir.Addr, ledgerSource, "paused"); err != nil {
-			return err
-		}
-		if err := fillLedger(ctx, db, b.transactions, b.rowsEach); err != nil {
-			return err
-		}
-		start := time.Now()
-		if _, err := call[struct{}](weir.Addr, http.MethodPut, "/v1/"+ledgerSource, `{"paused": false}`); err != nil {
-			return err
-		}
-		err := awaitLedger(ctx, weir, b.rows())
-		elapsed = time.Since(start)
+	err := r.withWeir(fmt.Sprint("capture-", b.rowsEach), func(weir server) (err error) {
+		elapsed, err = drainSlot(ctx, weir, db, b)
 		return err
 	})
 	return elapsed, err
+}
+
+func drainSlot(ctx context.Context, weir server, db *database, b slotBacklog) (time.Duration, error) {
+	if err := captureLedger(ctx, weir, db); err != nil {
+		return 0, err
+	}
+	if _, err := call[struct{}](weir.Addr, http.MethodPut, "/v1/"+ledgerSource, `{"paused": true}`); err != nil {
+		return 0, err
+	}
+	if err := awaitState(ctx, weir.Addr, ledgerSource, "paused"); err != nil {
+		return 0, err
+	}
+	if err := fillLedger(ctx, db, b.transactions, b.rowsEach); err != nil {
+		return 0, err
+	}
+	start := time.Now()
+	if _, err := call[struct{}](weir.Addr, http.MethodPut, "/v1/"+ledgerSource, `{"paused": false}`); err != nil {
+		return 0, err
+	}
+	err := awaitLedger(ctx, weir, b.rows())
+	return time.Since(start), err
 }
 
 func (r *rig) recvlogicalDrains(ctx context.Context, db *database, b slotBacklog) (time.Duration, error) {

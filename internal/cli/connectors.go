@@ -3,6 +3,7 @@ package cli
 import (
 	"cmp"
 	"fmt"
+	"strings"
 
 	"github.com/spf13/cobra"
 
@@ -17,6 +18,14 @@ func connectorsCommand() *cobra.Command {
 			if c.Mirror != nil {
 				drawMirror(t, c.Mirror)
 			}
+			if c.Postgres != nil {
+				drawSink(t, c.Postgres.SinkCounts)
+				t.row("Ignored fields", strings.Join(c.Postgres.IgnoredFields, ", "))
+			}
+			if c.Search != nil {
+				drawSink(t, c.Search.SinkCounts)
+				t.row("Stale writes", c.Search.Stale)
+			}
 		}}.family().cmd
 }
 
@@ -28,6 +37,11 @@ func drawMirror(t table, m *client.MirrorProgress) {
 	for _, group := range m.Groups {
 		t.row("Group "+group.Name, group.State+because(group.Problem))
 	}
+}
+
+func drawSink(t table, counts client.SinkCounts) {
+	t.row("Dead letters", counts.DeadLetters)
+	t.row("Missed", counts.Missed)
 }
 
 func because(reason string) string {

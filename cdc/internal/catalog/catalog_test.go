@@ -9,6 +9,7 @@ import (
 
 	"github.com/jackc/pgx/v5"
 
+	"github.com/eventweir/weir/internal/pgclient"
 	"github.com/eventweir/weir/internal/testpg"
 )
 
@@ -27,25 +28,6 @@ func database(t *testing.T, setup string) (conn *pgx.Conn, dsn string) {
 	return conn, dsn
 }
 
-func TestNamesAreReadAsSQLReadsThem(t *testing.T) {
-	for text, want := range map[string]Name{
-		`Orders`:                     {"public", "orders"},
-		`bank.Ünï_$1`:                {"bank", "Ünï_$1"},
-		`"Odd.Schema"."Bank ""Tx"""`: {"Odd.Schema", `Bank "Tx"`},
-	} {
-		for _, text := range []string{text, want.String(), want.SQL()} {
-			if got, err := ParseName(text); got != want || err != nil {
-				t.Errorf("%s gave %#v, %v", text, got, err)
-			}
-		}
-	}
-	for _, text := range []string{``, `a.`, `.a`, `a.b.c`, `a b`, `"a`, `""`, `"a"b`, "\"a\x00\"", strings.Repeat("a", 64)} {
-		if got, err := ParseName(text); err == nil {
-			t.Errorf("%q gave %#v", text, got)
-		}
-	}
-}
-
 func TestPasswordsAreNeverShown(t *testing.T) {
 	addr := testpg.Shared(t).Addr()
 	host, port, _ := strings.Cut(addr, ":")
@@ -59,7 +41,7 @@ func TestPasswordsAreNeverShown(t *testing.T) {
 		keywords + "password=a hunter2 dbname=db":                     "xxxxx",
 		keywords + "password='hunter2":                                "xxxxx",
 	} {
-		if got := Redact(dsn); got != want {
+		if got := pgclient.Redact(dsn); got != want {
 			t.Errorf("%s was redacted to %s, want %s", dsn, got, want)
 		}
 		_, ordinary := Connect(t.Context(), dsn)

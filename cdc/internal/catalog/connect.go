@@ -9,43 +9,26 @@ package catalog
 
 import (
 	"context"
-	"errors"
-	"maps"
-	"regexp"
-	"strings"
-	"time"
 
 	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgconn"
 	"github.com/jackc/pgx/v5/pgproto3"
 
 	"github.com/eventweir/weir/broker"
+	"github.com/eventweir/weir/internal/pgclient"
 	"github.com/eventweir/weir/internal/supervise"
 )
 
-const (
-	defaultConnectTimeout = 10 * time.Second
-	redacted              = "xxxxx"
-)
+// Name names a table.
+type Name = pgclient.Name
 
-// pinned returns the settings that decide the text of a value, the meaning of a
-// query or what the server tells. Sent at start-up, they outrank the defaults of
-// the server, the database and the role, and the DSN's options.
+// pinned adds to pgclient's settings those that decide the meaning of a query, or what the server tells.
 func pinned() map[string]string {
 	return map[string]string{
-		"client_encoding":               "UTF8",
-		"datestyle":                     "ISO, MDY",
-		"timezone":                      "UTC",
-		"intervalstyle":                 "postgres",
-		"bytea_output":                  "hex",
-		"extra_float_digits":            "3",
-		"lc_monetary":                   "C",
-		"search_path":                   "pg_catalog",
-		"standard_conforming_strings":   "on",
-		"default_transaction_isolation": "read committed",
-		"row_security":                  "off",     // A policy is then an error, not a snapshot with holes.
-		"client_min_messages":           "warning", // A warning can be the only sign of skipped changes.
-		"wal_sender_timeout":            "60s",     // A sender that is busy with other tables is heard from twice in this time.
+		"search_path":         "pg_catalog",
+		"row_security":        "off",     // A policy is then an error, not a snapshot with holes.
+		"client_min_messages": "warning", // A warning can be the only sign of skipped changes.
+		"wal_sender_timeout":  "60s",     // A sender that is busy with other tables is heard from twice in this time.
 	}
 }
 
@@ -90,68 +73,12 @@ func ConnectReplicationWith(ctx context.Context, dsn string, frontend pgconn.Bui
 }
 
 func configure(dsn string) (*pgx.ConnConfig, error) {
-	config, err := parse(dsn)
+	config, err := pgclient.Configure(dsn, pinned())
 	if err != nil {
 		return nil, supervise.Invalid("postgres", "%w", err)
-	}
-	settings := pinned()
-	maps.DeleteFunc(config.RuntimeParams, func(name, _ string) bool {
-		name = strings.ToLower(name)
-		return settings[name] != "" || name == "replication"
-	})
-	maps.Copy(config.RuntimeParams, settings)
-	if config.RuntimeParams["application_name"] == "" {
-		config.RuntimeParams["application_name"] = "weir"
-	}
-	if config.ConnectTimeout == 0 {
-		config.ConnectTimeout = defaultConnectTimeout
 	}
 	config.AfterConnect = func(ctx context.Context, conn *pgconn.PgConn) error {
 		return conn.Exec(ctx, liftTimeoutsSQL).Close()
 	}
 	return config, nil
-}
-
-// CheckDSN reports whether dsn is a connection string, without connecting.
-func CheckDSN(dsn string) error {
-	_, err := parse(dsn)
-	return err
-}
-
-// parse drops the driver's error, which quotes the DSN: in a malformed one
-// there is no telling which part is the password.
-func parse(dsn string) (*pgx.ConnConfig, error) {
-	config, err := pgx.ParseConfig(dsn)
-	if err != nil || spills(dsn, config) {
-		return nil, errors.New("not a usable connection string: write postgres://user:password@host:5432/database, " +
-			"percent-encode any punctuation in the password, and check that the files it names can be read")
-	}
-	return config, nil
-}
-
-// spills reports whether an unescaped password seems to have run over into a
-// part of the DSN that errors do show.
-func spills(dsn string, config *pgx.ConnConfig) bool {
-	for name := range config.RuntimeParams {
-		if strings.ContainsAny(name, " @") {
-			return true
-		}
-	}
-	return isURL(dsn) && strings.Contains(config.Host+config.Database, "@")
-}
-
-func isURL(dsn string) bool {
-	return strings.HasPrefix(dsn, "postgres://") || strings.HasPrefix(dsn, "postgresql://")
-}
-
-// Redact returns dsn with its passwords hidden. A malformed one is hidden whole.
-func Redact(dsn string) string {
-	if CheckDSN(dsn) != nil {
-		return redacted
-	}
-	if !isURL(dsn) {
-		return regexp.MustCompile(`(?is)(password\s*=\s*)('(\\.|[^'\\])*'|(\\.|\S)+)`).ReplaceAllString(dsn, "${1}"+redacted)
-	}
-	dsn = regexp.MustCompile(`^(\w+://[^:/]*:)[^/]*@`).ReplaceAllString(dsn, "${1}"+redacted+"@")
-	return regexp.MustCompile(`(?i)(password=)[^&]*`).ReplaceAllString(dsn, "${1}"+redacted)
 }

@@ -4,6 +4,8 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+
+	"github.com/eventweir/weir/internal/pgclient"
 )
 
 // Postgres lets anyone publish a table whose rows it cannot identify, and then
@@ -75,7 +77,7 @@ func identify(r *relation) (sql, how string) {
 	case len(r.primaryKey) > 0 && !r.deferrable:
 		return r.alter("REPLICA IDENTITY DEFAULT"), "identify its rows by the primary key"
 	case r.uniqueIndex != "" && r.kind == kindTable:
-		return r.alter("REPLICA IDENTITY USING INDEX " + QuoteIdentifier(r.uniqueIndex)), "identify its rows by its unique index"
+		return r.alter("REPLICA IDENTITY USING INDEX " + pgclient.QuoteIdentifier(r.uniqueIndex)), "identify its rows by its unique index"
 	}
 	return fullSQL(r), "give it a plain primary key, or log whole rows"
 }

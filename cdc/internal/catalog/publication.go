@@ -8,6 +8,8 @@ import (
 	"strings"
 
 	"github.com/jackc/pgx/v5"
+
+	"github.com/eventweir/weir/internal/pgclient"
 )
 
 // mark is the comment on a publication that Weir made. Weir alters and drops no
@@ -38,7 +40,7 @@ func DropPublication(ctx context.Context, conn *pgx.Conn, name string) error {
 	if p == nil || !p.managed || !p.owned {
 		return err
 	}
-	if _, err := conn.Exec(ctx, "DROP PUBLICATION IF EXISTS "+QuoteIdentifier(name)); err != nil {
+	if _, err := conn.Exec(ctx, "DROP PUBLICATION IF EXISTS "+pgclient.QuoteIdentifier(name)); err != nil {
 		return fmt.Errorf("drop publication %s: %w", name, err)
 	}
 	return nil
@@ -135,11 +137,11 @@ func tableList(tables []member) string {
 }
 
 func createSQL(name string, tables []member) string {
-	return "CREATE PUBLICATION " + QuoteIdentifier(name) + " FOR TABLE " + tableList(tables) + " WITH " + standardOptions
+	return "CREATE PUBLICATION " + pgclient.QuoteIdentifier(name) + " FOR TABLE " + tableList(tables) + " WITH " + standardOptions
 }
 
 func markSQL(name string) string {
-	return "COMMENT ON PUBLICATION " + QuoteIdentifier(name) + " IS " + QuoteLiteral(mark)
+	return "COMMENT ON PUBLICATION " + pgclient.QuoteIdentifier(name) + " IS " + pgclient.QuoteLiteral(mark)
 }
 
 // alterSQL returns the statements, if any, that make p Weir's publication of tables.
@@ -155,5 +157,5 @@ func (p *publication) alterSQL(tables []member) []string {
 }
 
 func (p *publication) alter(action string) string {
-	return "ALTER PUBLICATION " + QuoteIdentifier(p.name) + " " + action
+	return "ALTER PUBLICATION " + pgclient.QuoteIdentifier(p.name) + " " + action
 }

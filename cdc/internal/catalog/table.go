@@ -5,6 +5,8 @@ import (
 	"slices"
 
 	"github.com/jackc/pgx/v5"
+
+	"github.com/eventweir/weir/internal/pgclient"
 )
 
 // Column is a column and the OID of its type.
@@ -45,7 +47,7 @@ func (t Table) SelectSQL() string {
 	if t.Partitioned {
 		from = " FROM "
 	}
-	sql := "SELECT " + quoteList(columns) + from + t.Name.SQL()
+	sql := "SELECT " + pgclient.QuoteList(columns) + from + t.Name.SQL()
 	if t.RowFilter != "" {
 		sql += " WHERE " + t.RowFilter
 	}

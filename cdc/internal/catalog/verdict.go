@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"github.com/eventweir/weir/broker"
+	"github.com/eventweir/weir/internal/pgclient"
 	"github.com/eventweir/weir/internal/supervise"
 )
 
@@ -33,7 +34,7 @@ func (v *verdict) err() error {
 	return broker.Errorf(supervise.CodeUnusable, "%s", strings.Join(v.problems, "\n"))
 }
 
-func (v *verdict) role() string { return QuoteIdentifier(v.server.role) }
+func (v *verdict) role() string { return pgclient.QuoteIdentifier(v.server.role) }
 
 func (v *verdict) checkServer() {
 	s := v.server
@@ -50,7 +51,7 @@ func (v *verdict) checkServer() {
 		v.prescribe("ALTER SYSTEM SET max_wal_senders = 10", "max_wal_senders is 0, and raising it takes a restart of Postgres")
 	}
 	if s.encoding == "SQL_ASCII" {
-		v.prescribe("CREATE DATABASE "+QuoteIdentifier(s.database+"_utf8")+" ENCODING 'UTF8' TEMPLATE template0",
+		v.prescribe("CREATE DATABASE "+pgclient.QuoteIdentifier(s.database+"_utf8")+" ENCODING 'UTF8' TEMPLATE template0",
 			"database %s has the encoding SQL_ASCII, so one byte that is not UTF-8 would stop the stream for good: dump it, and restore it into a UTF8 database", s.database)
 	}
 	if s.mayBeSynchronous {
@@ -90,7 +91,7 @@ func (v *verdict) checkIsTable(name Name, r *relation) bool {
 func (v *verdict) checkExisting(name string, p *publication) []member {
 	if p == nil {
 		v.refuse("publication %s does not exist in database %s: give the source tables in its place, or have a DBA run CREATE PUBLICATION %s FOR TABLE ... WITH (publish_via_partition_root = true)",
-			name, v.server.database, QuoteIdentifier(name))
+			name, v.server.database, pgclient.QuoteIdentifier(name))
 		return nil
 	}
 	for _, m := range p.members {
@@ -154,12 +155,12 @@ func (v *verdict) obstacle(p *publication, tables []member) string {
 func (v *verdict) checkReadable(m member) {
 	role := v.server.role
 	if !m.reachable {
-		v.prescribe("GRANT USAGE ON SCHEMA "+QuoteIdentifier(m.name.Schema)+" TO "+v.role(), "role %s may not use the schema of table %s", role, m.name)
+		v.prescribe("GRANT USAGE ON SCHEMA "+pgclient.QuoteIdentifier(m.name.Schema)+" TO "+v.role(), "role %s may not use the schema of table %s", role, m.name)
 	}
 	if !covers(m.readable, m.carried) || !covers(m.readable, m.filtered) {
 		privilege := "SELECT"
 		if m.listed { // What the list withholds stays withheld.
-			privilege += " (" + quoteList(slices.Concat(m.carried, without(m.filtered, m.carried))) + ")"
+			privilege += " (" + pgclient.QuoteList(slices.Concat(m.carried, without(m.filtered, m.carried))) + ")"
 		}
 		v.prescribe("GRANT "+privilege+" ON "+m.name.SQL()+" TO "+v.role(), "role %s may not read table %s: leave it out of the snapshot, or allow it", role, m.name)
 	}

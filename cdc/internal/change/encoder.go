@@ -9,6 +9,7 @@ import (
 	"github.com/jackc/pglogrepl"
 
 	"github.com/eventweir/weir/broker"
+	"github.com/eventweir/weir/cdc/internal/pgjson"
 	"github.com/eventweir/weir/cdc/internal/pgoutput"
 )
 
@@ -50,6 +51,8 @@ type Encoder struct {
 
 	value, key, oldKey []byte
 	unchanged, omitted []*Column
+	// exact holds the members of "exact", each after a comma.
+	exact []byte
 }
 
 // NewEncoder returns an Encoder whose event ids depend on seed and position alone.
@@ -165,10 +168,13 @@ func (e *Encoder) envelope(t *Table, c rowChange) []byte {
 	e.unchanged, e.omitted = e.unchanged[:0], e.omitted[:0]
 	v := append(append(e.value[:0], `{"op":"`...), c.op.letter)
 	v = e.appendRow(append(v, `","before":`...), t, c.before, c.full)
-	e.unchanged = e.unchanged[:0] // it describes the new row alone
+	e.unchanged, e.exact = e.unchanged[:0], e.exact[:0] // they describe the new row alone
 	v = e.appendRow(append(v, `,"after":`...), t, c.after, true)
 	v = appendNames(v, `,"unchanged":`, e.unchanged)
 	v = appendNames(v, `,"omitted":`, e.omitted)
+	if len(e.exact) > 0 {
+		v = append(append(append(v, `,"exact":{`...), e.exact[1:]...), '}')
+	}
 	if c.moved {
 		v = append(v, `,"moved":true`...)
 	}
@@ -200,14 +206,25 @@ func (e *Encoder) appendRow(dst []byte, t *Table, row []pgoutput.Value, full boo
 		if mark > start {
 			dst = append(dst, ',')
 		}
-		dst = column.appendValue(append(append(dst, column.quoted...), ':'), row[i])
+		dst = append(append(dst, column.quoted...), ':')
+		named := len(dst)
+		dst = column.appendValue(dst, row[i])
 		if len(dst)-start > e.maxRowBytes {
 			if dst = dst[:mark]; !slices.Contains(e.omitted, column) {
 				e.omitted = append(e.omitted, column)
 			}
+		} else if row[i].Form == pgoutput.Text && !column.Masked && column.Type.IsAmbiguous(row[i].Text, dst[named:]) {
+			e.noteExact(column, row[i].Text)
 		}
 	}
 	return append(dst, '}')
+}
+
+func (e *Encoder) noteExact(column *Column, text []byte) {
+	const maxExactBytes = 1 << 20
+	if len(e.exact)+len(text) <= maxExactBytes {
+		e.exact = pgjson.AppendString(append(append(append(e.exact, ','), column.quoted...), ':'), text)
+	}
 }
 
 func appendNames(dst []byte, label string, columns []*Column) []byte {

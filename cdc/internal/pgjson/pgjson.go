@@ -57,6 +57,16 @@ func (t Type) AppendKey(dst, text []byte) []byte {
 	return append(out[:len(dst)], unquote(value)...)
 }
 
+// IsAmbiguous reports whether value, which Append made of text, could stand for
+// another value too: a JSON null, a document that became a string, or an array that
+// has its own bounds, or whose elements may look like dimensions.
+func (t Type) IsAmbiguous(text, value []byte) bool {
+	if e := t.element; e != nil {
+		return bytes.HasPrefix(text, []byte("[")) || e.form == formJSON || e.element != nil
+	}
+	return t.form == formJSON && (value[0] == 'n' || value[0] == '"' && !bytes.HasPrefix(bytes.TrimSpace(text), []byte(`"`)))
+}
+
 // convert reports false for a value whose JSON is its text as a string.
 func (t Type) convert(dst, text []byte) ([]byte, bool) {
 	if t.element != nil {

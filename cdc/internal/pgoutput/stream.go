@@ -12,7 +12,7 @@ import (
 	"github.com/jackc/pgx/v5/pgconn"
 	"github.com/jackc/pgx/v5/pgproto3"
 
-	"github.com/eventweir/weir/cdc/internal/catalog"
+	"github.com/eventweir/weir/internal/pgclient"
 )
 
 const writeTimeout = 30 * time.Second
@@ -32,9 +32,9 @@ type Stream struct {
 // Start streams a publication's transactions that commit at or after from. If
 // it succeeds, the Stream has taken conn over.
 func Start(ctx context.Context, conn *pgconn.PgConn, slot, publication string, from pglogrepl.LSN) (*Stream, error) {
-	err := pglogrepl.StartReplication(ctx, conn, catalog.QuoteIdentifier(slot), from, pglogrepl.StartReplicationOptions{
+	err := pglogrepl.StartReplication(ctx, conn, pgclient.QuoteIdentifier(slot), from, pglogrepl.StartReplicationOptions{
 		Mode:       pglogrepl.LogicalReplication,
-		PluginArgs: []string{"proto_version '1'", "publication_names " + catalog.QuoteLiteral(catalog.QuoteIdentifier(publication))},
+		PluginArgs: []string{"proto_version '1'", "publication_names " + pgclient.QuoteLiteral(pgclient.QuoteIdentifier(publication))},
 	})
 	if err != nil {
 		return nil, err

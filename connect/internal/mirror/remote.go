@@ -3,7 +3,6 @@ package mirror
 import (
 	"context"
 	"crypto/tls"
-	"crypto/x509"
 	"errors"
 	"fmt"
 	"net"
@@ -30,7 +29,7 @@ type Remote struct {
 	Kafka []string `json:"kafka,omitempty" example:"kafka-1:9092"`
 	SASL  *SASL    `json:"sasl,omitzero" validate:"optional"`
 	// For Kafka it turns TLS on, even if it is empty. For Weir, the URL does.
-	TLS *TLS `json:"tls,omitzero" validate:"optional"`
+	TLS *connector.TLS `json:"tls,omitzero" validate:"optional"`
 }
 
 // SASL is a login to Kafka.
@@ -40,24 +39,13 @@ type SASL struct {
 	Password  string `json:"password"`
 }
 
-// TLS holds PEM text.
-type TLS struct {
-	// The authorities to trust in place of the system's.
-	CA string `json:"ca,omitempty"`
-	// A client certificate, and its key.
-	Cert string `json:"cert,omitempty"`
-	Key  string `json:"key,omitempty"`
-}
-
 func (r *Remote) redacted() *Remote {
 	if r == nil {
 		return nil
 	}
 	shown := *r
 	shown.Token = connector.Hide(r.Token)
-	if r.TLS != nil {
-		shown.TLS = &TLS{CA: r.TLS.CA, Cert: r.TLS.Cert, Key: connector.Hide(r.TLS.Key)}
-	}
+	shown.TLS = r.TLS.Redacted()
 	if r.SASL != nil {
 		shown.SASL = &SASL{Mechanism: r.SASL.Mechanism, User: r.SASL.User, Password: connector.Hide(r.SASL.Password)}
 	}
@@ -65,7 +53,7 @@ func (r *Remote) redacted() *Remote {
 }
 
 func (r *Remote) validate(field string) error {
-	if _, err := r.TLS.config(field + ".tls"); err != nil {
+	if _, err := r.TLS.Config(field + ".tls"); err != nil {
 		return err
 	}
 	switch {
@@ -129,26 +117,6 @@ func isPort(text string) bool {
 	return err == nil && port > 0
 }
 
-func (t *TLS) config(path string) (*tls.Config, error) {
-	if t == nil {
-		return nil, nil
-	}
-	config := &tls.Config{MinVersion: tls.VersionTLS12}
-	if t.CA != "" {
-		if config.RootCAs = x509.NewCertPool(); !config.RootCAs.AppendCertsFromPEM([]byte(t.CA)) {
-			return nil, supervise.Invalid(path+".ca", "it holds no certificate; give the PEM text, not the name of a file")
-		}
-	}
-	if t.Cert != "" || t.Key != "" {
-		pair, err := tls.X509KeyPair([]byte(t.Cert), []byte(t.Key))
-		if err != nil {
-			return nil, supervise.Invalid(path+".cert", `give "cert" and "key" as PEM text, not the names of files: %v`, err)
-		}
-		config.Certificates = []tls.Certificate{pair}
-	}
-	return config, nil
-}
-
 // checkAddresses gives early notice of what the guard will refuse at each dial.
 func (r *Remote) checkAddresses(ctx context.Context, guard netguard.Rule, field string) error {
 	if u, _ := url.Parse(r.Weir); r.Weir != "" {
@@ -167,7 +135,7 @@ func (r *Remote) checkAddresses(ctx context.Context, guard netguard.Rule, field 
 
 // open makes no connection yet.
 func (r *Remote) open(guard netguard.Rule) (site.Site, error) {
-	config, err := r.TLS.config("tls")
+	config, err := r.TLS.Config("tls")
 	if err != nil {
 		return nil, err
 	}

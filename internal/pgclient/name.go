@@ -1,4 +1,4 @@
-package catalog
+package pgclient
 
 import (
 	"errors"
@@ -87,7 +87,8 @@ func (n Name) SQL() string { return QuoteIdentifier(n.Schema) + "." + QuoteIdent
 // QuoteIdentifier returns s as an SQL identifier.
 func QuoteIdentifier(s string) string { return `"` + strings.ReplaceAll(s, `"`, `""`) + `"` }
 
-func quoteList(identifiers []string) string {
+// QuoteList returns identifiers as a list of columns.
+func QuoteList(identifiers []string) string {
 	quoted := make([]string, len(identifiers))
 	for i, s := range identifiers {
 		quoted[i] = QuoteIdentifier(s)

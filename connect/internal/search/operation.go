@@ -1,0 +1,99 @@
+package search
+
+import (
+	"bytes"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"math"
+	"strconv"
+	"strings"
+	"unicode/utf8"
+
+	"github.com/eventweir/weir/broker"
+	"github.com/eventweir/weir/connect/internal/envelope"
+	"github.com/eventweir/weir/groups"
+)
+
+// maxIDBytes is the server's limit. One longer id would fail its whole request.
+const maxIDBytes = 512
+
+// operation indexes a document or, with none, deletes one.
+type operation struct {
+	event    int // in the batch
+	id       string
+	version  int64
+	document []byte
+}
+
+// versions holds the last version that each partition gave out. It is the sink's memo.
+type versions struct {
+	Incarnation string           `json:"incarnation"`
+	Last        map[string]int64 `json:"last"`
+}
+
+// ofValue returns when an event arrived. Unlike an offset, that still grows when a key
+// moves to a new partition or a recreated topic. Gateways' clocks differ, so it is
+// kept from falling along a partition.
+func (v *versions) ofValue(e *groups.Event) int64 {
+	if e.Redriven { // it has its dead letter's time of arrival, and must not pass for new
+		return max(0, min(e.Time.UnixMilli(), e.Received.UnixMilli()))
+	}
+	return v.atLeast(e, e.Received.UnixMilli())
+}
+
+func (v *versions) atLeast(e *groups.Event, version int64) int64 {
+	partition := e.Topic + "/" + strconv.Itoa(int(e.Partition))
+	v.Last[partition] = max(v.Last[partition], version)
+	return v.Last[partition]
+}
+
+func valueOperation(e *groups.Event, v *versions) (operation, error) {
+	return newOperation(e, v.ofValue(e), e.Value)
+}
+
+// changeOperation takes the commit's LSN as the version. A tombstone has that of the change before it.
+func changeOperation(e *groups.Event, v *versions) (operation, error) {
+	if e.Value == nil {
+		return newOperation(e, v.atLeast(e, 0), nil)
+	}
+	c, err := envelope.Parse(e.Value)
+	switch {
+	case err != nil:
+		return operation{}, err
+	case c.Op == envelope.Truncate:
+		return operation{}, errors.New("the table was truncated, which the bulk API cannot do; the index keeps the documents of its earlier rows")
+	case len(c.Unchanged) > 0:
+		return operation{}, fmt.Errorf("the change leaves out %s, and a document is written whole; give the table REPLICA IDENTITY FULL", strings.Join(c.Unchanged, ", "))
+	case c.Source.LSN == 0 || c.Source.LSN > math.MaxInt64:
+		return operation{}, errors.New(`the change has no usable "source.lsn"`)
+	case c.Op == envelope.Delete:
+		c.After = nil
+	}
+	v.atLeast(e, int64(c.Source.LSN))
+	return newOperation(e, int64(c.Source.LSN), c.After)
+}
+
+func newOperation(e *groups.Event, version int64, document []byte) (operation, error) {
+	o := operation{id: string(e.Key), version: version}
+	switch {
+	case e.Key != nil:
+	case document == nil:
+		return o, errors.New("a delete needs a key")
+	case e.ID != "":
+		o.id = e.ID
+	default:
+		o.id = broker.PositionID(broker.Partition{Topic: e.TopicID, Index: e.Partition}, e.Offset)
+	}
+	if o.id == "" || len(o.id) > maxIDBytes || !utf8.ValidString(o.id) {
+		return o, fmt.Errorf("the key cannot be a document's id, which is 1 to %d bytes of UTF-8", maxIDBytes)
+	}
+	if document != nil {
+		var line bytes.Buffer
+		if json.Compact(&line, document) != nil || line.Bytes()[0] != '{' {
+			return o, errors.New("the value is not a JSON object")
+		}
+		o.document = line.Bytes()
+	}
+	return o, nil
+}

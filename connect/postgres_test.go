@@ -1,0 +1,335 @@
+package connect_test
+
+import (
+	"encoding/json"
+	"fmt"
+	"math/rand/v2"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/jackc/pgx/v5"
+
+	"github.com/eventweir/weir/client"
+	"github.com/eventweir/weir/internal/testpg"
+	"github.com/eventweir/weir/internal/testweir"
+)
+
+func newDatabase(t *testing.T, schema string) string {
+	dsn := testpg.Shared(t).NewDatabase(t)
+	testpg.Exec(t, dsn, schema)
+	return dsn
+}
+
+func (w *weir) setSink(name, kind, url, fields string) error {
+	_, err := w.Connectors().Set(w.t.Context(), name, fmt.Appendf(nil, `{%q: {"url": %q, %s}}`, kind, url, fields))
+	return err
+}
+
+// capture streams tables to topics named "db.SCHEMA.TABLE", unless fields says otherwise.
+func (w *weir) capture(dsn, fields string) {
+	w.t.Helper()
+	_, err := w.Sources().Set(w.t.Context(), "db", fmt.Appendf(nil, `{"postgres": %q, "slot": "slot_%d", %s}`, dsn, rand.Uint32(), fields))
+	check(w.t, err)
+	eventually(w.t, func() error {
+		s, _ := w.Sources().Get(w.t.Context(), "db")
+		return differs("the source's state "+s.LastError, s.State, "streaming")
+	})
+}
+
+// send publishes values, each after its key and a space.
+func (w *weir) send(topic string, keyed ...string) {
+	w.t.Helper()
+	var events []client.Event
+	for _, text := range keyed {
+		key, value, has := strings.Cut(text, " ")
+		if events = append(events, client.Event{Key: []byte(key)}); has {
+			events[len(events)-1].Value = []byte(value)
+		}
+	}
+	check(w.t, w.publish(topic, events, nil))
+}
+
+// awaitSink waits until a sink has carried and dead-lettered so many events, and has none waiting.
+func (w *weir) awaitSink(name string, events, dead int64) (c client.Connector) {
+	w.t.Helper()
+	eventually(w.t, func() (err error) {
+		var counts client.SinkCounts
+		if c, err = w.Connectors().Get(w.t.Context(), name); c.Postgres != nil {
+			counts = c.Postgres.SinkCounts
+		} else if c.Search != nil {
+			counts = c.Search.SinkCounts
+		}
+		return differs(fmt.Sprint("events, dead letters and lag, after ", c.LastError, err), []int64{c.Events, counts.DeadLetters, c.Lag}, []int64{events, dead, 0})
+	})
+	return c
+}
+
+// expectDead checks that a sink's dead letters have, in order, reasons with these texts.
+func (w *weir) expectDead(name string, reasons ...string) {
+	w.t.Helper()
+	letters := slices.Concat(must(w.read("connector." + name + ".dead"))...)
+	check(w.t, differs("dead letters", len(letters), len(reasons)))
+	for i, letter := range letters {
+		if last := letter.Headers[len(letter.Headers)-1]; last.Name != "weir_dead_reason" || !strings.Contains(string(last.Value), reasons[i]) {
+			w.t.Errorf("dead letter %d has %s: %s, want %q in it", i, last.Name, last.Value, reasons[i])
+		}
+	}
+}
+
+func rowsOf(t *testing.T, dsn, table string) string {
+	return testpg.Value[string](t, dsn, "SELECT coalesce(string_agg(r::text, ' ' ORDER BY r::text), '') FROM "+table+" r")
+}
+
+func (w *weir) awaitRows(name, dsn, table, want string) {
+	w.t.Helper()
+	eventually(w.t, func() error {
+		c, _ := w.Connectors().Get(w.t.Context(), name)
+		return differs(fmt.Sprintf("%s, with lag %d after %q", table, c.Lag, c.LastError), rowsOf(w.t, dsn, table), want)
+	})
+}
+
+const accounts = `
+	CREATE TABLE accounts (id int PRIMARY KEY, code int UNIQUE, balance numeric NOT NULL, history text NOT NULL);
+	ALTER TABLE accounts ALTER history SET STORAGE EXTERNAL;`
+
+// churn changes accounts in every way until stop is called. Unique codes pass from row
+// to row, and keys change beside an unchanged large value, so order across partitions matters.
+func churn(t *testing.T, dsn string) (stop func()) {
+	conn := must(pgx.Connect(t.Context(), dsn))
+	var stopped atomic.Bool
+	var writing sync.WaitGroup
+	writing.Go(func() {
+		for n := 0; !stopped.Load(); n++ {
+			sql := fmt.Sprintf(`
+				INSERT INTO accounts SELECT i, NULL, random(), repeat(md5(random()::text), 80) FROM generate_series(%[1]d, %[1]d + 5) i ON CONFLICT DO NOTHING;
+				UPDATE accounts SET balance = balance + 0.01 WHERE id %% 20 = %[2]d %% 20;
+				UPDATE accounts SET code = NULL WHERE code = %[1]d %% 7;
+				UPDATE accounts SET code = %[1]d %% 7 WHERE id = %[2]d;
+				DELETE FROM accounts WHERE id = %[3]d;
+				UPDATE accounts SET id = %[3]d WHERE id = %[1]d`, rand.N(200), rand.N(200), rand.N(200))
+			if n%150 == 20 {
+				sql = "TRUNCATE accounts;" + sql
+			}
+			if _, err := conn.Exec(t.Context(), sql); err != nil {
+				t.Error(err)
+				return
+			}
+			time.Sleep(10 * time.Millisecond)
+		}
+	})
+	return sync.OnceFunc(func() { stopped.Store(true); writing.Wait(); conn.Close(t.Context()) })
+}
+
+// replicate checks that a second Postgres ends identical, and has each event once, whatever disturb does.
+func replicate(t *testing.T, w *weir, disturb func(second *testpg.Server, awaitProgress func())) {
+	second := testpg.Start(t)
+	from, to := newDatabase(t, accounts+"INSERT INTO accounts SELECT i, NULL, i, 'old' FROM generate_series(1, 300) i"), second.NewDatabase(t)
+	testpg.Exec(t, to, accounts+"CREATE TABLE journal (p int, o bigint)")
+	const topic = "db.public.accounts"
+	w.create(topic, 4)
+	w.capture(from, `"tables": ["accounts"]`)
+	check(t, w.setSink("copy", "postgres", to, `"topics": ["db.public.accounts"], "table": "accounts"`))
+	check(t, w.setSink("journal", "postgres", to,
+		`"topics": ["db.public.accounts"], "table": "journal", "mode": "append", "columns": {"p": "partition", "o": "offset"}`))
+	stop := churn(t, from)
+	defer stop()
+	var carried int64
+	disturb(second, func() {
+		eventually(t, func() error {
+			c, err := w.Connectors().Get(t.Context(), "copy")
+			if c.Events <= carried+100 {
+				return fmt.Errorf("no progress: %+v, %w", c, err)
+			}
+			carried = c.Events
+			return nil
+		})
+	})
+	stop()
+	testpg.Exec(t, from, "INSERT INTO accounts VALUES (-1, -1, 0, 'last')")
+	const digest = "(SELECT id, code, balance, md5(history) FROM accounts)"
+	w.awaitRows("copy", to, digest, rowsOf(t, from, digest))
+	total := int64(len(slices.Concat(must(w.read(topic))...)))
+	w.awaitSink("copy", total, 0)
+	w.awaitSink("journal", total, 0)
+	check(t, differs("appended, and distinct", rowsOf(t, to, "(SELECT count(*) a, count(DISTINCT (p, o)) b FROM journal)"), fmt.Sprintf("(%d,%[1]d)", total)))
+	t.Logf("%d events", total)
+}
+
+func TestSecondPostgresEndsIdenticalUnderRandomKills(t *testing.T) {
+	t.Parallel()
+	w := startWeir(t)
+	replicate(t, w, func(second *testpg.Server, awaitProgress func()) {
+		for range *kills {
+			awaitProgress()
+			time.Sleep(rand.N(100 * time.Millisecond))
+			w.server.Restart()
+		}
+		awaitProgress()
+		second.Stop(testpg.Immediate)
+		eventually(t, func() error { return differs("state", must(w.Connectors().Get(t.Context(), "copy")).State, "retrying") })
+		second.Restart()
+		awaitProgress()
+	})
+}
+
+func TestSecondPostgresEndsIdenticalAsGatewaysPauseAndDie(t *testing.T) {
+	t.Parallel()
+	w, gateways := startGateways(t)
+	replicate(t, w, func(_ *testpg.Server, awaitProgress func()) {
+		awaitProgress()
+		owner := slices.IndexFunc(gateways, func(g *testweir.Server) bool { return metric(g, "weir_connector_events_total", "copy") > 0 })
+		other := gateways[1-owner]
+		resume := gateways[owner].Pause()
+		eventually(t, func() error {
+			return differs("taken over", metric(other, "weir_connector_events_total", "copy") > 0, true)
+		})
+		resume()
+		awaitProgress()
+		other.Kill()
+		awaitProgress()
+	})
+}
+
+func TestEveryTypeSurvivesTheRoundTrip(t *testing.T) {
+	t.Parallel()
+	const table = `"Odd ""Schema"."a b"`
+	const schema = `CREATE SCHEMA "Odd ""Schema"; CREATE TYPE mood AS ENUM ('so so', 'NULL'); CREATE TYPE pair AS (a int, b text);
+		CREATE DOMAIN short AS varchar(3); CREATE DOMAIN blob AS bytea; CREATE DOMAIN ints AS int[];
+		CREATE TABLE other (id int PRIMARY KEY);
+		CREATE TABLE ` + table + ` (id int GENERATED ALWAYS AS IDENTITY, "Select ""k" bytea DEFAULT '\x00ff', serial bigint GENERATED ALWAYS AS IDENTITY,
+			twice int GENERATED ALWAYS AS (id * 2) STORED, n numeric, f float8, r real, m money, ok bool, t text, c char(4), bits bit(3), b blob,
+			j json, jb jsonb, at timestamptz, ts timestamp, d date, span interval, e mood, s short, p pair, u uuid, rng tstzrange, v tsvector,
+			texts text[], grid int[], blobs bytea[], docs jsonb[], moods mood[], boxes box[], nested ints[], ats timestamptz[], PRIMARY KEY ("Select ""k", id));`
+	const fill = `INSERT INTO ` + table + ` (n, f, r, m, ok, t, c, bits, b, j, jb, at, ts, d, span, e, s, p, u, rng, v, texts, grid, blobs, docs, moods, boxes, nested, ats) VALUES
+		(12345678901234567890.1234567890100, 0.1 + 0.2::float8, 1e-45, '-92233720368547758.08', true, E'q" \\ \\N \t\r\n\\.\n é😀', 'ab', B'101', '\x00fbff5c',
+			'{"a":1,"a":"\u0000","n":1e999}', 'null', '2025-01-01 02:00:00.123456+05:30', 'infinity', '0044-03-15 BC', '-1 mon 2 days -03:00:00.5', 'so so', 'abc',
+			(1, 'x,"y'), gen_random_uuid(), '[2020-01-01,infinity)', 'a:1 b', ARRAY['x,y', NULL, 'NULL', '', 'q"\', '{b}'], '{{1,NULL},{3,4}}', ARRAY['\x00'::bytea, '', NULL],
+			ARRAY['[1, 2]'::jsonb, 'null', NULL, '"s"'], '{"so so","NULL"}', '{(1,1),(0,0);(3,3),(2,2)}', ARRAY['{1,2}'::ints, '{3}'::ints], '{-infinity,2020-01-01}'),
+		('NaN', '-Infinity', '-0', 0, false, '', '', NULL, '', 'null', '"null"', '12025-01-01Z', '2025-03-30 02:30', '-infinity', '0', 'NULL', '',
+			(NULL, ''), NULL, 'empty', '', '{}', '[0:1]={5,6}', '{}', '{{1},{2}}', NULL, NULL, '{}', NULL);
+		INSERT INTO ` + table + ` DEFAULT VALUES;`
+	from, to, w := newDatabase(t, schema+fill), newDatabase(t, schema), startWeir(t)
+	testpg.Exec(t, to, `DO $$ BEGIN EXECUTE format('ALTER DATABASE %I SET array_nulls = off', current_database()); END $$`)
+	quoted := must(json.Marshal(table))
+	w.capture(from, fmt.Sprintf(`"tables": [%s, "other"], "topic": "all"`, quoted))
+	check(t, w.setSink("s", "postgres", to, fmt.Sprintf(`"topics": ["all"], "table": %s`, quoted)))
+	w.awaitRows("s", to, table, rowsOf(t, from, table)) // the snapshot is copied in
+	for _, sql := range []string{
+		fill + "INSERT INTO other VALUES (1); TRUNCATE other",
+		"UPDATE " + table + " SET ok = NOT ok",
+		"UPDATE " + table + " SET id = DEFAULT WHERE id < 3; DELETE FROM " + table + " WHERE id = 3",
+	} {
+		testpg.Exec(t, from, sql)
+		w.awaitRows("s", to, table, rowsOf(t, from, table))
+	}
+	check(t, differs("the last error", must(w.Connectors().Get(t.Context(), "s")).LastError, ""))
+}
+
+func TestRefusedRecordIsDeadLetteredAndStopsNothing(t *testing.T) {
+	t.Parallel()
+	to, w := newDatabase(t, `CREATE TABLE parents (id int PRIMARY KEY); INSERT INTO parents VALUES (1);
+		CREATE TABLE t (id int PRIMARY KEY, name varchar(3), parent int REFERENCES parents DEFERRABLE INITIALLY DEFERRED, own text DEFAULT 'own')`), startWeir(t)
+	w.create("t", 1)
+	w.send("t",
+		`1 {"op": "c", "after": {"id": 1, "name": "a", "extra": 1}}`,
+		`2 {"op": "c", "after": {"id": 2, "name": "too long"}}`,
+		`3 not JSON`,
+		`4 {"op": "c", "after": {"name": "b"}}`,
+		`5 {"op": "c", "after": {"id": 5, "parent": 2}}`,
+		`6 {"op": "u", "after": {"id": 6}, "unchanged": ["name"]}`,
+		`7 {"op": "c", "after": {"id": 7, "name": "\u0000"}}`,
+		`8 {"op": "c", "after": {"id": 8}}`, `8`,
+		`9 {"op": "u", "after": {"id": 9, "name": "';-"}}`)
+	check(t, w.setSink("s", "postgres", to, `"topics": ["t"], "table": "t"`))
+	c := w.awaitSink("s", 4, 6)
+	check(t, differs("rows", rowsOf(t, to, "t"), `(1,a,,own) (9,';-,,own)`))
+	check(t, differs("ignored", c.Postgres.IgnoredFields, []string{"extra"}))
+	w.expectDead("s", "too long", "not a change event", `key column "id"`, "foreign key", "unchanged values", "22021")
+	if shown := w.run(nil, "connectors", "describe", "s"); !strings.Contains(shown, "Dead letters") || !strings.Contains(shown, "extra") {
+		t.Errorf("the command shows\n%s", shown)
+	}
+
+	testpg.Exec(t, to, "ALTER TABLE t ALTER name TYPE text; INSERT INTO parents VALUES (2)")
+	must(w.RedriveGroup(t.Context(), "connector.s", 0))
+	w.awaitSink("s", 6, 10)
+	check(t, differs("rows", rowsOf(t, to, "t"), `(1,a,,own) (2,"too long",,own) (5,,2,own) (9,';-,,own)`))
+}
+
+func TestOffsetsInTheDatabaseAreTheTruth(t *testing.T) {
+	t.Parallel()
+	to, w := newDatabase(t, "CREATE TABLE t (n int)"), startWeir(t)
+	w.create("t", 1)
+	check(t, w.setSink("s", "postgres", to, `"topics": ["t"], "table": "t", "mode": "append"`))
+	expect := func(events, dead int64, rows string) {
+		t.Helper()
+		w.awaitSink("s", events, dead)
+		check(t, differs("rows", rowsOf(t, to, "t"), rows))
+	}
+
+	// Weir forgets an acknowledgement, as in a crash just after the database's commit.
+	w.pause("s", true)
+	w.send("t", `k {"n": 1}`, `k {"n": "one"}`, `k {"n": 2}`)
+	w.server.Kill()
+	data, earlier := filepath.Join(w.server.Dir, "weir-data"), filepath.Join(w.server.Dir, "earlier")
+	check(t, os.CopyFS(earlier, os.DirFS(data)))
+	w.server.Restart()
+	w.pause("s", false)
+	expect(2, 1, "(1) (2)")
+	w.server.Kill()
+	check(t, os.RemoveAll(data))
+	check(t, os.Rename(earlier, data))
+	w.server.Restart()
+	w.pause("s", false)
+	expect(2, 1, "(1) (2)")
+	w.expectDead("s", "invalid input syntax")
+
+	// The database forgets a transaction, as in a failover. The sink's next write is then fenced.
+	testpg.Exec(t, to, "CREATE TABLE backup AS TABLE weir_sinks")
+	w.send("t", `k {"n": 3}`)
+	expect(3, 1, "(1) (2) (3)")
+	testpg.Exec(t, to, "DELETE FROM t WHERE n = 3; DELETE FROM weir_sinks; INSERT INTO weir_sinks TABLE backup")
+	w.send("t", `k {"n": 4}`)
+	expect(5, 1, "(1) (2) (3) (4)")
+
+	must(w.SeekGroup(t.Context(), "connector.s", client.Seek{Offsets: []client.Position{{Topic: "t", Offset: 4}}}))
+	expect(6, 1, "(1) (2) (3) (4) (4)")
+
+	check(t, w.DeleteTopic(t.Context(), "t"))
+	w.send("t", `k {"n": 5}`)
+	expect(7, 1, "(1) (2) (3) (4) (4) (5)")
+}
+
+func TestUnfitDatabaseIsRefusedWithTheRemedy(t *testing.T) {
+	t.Parallel()
+	role := fmt.Sprint("role_", rand.Uint32())
+	to, w := newDatabase(t, fmt.Sprintf(`CREATE ROLE %s LOGIN; REVOKE CREATE ON SCHEMA public FROM PUBLIC; CREATE VIEW v AS SELECT 1; CREATE TABLE keyless (n int);
+		CREATE TABLE closed (n int PRIMARY KEY); CREATE TABLE open (n int PRIMARY KEY); GRANT ALL ON open, keyless TO %[1]s`, role)), startWeir(t)
+	to += "&password=hunter2&user=" + role
+	for fields, remedy := range map[string]string{
+		`"table": "absent"`:                "create it",
+		`"table": "v"`:                     "not a table",
+		`"table": "closed"`:                `GRANT SELECT, INSERT, UPDATE, DELETE ON "public"."closed"`,
+		`"table": "keyless"`:               "no primary key",
+		`"table": "keyless", "key": ["n"]`: "CREATE UNIQUE INDEX",
+		`"table": "open"`:                  "CREATE TABLE IF NOT EXISTS",
+		`"table": "open", "mode": "append", "columns": {"x": "id"}`: `no column "x"`,
+	} {
+		err := w.setSink("s", "postgres", to, `"topics": ["t"], `+fields)
+		if problem, ok := err.(*client.Error); !ok || problem.Status != 422 || !strings.Contains(err.Error(), remedy) { //nolint:errorlint // it is not wrapped
+			t.Errorf("%s gave %v, want 422 and %q", fields, err, remedy)
+		}
+	}
+	_, remedy, _ := strings.Cut(w.setSink("s", "postgres", to, `"topics": ["t"], "table": "open"`).(*client.Error).Detail, "run: ") //nolint:errorlint // as above
+	testpg.Exec(t, strings.Split(to, "&password")[0], remedy)
+	check(t, w.setSink("s", "postgres", to, `"topics": ["t"], "table": "open"`))
+	w.send("t", `1 {"op": "c", "after": {"n": 1}}`)
+	if shown := must(json.Marshal(w.awaitSink("s", 1, 0))); strings.Contains(string(shown), "hunter2") {
+		t.Errorf("the password is in %s", shown)
+	}
+}
