@@ -2,6 +2,7 @@ package connect_test
 
 import (
 	"encoding/json"
+	"errors"
 	"fmt"
 	"math/rand/v2"
 	"os"
@@ -76,8 +77,9 @@ func (w *weir) expectDead(name string, reasons ...string) {
 	letters := slices.Concat(must(w.read("connector." + name + ".dead"))...)
 	check(w.t, differs("dead letters", len(letters), len(reasons)))
 	for i, letter := range letters {
-		if last := letter.Headers[len(letter.Headers)-1]; last.Name != "weir_dead_reason" || !strings.Contains(string(last.Value), reasons[i]) {
-			w.t.Errorf("dead letter %d has %s: %s, want %q in it", i, last.Name, last.Value, reasons[i])
+		reason := letter.Headers[slices.IndexFunc(letter.Headers, func(h client.Header) bool { return h.Name == "weir_dead_reason" })].Value
+		if !strings.Contains(string(reason), reasons[i]) {
+			w.t.Errorf("dead letter %d has the reason %q, want %q in it", i, reason, reasons[i])
 		}
 	}
 }
@@ -113,14 +115,14 @@ func churn(t *testing.T, dsn string) (stop func()) {
 				UPDATE accounts SET code = %[1]d %% 7 WHERE id = %[2]d;
 				DELETE FROM accounts WHERE id = %[3]d;
 				UPDATE accounts SET id = %[3]d WHERE id = %[1]d`, rand.N(200), rand.N(200), rand.N(200))
-			if n%150 == 20 {
+			if n%100 == 10 {
 				sql = "TRUNCATE accounts;" + sql
 			}
 			if _, err := conn.Exec(t.Context(), sql); err != nil {
 				t.Error(err)
 				return
 			}
-			time.Sleep(10 * time.Millisecond)
+			time.Sleep(40 * time.Millisecond)
 		}
 	})
 	return sync.OnceFunc(func() { stopped.Store(true); writing.Wait(); conn.Close(t.Context()) })
@@ -194,6 +196,25 @@ func TestSecondPostgresEndsIdenticalAsGatewaysPauseAndDie(t *testing.T) {
 		other.Kill()
 		awaitProgress()
 	})
+}
+
+func TestBacklogIsAppliedInCommitOrder(t *testing.T) {
+	t.Parallel()
+	from, to, w := newDatabase(t, accounts), newDatabase(t, accounts), startWeir(t)
+	const topic, digest = "db.public.accounts", "(SELECT id, code, balance, md5(history) FROM accounts)"
+	w.create(topic, 3)
+	w.capture(from, `"tables": ["accounts"]`)
+	const fill = "INSERT INTO accounts SELECT i, i, 0, repeat(md5(i::text), 3000) FROM generate_series(1, 120) i;" // more bytes than a batch holds
+	testpg.Exec(t, from, fill+"TRUNCATE accounts;"+fill+"UPDATE accounts SET id = -id")
+	w.create(topic, 8)
+	testpg.Exec(t, from, "UPDATE accounts SET balance = 1; UPDATE accounts SET id = id - 1000 WHERE code < 60; DELETE FROM accounts WHERE code % 9 = 0")
+	testpg.Exec(t, from, "INSERT INTO accounts VALUES (0, 9, 0, 'last')")
+	check(t, w.setSink("s", "postgres", to, `"topics": ["db.public.accounts"], "table": "accounts"`))
+	w.awaitRows("s", to, digest, rowsOf(t, from, digest))
+	check(t, differs("the last error", must(w.Connectors().Get(t.Context(), "s")).LastError, ""))
+	if batches := testpg.Value[int](t, to, "SELECT turn FROM weir_sinks"); batches > 40 {
+		t.Errorf("it took %d batches, so the partitions were not read evenly", batches)
+	}
 }
 
 func TestEveryTypeSurvivesTheRoundTrip(t *testing.T) {
@@ -273,19 +294,19 @@ func TestOffsetsInTheDatabaseAreTheTruth(t *testing.T) {
 	}
 
 	// Weir forgets an acknowledgement, as in a crash just after the database's commit.
-	w.pause("s", true)
+	must(w.Connectors().SetPaused(t.Context(), "s", true))
 	w.send("t", `k {"n": 1}`, `k {"n": "one"}`, `k {"n": 2}`)
 	w.server.Kill()
 	data, earlier := filepath.Join(w.server.Dir, "weir-data"), filepath.Join(w.server.Dir, "earlier")
 	check(t, os.CopyFS(earlier, os.DirFS(data)))
 	w.server.Restart()
-	w.pause("s", false)
+	must(w.Connectors().SetPaused(t.Context(), "s", false))
 	expect(2, 1, "(1) (2)")
 	w.server.Kill()
 	check(t, os.RemoveAll(data))
 	check(t, os.Rename(earlier, data))
 	w.server.Restart()
-	w.pause("s", false)
+	must(w.Connectors().SetPaused(t.Context(), "s", false))
 	expect(2, 1, "(1) (2)")
 	w.expectDead("s", "invalid input syntax")
 
@@ -321,11 +342,12 @@ func TestUnfitDatabaseIsRefusedWithTheRemedy(t *testing.T) {
 		`"table": "open", "mode": "append", "columns": {"x": "id"}`: `no column "x"`,
 	} {
 		err := w.setSink("s", "postgres", to, `"topics": ["t"], `+fields)
-		if problem, ok := err.(*client.Error); !ok || problem.Status != 422 || !strings.Contains(err.Error(), remedy) { //nolint:errorlint // it is not wrapped
+		if problem, ok := errors.AsType[*client.Error](err); !ok || problem.Status != 422 || !strings.Contains(err.Error(), remedy) {
 			t.Errorf("%s gave %v, want 422 and %q", fields, err, remedy)
 		}
 	}
-	_, remedy, _ := strings.Cut(w.setSink("s", "postgres", to, `"topics": ["t"], "table": "open"`).(*client.Error).Detail, "run: ") //nolint:errorlint // as above
+	problem, _ := errors.AsType[*client.Error](w.setSink("s", "postgres", to, `"topics": ["t"], "table": "open"`))
+	_, remedy, _ := strings.Cut(problem.Detail, "run: ")
 	testpg.Exec(t, strings.Split(to, "&password")[0], remedy)
 	check(t, w.setSink("s", "postgres", to, `"topics": ["t"], "table": "open"`))
 	w.send("t", `1 {"op": "c", "after": {"n": 1}}`)

@@ -41,7 +41,8 @@ type Poll struct {
 	Max      int // default 100
 	MaxBytes int // default 4 MiB
 	MinBytes int
-	// MaxEach, if set, bounds the events from one partition, under OrderPartition.
+	// MaxEach, if set, bounds the events from one partition, under OrderPartition,
+	// and their bytes in proportion.
 	MaxEach int
 	Lease   time.Duration // default: the group's
 	// AutoCommit acknowledges the events before they are returned: at most once.

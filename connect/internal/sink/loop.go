@@ -182,7 +182,7 @@ func (l *Loop) step(ctx context.Context) error {
 			return err
 		}
 	}
-	if l.report(group.Lag + group.Redriving - int64(settled)); len(d.Events) == 0 || settled == 0 && len(d.Events) < poll.Max {
+	if l.report(group.Lag + group.Redriving - int64(settled)); settled == 0 {
 		<-idle
 	}
 	return nil

@@ -82,7 +82,7 @@ func (g *Group) Select(w Want) *Selection {
 func (g *Group) take(s *Selection, l *lane, w Want, limit int) int {
 	front := l.slots
 	if w.MaxEach > 0 {
-		front = front[:min(len(front), w.MaxEach)]
+		front = evenShare(front, w)
 	}
 	s.slots = slices.Grow(s.slots, min(len(front), limit-len(s.slots)))
 	for _, slot := range front {
@@ -100,6 +100,17 @@ func (g *Group) take(s *Selection, l *lane, w Want, limit int) int {
 	}
 	s.Full = s.Full || len(s.slots) >= limit || s.Bytes >= w.MaxBytes
 	return limit
+}
+
+// evenShare cuts a lane to MaxEach events, and to the same share of MaxBytes.
+func evenShare(slots []*slot, w Want) []*slot {
+	room := w.MaxBytes / max(1, w.Max/w.MaxEach)
+	for i, slot := range slots {
+		if room -= slot.size; i == w.MaxEach || i > 0 && room < 0 {
+			return slots[:i]
+		}
+	}
+	return slots
 }
 
 // rewindTentative has events that were read for a read_uncommitted poll read again.
