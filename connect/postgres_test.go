@@ -217,6 +217,22 @@ func TestBacklogIsAppliedInCommitOrder(t *testing.T) {
 	}
 }
 
+func TestKeyChangeThatSpansBatchesKeepsUnchangedValues(t *testing.T) {
+	t.Parallel()
+	to, w := newDatabase(t, "CREATE TABLE t (id int PRIMARY KEY, big text NOT NULL)"), startWeir(t)
+	w.create("t", 1)
+	const batch = 10_000
+	w.send("t", slices.Repeat([]string{`1 {"op":"u","after":{"id":1,"big":"kept"}}`}, batch-1)...)
+	check(t, w.publish("t", []client.Event{
+		{Type: "delete", Value: []byte(`{"op":"d","before":{"id":1},"source":{"txId":1,"lsn":8,"seq":0}}`)},
+		{Type: "create", Value: []byte(`{"op":"c","after":{"id":2},"unchanged":["big"],"moved":true,"source":{"txId":1,"lsn":8,"seq":1}}`)},
+	}, nil))
+	check(t, w.setSink("s", "postgres", to, `"topics": ["t"], "table": "t"`))
+	w.awaitSink("s", batch+1, 0)
+	check(t, differs("rows", rowsOf(t, to, "t"), "(2,kept)"))
+	check(t, differs("the claim and the batches", testpg.Value[int](t, to, "SELECT turn FROM weir_sinks"), 3))
+}
+
 func TestEveryTypeSurvivesTheRoundTrip(t *testing.T) {
 	t.Parallel()
 	const table = `"Odd ""Schema"."a b"`
