@@ -6,12 +6,14 @@ import "time"
 type Connector struct {
 	Job
 	// Kind is the name of the definition's section, such as "mirror".
-	Kind     string            `json:"kind"`
-	Lag      int64             `json:"lag"`
-	Events   int64             `json:"events"`
-	Mirror   *MirrorProgress   `json:"mirror,omitempty"`
-	Postgres *PostgresProgress `json:"postgres,omitempty"`
-	Search   *SearchProgress   `json:"search,omitempty"`
+	Kind     string              `json:"kind"`
+	Lag      int64               `json:"lag"`
+	Events   int64               `json:"events"`
+	Mirror   *MirrorProgress     `json:"mirror,omitempty"`
+	Postgres *PostgresProgress   `json:"postgres,omitempty"`
+	Search   *SearchProgress     `json:"search,omitempty"`
+	File     *FileSourceProgress `json:"file,omitempty"`
+	Archive  *ArchiveProgress    `json:"archive,omitempty"`
 }
 
 // MirrorProgress says how far a mirror had come when it last compared its two ends.

@@ -29,8 +29,10 @@ type Options struct {
 	// TopicDefaults configures a topic that does not exist yet.
 	TopicDefaults broker.TopicConfig
 	// Allow lists the addresses that connectors may reach besides public ones.
-	Allow  []netip.Prefix
-	Logger *slog.Logger
+	Allow []netip.Prefix
+	// FileDirs lists the directories that file sources may read, and ArchiveDirs those that archives may write.
+	FileDirs, ArchiveDirs []string
+	Logger                *slog.Logger
 }
 
 func (o Options) env() connector.Env {

@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Usage: install-test-tools.sh [redis] [postgres] [curl] [cc] [jq] [node] [python3] [git] [chromium] [promtool] [kcat] [kafkajs]
+# Usage: install-test-tools.sh [redis] [postgres] [curl] [cc] [jq] [node] [python3] [git] [chromium] [promtool] [kcat] [duckdb] [kafkajs]
 #
 # Installs those of the named tools (by default all) that are missing. Where it
 # may not, it fails with the command to run. Tests and the demo start private
@@ -32,6 +32,10 @@ unpack_promtool() (
 		install -D usr/bin/promtool "$promtool"
 )
 
+# Debian has no DuckDB. conda-forge's has the Parquet and JSON readers built in.
+duckdb=${XDG_CACHE_HOME:-$HOME/.cache}/weir/duckdb
+install_duckdb() { has micromamba && micromamba create -q -y -p "$duckdb" -c conda-forge duckdb-cli; }
+
 # The Node clients that internal/interop drives, as its lock file pins them.
 kafkajs=${XDG_CACHE_HOME:-$HOME/.cache}/weir/kafkajs
 kafkajs_pins=$(dirname "$0")/../internal/interop/testdata
@@ -41,7 +45,7 @@ install_kafkajs() {
 		(cd "$kafkajs" && npm ci --silent --ignore-scripts --no-audit --no-fund && cp package-lock.json installed.json)
 }
 
-(($#)) || set -- redis postgres curl cc jq node python3 git chromium promtool kcat kafkajs
+(($#)) || set -- redis postgres curl cc jq node python3 git chromium promtool kcat duckdb kafkajs
 missing=() packages=()
 for tool; do
 	case $tool in
@@ -58,6 +62,11 @@ for tool; do
 			continue
 		fi
 		packages+=(npm)
+		;;
+	duckdb)
+		has duckdb || [[ -x $duckdb/bin/duckdb ]] || install_duckdb && continue
+		echo "Missing: duckdb. Put DuckDB's command-line program on the PATH, or micromamba, which then installs it." >&2
+		exit 1
 		;;
 	cc) has_cc && continue; packages+=(gcc libc6-dev) ;;
 	*) echo "$0: unknown tool $tool" >&2; exit 2 ;;

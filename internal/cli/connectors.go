@@ -15,6 +15,7 @@ func connectorsCommand() *cobra.Command {
 		[]any{"KIND", "EVENTS", "LAG"},
 		func(c client.Connector) (client.Job, []any) { return c.Job, []any{c.Kind, c.Events, c.Lag} },
 		func(t table, c client.Connector) {
+			drawFiles(t, c)
 			if c.Mirror != nil {
 				drawMirror(t, c.Mirror)
 			}

@@ -63,6 +63,8 @@ type Config struct {
 	PushAllow   []netip.Prefix
 	PushTimeout time.Duration
 
+	FileAllow, ArchiveAllow []string
+
 	Postgres string // may hold a password
 	Tables   []string
 	// Sources includes the one that Postgres and Tables describe.

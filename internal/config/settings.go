@@ -65,6 +65,9 @@ func (c *Config) settings() []setting {
 		{"push-allow", networks(&c.PushAllow), "private, loopback or link-local addresses that groups may push to, separated by commas"},
 		{"push-timeout", timeout(&c.PushTimeout), "how long a push target may take to answer"},
 
+		{"file-allow", names(&c.FileAllow), "directories in which file sources may read, separated by commas"},
+		{"archive-allow", names(&c.ArchiveAllow), "directories in which archives may write, separated by commas"},
+
 		{"postgres", text(&c.Postgres, "dsn"), "capture the changes of --tables from this database, as the source named postgres"},
 		{"tables", names(&c.Tables), "the tables of --postgres to capture, separated by commas"},
 

@@ -151,7 +151,7 @@ func WriteSynced(fs FS, path string, data []byte) error {
 }
 
 // WriteStream is WriteSynced for contents that fill supplies piece by piece.
-func WriteStream(fs FS, path string, fill func(io.Writer) error) error {
+func WriteStream(fs Tree, path string, fill func(io.Writer) error) error {
 	f, err := fs.Create(path)
 	if err != nil {
 		return err

@@ -33,8 +33,9 @@ func openFile(path string, flags int) (File, error) {
 func (OS) Mkdir(path string) error { return os.MkdirAll(path, dirPermissions) }
 
 // List implements FS.
-func (OS) List(dir string) ([]Entry, error) {
-	found, err := os.ReadDir(dir)
+func (OS) List(dir string) ([]Entry, error) { return entriesOf(os.ReadDir(dir)) }
+
+func entriesOf(found []fs.DirEntry, err error) ([]Entry, error) {
 	if err != nil {
 		return nil, err
 	}
@@ -58,8 +59,10 @@ func (OS) Rename(from, to string) error { return os.Rename(from, to) }
 func (OS) Remove(path string) error { return os.RemoveAll(path) }
 
 // SyncDir implements FS.
-func (OS) SyncDir(dir string) error {
-	d, err := os.Open(dir)
+func (OS) SyncDir(dir string) error { return syncDir(os.Open, dir) }
+
+func syncDir(open func(string) (*os.File, error), dir string) error {
+	d, err := open(dir)
 	if err != nil {
 		return err
 	}

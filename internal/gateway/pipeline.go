@@ -62,6 +62,7 @@ func (p *pipeline) open(ctx context.Context, cfg *config.Config, store *storage,
 
 	p.connectors, err = connect.Open(ctx, connect.Options{
 		Engine: engine, Groups: coordinator, Clustered: cfg.Clustered(), Allow: cfg.PushAllow, TopicDefaults: cfg.Topic, Logger: p.logger,
+		FileDirs: cfg.FileAllow, ArchiveDirs: cfg.ArchiveAllow,
 	})
 	if err != nil {
 		return err

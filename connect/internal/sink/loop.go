@@ -66,6 +66,24 @@ type ledger struct {
 
 func ledgerKey(name string) string { return "sink/" + name + "/" }
 
+func (l *ledger) read(ctx context.Context, engine broker.Engine, name string) error {
+	stored, err := engine.State(ctx, ledgerKey(name))
+	if err == nil && len(stored) > 0 {
+		err = json.Unmarshal(stored[0].Value, l)
+	}
+	if err != nil {
+		return fmt.Errorf("read the sink's ledger: %w", err)
+	}
+	return nil
+}
+
+// Memo returns the stored Batch.Memo of a sink whose loop is not running.
+func Memo(ctx context.Context, env connector.Env, name string) (json.RawMessage, error) {
+	var l ledger
+	err := l.read(ctx, env.Engine, name)
+	return l.Memo, err
+}
+
 func (l *Loop) group() string { return connector.Group(l.Name) }
 
 func (l *Loop) incarnation(ofGroup string) string { return l.Engine.Epoch() + "/" + ofGroup }
@@ -92,12 +110,8 @@ func (l *Loop) load(ctx context.Context) error {
 	if err := Subscribe(ctx, l.Env, l.Name, l.Input); err != nil {
 		return err
 	}
-	stored, err := l.Engine.State(ctx, ledgerKey(l.Name))
-	if err == nil && len(stored) > 0 {
-		err = json.Unmarshal(stored[0].Value, &l.ledger)
-	}
-	if err != nil {
-		return fmt.Errorf("read the sink's ledger: %w", err)
+	if err := l.ledger.read(ctx, l.Engine, l.Name); err != nil {
+		return err
 	}
 	group, err := l.Groups.Describe(ctx, l.group())
 	if err != nil {
