@@ -164,14 +164,14 @@ func (k *kind) deleteGroup(ctx context.Context, group string) error {
 }
 
 // Remove leaves what belongs to customers: alerts, thresholds and dead letters.
-func (k *kind) Remove(ctx context.Context, name string, _ Definition) error {
+func (k *kind) Remove(ctx context.Context, name string, _ Definition, owner broker.Owner) error {
 	if err := k.unsubscribe(ctx, name); err != nil {
 		return err
 	}
 	k.stores.forget(name)
 	topic, err := k.Engine.Topic(ctx, alertedTopic(name))
 	if err == nil {
-		err = k.Engine.DeleteTopic(ctx, topic.ID)
+		err = supervise.Fenced(k.Engine, owner).DeleteTopic(ctx, topic.ID)
 	}
 	if broker.CodeOf(err) == broker.CodeTopicNotFound {
 		return nil

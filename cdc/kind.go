@@ -86,7 +86,7 @@ func (k *kind) check(ctx context.Context, s *spec, l ledger, dsn string) (catalo
 }
 
 // Remove implements supervise.Kind. The topics stay.
-func (k *kind) Remove(ctx context.Context, name string, d Definition) error {
+func (k *kind) Remove(ctx context.Context, name string, d Definition, owner broker.Owner) error {
 	l, err := loadLedger(ctx, k.engine, name)
 	if err != nil {
 		return err
@@ -100,7 +100,7 @@ func (k *kind) Remove(ctx context.Context, name string, d Definition) error {
 			return unusable("cannot drop slot %q: %w; if the database is gone for good, pause the source and delete it again", l.Slot, err)
 		}
 	}
-	_, err = k.engine.Commit(context.WithoutCancel(ctx), broker.Commit{State: []broker.State{{Key: ledgerPrefix + name}, {Key: positionPrefix + name}}})
+	_, err = k.engine.Commit(context.WithoutCancel(ctx), broker.Commit{State: []broker.State{{Key: ledgerPrefix + name}, {Key: positionPrefix + name}}, Owner: owner})
 	return err
 }
 

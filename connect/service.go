@@ -88,7 +88,8 @@ func (k anyKind) Run(ctx context.Context, job *supervise.Job[Definition, Progres
 	return s.run(ctx, k.opts, job)
 }
 
-func (k anyKind) Remove(ctx context.Context, name string, d Definition) error {
+func (k anyKind) Remove(ctx context.Context, name string, d Definition, owner broker.Owner) error {
+	k.opts.Engine = supervise.Fenced(k.opts.Engine, owner)
 	if s, err := d.section(); err == nil {
 		return s.remove(ctx, k.opts, name, d)
 	}

@@ -54,9 +54,11 @@ func (r *runner) open(ctx context.Context) error {
 	if err := r.prepare(ctx, r.job.Name, r.job.Definition); err != nil {
 		return err
 	}
+	clearing := r.kind
+	clearing.Engine = supervise.Fenced(r.Engine, r.job.Owner)
 	if len(r.plan.windows) > 0 {
 		r.windows = newWindows(r.job.Name, r.plan.windows, r.Options)
-	} else if err := dropWindows(ctx, r.Engine, r.job.Name); err != nil {
+	} else if err := dropWindows(ctx, clearing.Engine, r.job.Name); err != nil {
 		return err
 	}
 	dir := r.dirOf(r.job.Name)
@@ -70,7 +72,7 @@ func (r *runner) open(ctx context.Context) error {
 		}
 	}
 	if len(r.plan.tables) == 0 {
-		return r.forgetTables(ctx, r.job.Name)
+		return clearing.forgetTables(ctx, r.job.Name)
 	}
 	r.tables = &tables{
 		enricher: r.job.Name, names: r.plan.tables, engine: r.Engine, groups: r.Groups, owner: r.job.Owner,

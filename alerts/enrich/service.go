@@ -131,7 +131,8 @@ func (k kind) ensureOutput(ctx context.Context, d Definition) (broker.Topic, err
 	return broker.EnsureTopic(ctx, k.Engine, d.Output, config)
 }
 
-func (k kind) Remove(ctx context.Context, name string, _ Definition) error {
+func (k kind) Remove(ctx context.Context, name string, _ Definition, owner broker.Owner) error {
+	k.Engine = supervise.Fenced(k.Engine, owner)
 	if err := errors.Join(dropWindows(ctx, k.Engine, name), k.forgetTables(ctx, name)); err != nil {
 		return err
 	}

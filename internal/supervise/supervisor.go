@@ -46,8 +46,8 @@ type Kind[D Definition, P any] interface {
 	Admit(ctx context.Context, name string, definition D, previous *D) error
 	// Run works until ctx ends or it fails. See Permanent.
 	Run(ctx context.Context, job *Job[D, P]) error
-	// Remove frees what a stopped job holds. If it fails, the job stays.
-	Remove(ctx context.Context, name string, definition D) error
+	// Remove frees what a stopped job holds. If it fails, the job stays. See Fenced.
+	Remove(ctx context.Context, name string, definition D, owner broker.Owner) error
 }
 
 // Spreader is a Kind some of whose jobs run on every gateway at once. Such a job
@@ -195,7 +195,7 @@ func (s *Supervisor[D, P]) Delete(ctx context.Context, name string) error {
 		}
 		job.stop()
 		err := s.asOwner(ctx, name, func(owner broker.Owner) error {
-			if err := s.kind.Remove(ctx, name, job.Latest()); err != nil {
+			if err := s.kind.Remove(ctx, name, job.Latest(), owner); err != nil {
 				return err
 			}
 			_, err := s.engine.Commit(context.WithoutCancel(ctx), broker.Commit{State: []broker.State{{Key: s.key(name)}}, Owner: owner})

@@ -70,7 +70,7 @@ func (d *diary) Run(ctx context.Context, job *Job[plan, int]) error {
 	return ctx.Err()
 }
 
-func (d *diary) Remove(_ context.Context, _ string, p plan) error {
+func (d *diary) Remove(_ context.Context, _ string, p plan, _ broker.Owner) error {
 	if d.note("remove " + p.Does); p.Does == "cling" {
 		return errors.New("it cannot be removed")
 	}

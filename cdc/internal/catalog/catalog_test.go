@@ -94,7 +94,7 @@ func TestTablesAreDescribedAsTheStreamShowsThem(t *testing.T) {
 
 func TestTableThatLosesItsKeyAfterPreflightIsNotPublished(t *testing.T) {
 	conn, dsn := database(t, "CREATE TABLE t (id int PRIMARY KEY)")
-	plan, err := Preflight(t.Context(), conn, Request{Publication: "p", Tables: []Name{{"public", "t"}}})
+	plan, err := Preflight(t.Context(), conn, Request{Publication: "p", Tables: []Name{{Schema: "public", Table: "t"}}})
 	if err != nil {
 		t.Fatal(err)
 	}
