@@ -22,7 +22,9 @@ type Group struct {
 	SkipDuplicates Duration `json:"skip_duplicates,omitempty"`
 	Push           *Push    `json:"push,omitempty"`
 
-	Lag int64 `json:"lag"`
+	// Kafka says that Kafka clients consume the group, or were the last to.
+	Kafka bool  `json:"kafka,omitzero"`
+	Lag   int64 `json:"lag"`
 	// Redriving counts the dead letters that were handed back and are not finished.
 	Redriving int64         `json:"redriving"`
 	Offsets   []GroupOffset `json:"offsets"`

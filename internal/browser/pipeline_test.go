@@ -32,6 +32,15 @@ func TestMyBankAlertsArriveAndItsPipelineRecovers(t *testing.T) {
 	b.see("-99,999,999,999,999.9999 EUR 500.00 9007199254740993")
 	b.seeNo("499.99")
 
+	b.choose("Rule", "many-transactions")
+	b.click("Open")
+	b.see("The rule's own is 5.")
+	b.fill("Transactions", "2")
+	b.click("Set threshold")
+	b.see("Limit Action 2 Remove")
+	testpg.Exec(t, dsn, `INSERT INTO transactions (id, account_id, amount, currency) VALUES (2, 1, 1, 'EUR')`)
+	b.see("3 transactions 2 2")
+
 	b.click("Pipeline")
 	b.click("Pause")
 	b.see("bank paused")

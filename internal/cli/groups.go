@@ -147,6 +147,9 @@ func (s *session) showGroup(g client.Group, err error) error {
 	return s.show(g, func(t table) {
 		t.row("Group", g.Name)
 		t.row("Topics", g.Topics)
+		if g.Kafka {
+			t.row("Driven by", "Kafka clients")
+		}
 		t.row("Order", g.Order)
 		t.row("Lease", g.Lease)
 		t.row("Paused", g.Paused)

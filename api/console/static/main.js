@@ -4,6 +4,8 @@ import { Problem, get, token } from './lib/api.js';
 import { h, patch } from './lib/dom.js';
 import { clock } from './lib/format.js';
 import { auditPage } from './pages/audit.js';
+import { connectorPage, connectorsPage } from './pages/connectors.js';
+import { enricherPage } from './pages/enricher.js';
 import { groupPage } from './pages/group.js';
 import { groupsPage } from './pages/groups.js';
 import { myBankPage } from './pages/mybank.js';
@@ -22,7 +24,8 @@ const allSections = [
   { id: 'overview', label: 'Overview', page: overviewPage, scopes: ['consume'] },
   { id: 'topics', label: 'Topics', page: topicsPage, detail: topicPage, scopes: ['consume', 'publish'] },
   { id: 'groups', label: 'Groups', page: groupsPage, detail: groupPage, scopes: ['groups'] },
-  { id: 'pipeline', label: 'Pipeline', page: pipelinePage, scopes: [] },
+  { id: 'pipeline', label: 'Pipeline', page: pipelinePage, detail: enricherPage, scopes: [] },
+  { id: 'connectors', label: 'Connectors', page: connectorsPage, detail: connectorPage, scopes: [] },
   { id: 'mybank', label: 'MyBank', page: myBankPage, scopes: ['customer'] },
   { id: 'tokens', label: 'Tokens', page: tokensPage, scopes: [] },
   { id: 'audit', label: 'Audit log', page: auditPage, scopes: [] },

@@ -76,7 +76,7 @@ export async function getEvents(route, query) {
   return parseEvents(await response.text().catch(() => noAnswer('GET')), 3);
 }
 
-/** Gets every page of a listing. @param {'topics'|'groups'|'sources'|'enrichers'|'alerts'|'tokens'} kind */
+/** Gets every page of a listing. @param {'topics'|'groups'|'sources'|'enrichers'|'alerts'|'connectors'|'tokens'} kind */
 export async function list(kind) {
   const all = [];
   let after;

@@ -27,7 +27,7 @@
  * @property {string} [base64]
  *
  * @typedef {string|null|{base64: string}} Header
- * @typedef {{partition: number, start: number, end: number}} Bounds
+ * @typedef {{partition: number, start: number, end: number, leader?: number, replicas?: number[], in_sync_replicas?: number[]}} Bounds
  * @typedef {{topic: string, partition: number}} TopicPartition
  *
  * @typedef {object} Topic
@@ -44,6 +44,9 @@
  * @property {string} dedup_window
  * @property {string} effective_dedup_window
  * @property {string} [dedup_window_reason]
+ * @property {number} replication_factor
+ * @property {number} min_insync_replicas
+ * @property {string|null} subject
  * @property {{verify?: string}|null} [webhook]
  *
  * @typedef {object} Group
@@ -52,6 +55,7 @@
  * @property {string} order
  * @property {string} lease
  * @property {boolean} paused
+ * @property {boolean} [kafka]
  * @property {number} lag
  * @property {number} redriving
  * @property {string} dead_letter
@@ -66,7 +70,9 @@
  * @property {(TopicPartition & {offset: number, cause: string, since: string, detail: string})[]} blocked
  * @property {(TopicPartition & {from: number, to: number})[]} gaps
  *
- * @typedef {object} Job a source, enricher or alert rule, with its kind's own counters
+ * @typedef {object} Job a source, enricher, alert rule or connector, with its own counters
+ * @property {'sources'|'enrichers'|'alerts'|'connectors'} family added by the console
+ * @property {string} [kind] of a connector: the member, here and in the definition, that is its own
  * @property {string} name
  * @property {'starting'|'snapshotting'|'streaming'|'retrying'|'paused'|'failed'} state
  * @property {string} since
@@ -76,6 +82,7 @@
  * @property {string} [last_error_at]
  * @property {{input?: string, output?: string, topic?: string, tables?: string[], publication?: string}} definition
  * @property {{table: string, tables: number, tables_done: number, rows: number, estimated_rows: number}} [snapshot]
+ * @property {Object<string, {entries: number, closed_before?: string, late: number, duplicates: number, overflowed: number}>} [windows]
  * @property {{from_lsn: string, to_lsn: string}} [missed]
  *
  * @typedef {Identity & {id: string, monitor?: boolean, created: string, expires?: string,
@@ -86,7 +93,7 @@
  * What main.js gives a page, and what the page gives back.
  *
  * @typedef {object} Visit
- * @property {string} name the topic, group or customer in the address
+ * @property {string} name the topic, group, job or customer in the address
  * @property {URLSearchParams} query
  * @property {Identity} identity
  * @property {AbortSignal} signal aborts when the user leaves

@@ -7,7 +7,7 @@ import { chart } from '../ui/chart.js';
 import { columns, headerText } from '../ui/events.js';
 import { attempt, confirmDeletion, toast } from '../ui/forms.js';
 import { groupDialog, partitionName, redriveDialog, seekDialog } from '../ui/groupforms.js';
-import { badge, button, card, commas, empty, facts, groupBadge, heading, stats, table, tabs, topicLink, when } from '../ui/parts.js';
+import { badge, button, card, commas, empty, facts, groupBadge, heading, kafkaBadge, notice, stats, table, tabs, topicLink, when } from '../ui/parts.js';
 
 /** @typedef {import('../lib/types.js').Group} Group */
 
@@ -51,7 +51,8 @@ function lagByPartition({ offsets }) {
 }
 
 /** @param {Group} group */
-function consumers({ members, leases }) {
+function consumers({ members, leases, kafka }) {
+  if (kafka) return card('Members', empty('Kafka clients', "Kafka's own tools, such as kafka-consumer-groups, list them."));
   const held = ['Partitions', (holder) => (holder.partitions ?? []).map(partitionName).join(', ') || none];
   return [
     card('Members', members.length === 0 ? empty('No named members', 'A consumer becomes one by polling with ?consumer=NAME.') :
@@ -111,11 +112,12 @@ export function groupPage(visit) {
     },
     view: () => (group ? [
       heading(name, {
-        parent: 'Groups', status: groupBadge(group), about: ['Reads ', commas(group.topics.map(topicLink))],
+        parent: 'Groups', status: [groupBadge(group), kafkaBadge(group)], about: ['Reads ', commas(group.topics.map(topicLink))],
         actions: [button(group.paused ? 'Resume' : 'Pause', togglePause), button('Seek', () => seekDialog(visit, group))],
       }),
+      group.kafka && notice('info', 'Kafka clients drive this group, or were the last to. It can be paused, moved or changed here only once they have stopped.'),
       stats([
-        ['Lag', count(group.lag)], ['Members', count(group.members.length)], ['Leased events', count(sum(group.leases, (l) => l.events))],
+        ['Lag', count(group.lag)], ['Members', group.kafka ? none : count(group.members.length)], ['Leased events', count(sum(group.leases, (l) => l.events))],
         ['Dead letters', mayReadDead() ? count(dead?.events ?? 0) : none, group.redriving > 0 && `${count(group.redriving)} being redriven`],
       ]),
       tabs(path`#/groups/${name}`, choices, tab),

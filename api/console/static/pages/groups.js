@@ -1,16 +1,16 @@
 import { list } from '../lib/api.js';
-import { count, plural } from '../lib/format.js';
+import { count, none, plural } from '../lib/format.js';
 import { lastGroupSample, sampleAll, sampleGroup } from '../lib/samples.js';
 import { sparkline } from '../ui/chart.js';
 import { finder } from '../ui/finder.js';
 import { groupDialog } from '../ui/groupforms.js';
-import { button, card, commas, empty, groupBadge, groupLink, heading, table, topicLink } from '../ui/parts.js';
+import { button, card, commas, empty, groupBadge, groupLink, heading, kafkaBadge, table, topicLink } from '../ui/parts.js';
 
 const columns = [
   ['Group', (g) => groupLink(g.name), 'fill'],
-  ['State', (g) => g.history && groupBadge(g)],
+  ['State', (g) => g.history && [groupBadge(g), ' ', kafkaBadge(g)]],
   ['Topics', (g) => commas((g.topics ?? []).map(topicLink)), 'short optional'],
-  ['Members', (g) => count(g.members?.length), 'number optional'],
+  ['Members', (g) => (g.kafka ? none : count(g.members?.length)), 'number optional'],
   ['Trend', (g) => sparkline(g.history), 'second optional'],
   ['Lag', (g) => count(g.lag), 'number'],
 ];

@@ -14,12 +14,15 @@ import { button, card, empty, heading, notice, table, tailBadge } from '../ui/pa
 const usualCurrencies = ['EUR', 'USD', 'GBP'];
 const maxCurrencies = 20;
 const maxHistoryPages = 10;
+// In place of a currency, for a rule that has none.
+const noCurrency = 'count';
 
 const member = (event, name) => scalarMembers(event.value ?? '{}').get(name);
+const isCount = (alert) => member(alert, 'amount') === undefined;
 const alertColumns = [
   columns.received,
-  ['Amount', (e) => h('b', money(member(e, 'amount')), ' ', excerpt(member(e, 'currency') ?? '')), 'number'],
-  ['Threshold', (e) => money(member(e, 'threshold')), 'number optional'],
+  ['Amount', (e) => h('b', isCount(e) ? `${excerpt(member(e, 'count') ?? none)} transactions` : [money(member(e, 'amount')), ' ', excerpt(member(e, 'currency') ?? '')]), 'number'],
+  ['Threshold', (e) => (isCount(e) ? excerpt(member(e, 'threshold') ?? none) : money(member(e, 'threshold'))), 'number optional'],
   ['Transaction', (e) => excerpt(member(e, 'transaction_id') ?? none), 'number short optional'],
 ];
 
@@ -27,8 +30,20 @@ function address(customer, rule) {
   return path`#/mybank/${customer}` + (rule ? path`?rule=${rule}` : '');
 }
 
+/** What a rule's thresholds are. A customer's token may not read the definition, and so has the usual kind. */
+function termsOf(definition) {
+  const counts = Boolean(definition?.count);
+  return {
+    counts,
+    overTime: counts || Boolean(definition?.total),
+    byCurrency: !counts || Boolean(definition.currency),
+    fallback: definition?.default_threshold,
+    size: counts ? excerpt : money,
+  };
+}
+
 /** A customer's thresholds, and the form that sets one. @param {Visit} visit */
-function thresholds(visit, customer, rule) {
+function thresholds(visit, customer, rule, { counts, overTime, byCurrency, fallback, size }) {
   const known = new Map();
   const route = (currency) => path`/v1/customers/${customer}/thresholds/${currency}`;
   let failure = '';
@@ -36,16 +51,17 @@ function thresholds(visit, customer, rule) {
     try {
       known.set(currency, await call(method, route(currency), body, { query: { rule } }));
       failure = '';
-      toast(body ? `Alerts now begin at ${money(known.get(currency).amount)} ${currency}.` : `Removed the ${currency} threshold.`);
+      if (body) toast(`Alerts now begin ${overTime ? 'above' : 'at'} ${size(known.get(currency).amount)} ${counts ? 'transactions' : currency}.`);
+      else toast(`Removed the ${currency} threshold.`);
     } catch (problem) {
       failure = problem.message;
     }
     visit.redraw();
   }
-  const onsubmit = submit(({ currency, amount }) => change('PUT', currency.trim(), { amount: amount.trim() }));
+  const onsubmit = submit(({ currency = noCurrency, amount }) => change('PUT', currency.trim(), { amount: amount.trim() }));
   return {
     async load(currencies) {
-      const unknown = [...new Set(currencies)].filter((currency) => currency && !known.has(currency)).slice(0, Math.max(maxCurrencies - known.size, 0));
+      const unknown = [...new Set(byCurrency ? currencies : [noCurrency])].filter((currency) => currency && !known.has(currency)).slice(0, Math.max(maxCurrencies - known.size, 0));
       await mapFew(unknown, async (currency) => {
         const threshold = await optional(get(route(currency), { rule })).catch((problem) => {
           if (problem.status !== 400 && problem.status !== 422) throw problem;
@@ -57,13 +73,13 @@ function thresholds(visit, customer, rule) {
     view() {
       const set = [...known.values()].filter(Boolean).sort((a, b) => a.currency.localeCompare(b.currency));
       return card('Thresholds', [
-        set.length === 0 ? empty(`None in ${[...known.keys()].sort().join(', ')}`) : table([
-          ['Currency', (t) => excerpt(t.currency)], ['Alerts from', (t) => h('b', money(t.amount)), 'number'],
+        set.length === 0 ? empty(byCurrency ? `None in ${[...known.keys()].sort().join(', ')}` : 'None', fallback && `The rule's own is ${size(String(fallback))}.`) : table([
+          ...(byCurrency ? [['Currency', (t) => excerpt(t.currency)]] : []), [overTime ? 'Limit' : 'Alerts from', (t) => h('b', size(t.amount)), 'number'],
           ['Action', (t) => button('Remove', () => change('DELETE', t.currency), { class: 'link', 'aria-label': `Remove the ${t.currency} threshold` }), 'number'],
         ], set, { key: (t) => t.currency }),
         h('form.toolbar.even', { onsubmit },
-          input('Amount', 'amount', { required: true, inputmode: 'decimal', placeholder: '500.00' }),
-          input('Currency', 'currency', { required: true, value: set[0]?.currency ?? usualCurrencies[0] }),
+          input(counts ? 'Transactions' : 'Amount', 'amount', { required: true, inputmode: 'decimal', placeholder: counts ? '10' : '500.00' }),
+          byCurrency && input('Currency', 'currency', { required: true, value: set[0]?.currency ?? usualCurrencies[0] }),
           h('button.primary', 'Set threshold')),
         failure && notice('bad', failure),
       ]);
@@ -72,8 +88,8 @@ function thresholds(visit, customer, rule) {
 }
 
 /** One customer: thresholds, recent alerts and those that arrive. @param {Visit} visit */
-function account(visit, customer, rule) {
-  const limits = thresholds(visit, customer, rule);
+function account(visit, customer, rule, terms) {
+  const limits = thresholds(visit, customer, rule, terms);
   const route = path`/v1/customers/${customer}/alerts`;
   let history;
   // The history is read once the stream is open, so that no alert falls between them.
@@ -100,7 +116,7 @@ function account(visit, customer, rule) {
     view: () => h('div.columns.uneven', limits.view(), card('Alerts', [
       tail.notice && notice('warn', tail.notice),
       alerts().length > 0 ? h('div.arriving', eventTable(alerts(), alertColumns)) :
-        empty(history ? 'No alerts yet' : 'Connecting…', 'A transaction at or above the threshold appears here at once.'),
+        empty(history ? 'No alerts yet' : 'Connecting…', `${terms.overTime ? 'A transaction that passes the limit' : 'A transaction at or above the threshold'} appears here at once.`),
     ], tailBadge(tail))),
   };
 }
@@ -134,7 +150,7 @@ export function myBankPage(visit) {
       if (admin && rules.length === 0) return;
       if (rules.length > 1) rule ??= (rules.find((r) => r.definition.default) ?? rules[0]).name;
       const { definition } = rules.find(({ name }) => name === rule) ?? rules[0] ?? {};
-      body ??= customer ? account(visit, customer, rule) : everyone(definition.output ?? 'alerts', rule);
+      body ??= customer ? account(visit, customer, rule, termsOf(definition)) : everyone(definition.output ?? 'alerts', rule);
       await body.load();
     },
     view: () => [

@@ -1,14 +1,16 @@
 import { get, list } from '../lib/api.js';
 import { h } from '../lib/dom.js';
 import { bytes, compact, count, excerpt, plural } from '../lib/format.js';
+import { listJobs, troubled } from '../lib/jobs.js';
 import { extend, sampleAll, sampleGroup, sampleTopic, sum } from '../lib/samples.js';
 import { chart, sparkline } from '../ui/chart.js';
+import { jobLink } from '../ui/jobs.js';
 import { badge, card, empty, groupBadge, groupLink, heading, jobBadge, notice, stats, table, topicLink } from '../ui/parts.js';
-import { listJobs } from './pipeline.js';
 
 // Each costs a request every refresh.
 const maxSampled = 100;
 const maxRows = 6;
+const families = ['sources', 'enrichers', 'alerts', 'connectors'];
 
 // The charts outlive a visit to another page.
 let throughputHistory = [], lagHistory = [];
@@ -18,8 +20,7 @@ const top = (items, score) => items.toSorted((a, b) => score(b) - score(a)).slic
 function attention(unready, groups, jobs) {
   return [
     ...(unready ? [{ what: 'Server', state: badge('bad', 'not ready'), why: unready.message }] : []),
-    ...jobs.filter((job) => job.state === 'failed' || job.state === 'retrying').map((job) =>
-      ({ what: h('a', { href: '#/pipeline' }, job.name), state: jobBadge(job), why: job.last_error })),
+    ...jobs.filter(troubled).map((job) => ({ what: jobLink(job), state: jobBadge(job), why: job.last_error })),
     ...groups.filter((group) => group.blocked?.length).map((group) =>
       ({ what: groupLink(group.name), state: badge('warn', 'blocked'), why: group.blocked[0].detail })),
     ...groups.filter((group) => group.gaps?.length).map((group) =>
@@ -43,7 +44,7 @@ export function overviewPage(visit) {
     title: 'Overview',
     async load() {
       [listedTopics, listedGroups, jobs] = await Promise.all([
-        list('topics'), identity.admin || identity.groups?.length ? list('groups') : [], identity.admin ? listJobs() : []]);
+        list('topics'), identity.admin || identity.groups?.length ? list('groups') : [], identity.admin ? listJobs(families) : []]);
       unready = await get('/readyz').then(() => null, (problem) => problem);
       topics = await sampleAll(listedTopics.slice(0, maxSampled), sampleTopic);
       groups = await sampleAll(listedGroups.slice(0, maxSampled), sampleGroup);
@@ -62,7 +63,7 @@ export function overviewPage(visit) {
           ['Topics', count(listedTopics.length), plural(sum(listedTopics, (t) => t.partitions), 'partition')],
           ['Stored', bytes(sum(topics, (t) => t.bytes)), plural(sum(topics, (t) => t.events), 'event')],
           ['Groups', count(listedGroups.length), `${count(groups.filter((g) => g.lag > 0).length)} behind`],
-          ...(identity.admin ? [['Pipeline jobs', count(jobs.length), `${jobs.filter((job) => job.state === 'streaming').length} streaming`]] : []),
+          ...(identity.admin ? [['Jobs', count(jobs.length), `${jobs.filter((job) => job.state === 'streaming').length} streaming`]] : []),
         ]),
         troubles.length > 0 && card('Needs attention', table([
           ['Name', (t) => t.what, 'tight'], ['State', (t) => t.state, 'tight'], ['Cause', (t) => excerpt(t.why ?? '')]], troubles)),

@@ -1,23 +1,38 @@
 import { call, may, optional, path } from '../lib/api.js';
 import { h } from '../lib/dom.js';
-import { bytes, compact, count } from '../lib/format.js';
+import { bytes, compact, count, excerpt, none } from '../lib/format.js';
 import { sampleTopic } from '../lib/samples.js';
 import { browser } from '../ui/browse.js';
 import { chart } from '../ui/chart.js';
 import { confirmDeletion, toast } from '../ui/forms.js';
 import { liveTail } from '../ui/live.js';
-import { button, card, empty, facts, heading, stats, table, tabs } from '../ui/parts.js';
+import { badge, button, card, empty, facts, heading, stats, table, tabs } from '../ui/parts.js';
 import { publishDialog } from '../ui/publish.js';
 import { topicDialog } from '../ui/topicform.js';
 
+const onCluster = (topic) => topic.offsets[0]?.leader !== undefined;
+
+function inSync({ replicas = [], in_sync_replicas: current = [] }, needed) {
+  const behind = replicas.length - current.length;
+  return [current.join(', ') || none, ' ', current.length < needed ? badge('bad', 'too few') : behind > 0 && badge('warn', `${behind} behind`)];
+}
+
+const replicaColumns = (topic) => [
+  ['Leader', (p) => (p.leader >= 0 ? p.leader : badge('bad', 'none')), 'number'],
+  ['Replicas', (p) => p.replicas?.join(', '), 'number optional'],
+  ['In sync', (p) => inSync(p, topic.min_insync_replicas), 'number'],
+];
+
 /** @param {import('../lib/types.js').Topic} topic */
-function partitions({ name, offsets }) {
+function partitions(topic) {
+  const { name, offsets } = topic;
   const largest = Math.max(1, ...offsets.map((p) => p.end - p.start));
   return card(null, table([
     ['Partition', (p) => h('a', { href: `${path`#/topics/${name}`}?partition=${p.partition}` }, p.partition), 'tight'],
     ['First offset', (p) => p.start, 'number'],
     ['Next offset', (p) => p.end, 'number'],
     ['Events', (p) => count(p.end - p.start), 'number'],
+    ...(onCluster(topic) ? replicaColumns(topic) : []),
     ['Balance', (p) => h('progress', { max: largest, value: p.end - p.start, 'aria-label': 'Share of the largest partition' }), 'optional'],
   ], offsets));
 }
@@ -32,6 +47,8 @@ function settings(topic) {
     ['Largest event', bytes(topic.max_event_bytes)],
     ['Segment size', bytes(topic.segment_bytes)],
     ['Compression', topic.compression],
+    onCluster(topic) && ['Replicas', `${topic.replication_factor}, of which ${topic.min_insync_replicas} must be in sync`],
+    ['Schema subject', topic.subject ? h('code', excerpt(topic.subject)) : 'None'],
     ['Webhook receiver', topic.webhook ? `On, verifying ${topic.webhook.verify || 'no'} signatures` : 'Off'],
   ]);
 }
@@ -73,6 +90,7 @@ export function topicPage(visit) {
     view: () => [
       heading(name, {
         parent: 'Topics',
+        about: topic?.subject && ['Values must fit the schema subject ', h('code', excerpt(topic.subject))],
         actions: may(identity, 'publish', name) && button('Publish event', () => publishDialog(name, published), { class: 'primary' }),
       }),
       topic ? [

@@ -72,9 +72,13 @@ export function jobBadge({ state }) {
 }
 
 /** @param {import('../lib/types.js').Group} group */
+export const kafkaBadge = (group) => group.kafka && badge('plain', 'Kafka clients');
+
+/** @param {import('../lib/types.js').Group} group */
 export function groupBadge(group) {
   if (group.paused) return badge('plain', 'paused');
   if (group.blocked?.length) return badge('warn', 'blocked');
   if (group.lag === 0) return badge('good', 'caught up');
+  if (group.kafka) return badge('info', 'behind');
   return group.leases?.length || group.members?.length || group.push ? badge('info', 'consuming') : badge('plain', 'no consumer');
 }

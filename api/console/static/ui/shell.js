@@ -12,6 +12,7 @@ const icons = {
   topics: 'M12 3 3 8l9 5 9-5zM3 12.5l9 5 9-5M3 17l9 5 9-5',
   groups: 'M9 11a3.5 3.5 0 1 0 0-7 3.5 3.5 0 0 0 0 7M2 20c0-8 14-8 14 0M16 4.5c4 1 4 5.5 0 6.5M19 15c2 1 3 3 3 5',
   pipeline: 'M3 4h6v6H3zM15 14h6v6h-6zM9 7h5a4 4 0 0 1 4 4v3',
+  connectors: 'M9 3v5M15 3v5M6 8h12v3a6 6 0 0 1-12 0zM12 17v4',
   mybank: 'M3 9l9-5 9 5zM6 12v5M12 12v5M18 12v5M3 20h18',
   tokens: 'M8 20a4.5 4.5 0 1 0 0-9 4.5 4.5 0 0 0 0 9M11.5 12.5 20 4M16.5 7.5l3 3',
   audit: 'M6 3h9l4 4v14H6zM9.5 12h6M9.5 16h6',
