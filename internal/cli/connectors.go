@@ -11,7 +11,7 @@ import (
 )
 
 func connectorsCommand() *cobra.Command {
-	return jobKind[client.Connector]{"connector", "Manage connectors, such as mirrors", (*client.Client).Connectors,
+	return jobKind[client.Connector]{"connector", "Manage connectors: file sources, sinks and mirrors", (*client.Client).Connectors,
 		[]any{"KIND", "EVENTS", "LAG"},
 		func(c client.Connector) (client.Job, []any) { return c.Job, []any{c.Kind, c.Events, c.Lag} },
 		func(t table, c client.Connector) {

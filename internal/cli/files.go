@@ -19,7 +19,6 @@ func drawFiles(t table, c client.Connector) {
 		t.row("Files", archive.Files)
 		t.row("Last file", archive.LastFile)
 		t.row("Staged events", archive.Staged)
-		t.row("Dead letters", archive.DeadLetters)
-		t.row("Missed", archive.Missed)
+		drawSink(t, archive.SinkCounts)
 	}
 }
