@@ -53,12 +53,6 @@ func (b *Batch) Reject(i int, reason error) {
 	b.reasons[i] = reason.Error()
 }
 
-// Rejection reports why Events[i] was rejected, if it was.
-func (b *Batch) Rejection(i int) (reason string, rejected bool) {
-	reason, rejected = b.reasons[i]
-	return reason, rejected
-}
-
 // Checkpoint returns the JSON that a Keeper stores. Call it after the last Reject.
 func (b *Batch) Checkpoint() []byte {
 	text, _ := json.Marshal(b.checkpoint.after(b)) // it has only strings and numbers
