@@ -371,3 +371,16 @@ func TestUnfitDatabaseIsRefusedWithTheRemedy(t *testing.T) {
 		t.Errorf("the password is in %s", shown)
 	}
 }
+
+// This follows "Append" in docs/sinks.md.
+func TestDeclaredSinkAppendsWholeValues(t *testing.T) {
+	t.Parallel()
+	to, file := newDatabase(t, "CREATE TABLE events (id text, at timestamptz, topic text, body jsonb)"), filepath.Join(t.TempDir(), "weir.yaml")
+	_, example, _ := strings.Cut(string(must(os.ReadFile("../docs/sinks.md"))), "```yaml\n")
+	example, _, _ = strings.Cut(example, "```")
+	check(t, os.WriteFile(file, []byte(strings.Replace(example, "${AUDIT_POSTGRES}", to, 1)), 0o600))
+	w := startWeir(t, "--config", file)
+	check(t, w.publish("logins", []client.Event{{ID: "a", Time: time.UnixMilli(1500), Value: []byte(`[1]`)}, {Value: []byte("not JSON")}}, nil))
+	w.awaitSink("audit", 1, 1)
+	check(t, differs("rows", rowsOf(t, to, "(SELECT id, extract(epoch FROM at), topic, body FROM events)"), "(a,1.500000,logins,[1])"))
+}
