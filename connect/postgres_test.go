@@ -43,8 +43,8 @@ func (w *weir) capture(dsn, fields string) {
 	})
 }
 
-// send publishes values, each after its key and a space.
-func (w *weir) send(topic string, keyed ...string) {
+// send publishes values to the topic "t", each after its key and a space.
+func (w *weir) send(keyed ...string) {
 	w.t.Helper()
 	var events []client.Event
 	for _, text := range keyed {
@@ -53,7 +53,7 @@ func (w *weir) send(topic string, keyed ...string) {
 			events[len(events)-1].Value = []byte(value)
 		}
 	}
-	check(w.t, w.publish(topic, events, nil))
+	check(w.t, w.publish("t", events, nil))
 }
 
 // awaitSink waits until a sink has carried and dead-lettered so many events, and has none waiting.
@@ -71,10 +71,10 @@ func (w *weir) awaitSink(name string, events, dead int64) (c client.Connector) {
 	return c
 }
 
-// expectDead checks that a sink's dead letters have, in order, reasons with these texts.
-func (w *weir) expectDead(name string, reasons ...string) {
+// expectDead checks that the dead letters of the sink "s" have, in order, reasons with these texts.
+func (w *weir) expectDead(reasons ...string) {
 	w.t.Helper()
-	letters := slices.Concat(must(w.read("connector." + name + ".dead"))...)
+	letters := slices.Concat(must(w.read("connector.s.dead"))...)
 	check(w.t, differs("dead letters", len(letters), len(reasons)))
 	for i, letter := range letters {
 		reason := letter.Headers[slices.IndexFunc(letter.Headers, func(h client.Header) bool { return h.Name == "weir_dead_reason" })].Value
@@ -222,7 +222,7 @@ func TestKeyChangeThatSpansBatchesKeepsUnchangedValues(t *testing.T) {
 	to, w := newDatabase(t, "CREATE TABLE t (id int PRIMARY KEY, big text NOT NULL)"), startWeir(t)
 	w.create("t", 1)
 	const batch = 10_000
-	w.send("t", slices.Repeat([]string{`1 {"op":"u","after":{"id":1,"big":"kept"}}`}, batch-1)...)
+	w.send(slices.Repeat([]string{`1 {"op":"u","after":{"id":1,"big":"kept"}}`}, batch-1)...)
 	check(t, w.publish("t", []client.Event{
 		{Type: "delete", Value: []byte(`{"op":"d","before":{"id":1},"source":{"txId":1,"lsn":8,"seq":0}}`)},
 		{Type: "create", Value: []byte(`{"op":"c","after":{"id":2},"unchanged":["big"],"moved":true,"source":{"txId":1,"lsn":8,"seq":1}}`)},
@@ -273,7 +273,7 @@ func TestRefusedRecordIsDeadLetteredAndStopsNothing(t *testing.T) {
 	to, w := newDatabase(t, `CREATE TABLE parents (id int PRIMARY KEY); INSERT INTO parents VALUES (1);
 		CREATE TABLE t (id int PRIMARY KEY, name varchar(3), parent int REFERENCES parents DEFERRABLE INITIALLY DEFERRED, own text DEFAULT 'own')`), startWeir(t)
 	w.create("t", 1)
-	w.send("t",
+	w.send(
 		`1 {"op": "c", "after": {"id": 1, "name": "a", "extra": 1}}`,
 		`2 {"op": "c", "after": {"id": 2, "name": "too long"}}`,
 		`3 not JSON`,
@@ -287,7 +287,7 @@ func TestRefusedRecordIsDeadLetteredAndStopsNothing(t *testing.T) {
 	c := w.awaitSink("s", 4, 6)
 	check(t, differs("rows", rowsOf(t, to, "t"), `(1,a,,own) (9,';-,,own)`))
 	check(t, differs("ignored", c.Postgres.IgnoredFields, []string{"extra"}))
-	w.expectDead("s", "too long", "not a change event", `key column "id"`, "foreign key", "unchanged values", "22021")
+	w.expectDead("too long", "not a change event", `key column "id"`, "foreign key", "unchanged values", "22021")
 	if shown := w.run(nil, "connectors", "describe", "s"); !strings.Contains(shown, "Dead letters") || !strings.Contains(shown, "extra") {
 		t.Errorf("the command shows\n%s", shown)
 	}
@@ -311,7 +311,7 @@ func TestOffsetsInTheDatabaseAreTheTruth(t *testing.T) {
 
 	// Weir forgets an acknowledgement, as in a crash just after the database's commit.
 	must(w.Connectors().SetPaused(t.Context(), "s", true))
-	w.send("t", `k {"n": 1}`, `k {"n": "one"}`, `k {"n": 2}`)
+	w.send(`k {"n": 1}`, `k {"n": "one"}`, `k {"n": 2}`)
 	w.server.Kill()
 	data, earlier := filepath.Join(w.server.Dir, "weir-data"), filepath.Join(w.server.Dir, "earlier")
 	check(t, os.CopyFS(earlier, os.DirFS(data)))
@@ -324,21 +324,21 @@ func TestOffsetsInTheDatabaseAreTheTruth(t *testing.T) {
 	w.server.Restart()
 	must(w.Connectors().SetPaused(t.Context(), "s", false))
 	expect(2, 1, "(1) (2)")
-	w.expectDead("s", "invalid input syntax")
+	w.expectDead("invalid input syntax")
 
 	// The database forgets a transaction, as in a failover. The sink's next write is then fenced.
 	testpg.Exec(t, to, "CREATE TABLE backup AS TABLE weir_sinks")
-	w.send("t", `k {"n": 3}`)
+	w.send(`k {"n": 3}`)
 	expect(3, 1, "(1) (2) (3)")
 	testpg.Exec(t, to, "DELETE FROM t WHERE n = 3; DELETE FROM weir_sinks; INSERT INTO weir_sinks TABLE backup")
-	w.send("t", `k {"n": 4}`)
+	w.send(`k {"n": 4}`)
 	expect(5, 1, "(1) (2) (3) (4)")
 
 	must(w.SeekGroup(t.Context(), "connector.s", client.Seek{Offsets: []client.Position{{Topic: "t", Offset: 4}}}))
 	expect(6, 1, "(1) (2) (3) (4) (4)")
 
 	check(t, w.DeleteTopic(t.Context(), "t"))
-	w.send("t", `k {"n": 5}`)
+	w.send(`k {"n": 5}`)
 	expect(7, 1, "(1) (2) (3) (4) (4) (5)")
 }
 
@@ -366,7 +366,7 @@ func TestUnfitDatabaseIsRefusedWithTheRemedy(t *testing.T) {
 	_, remedy, _ := strings.Cut(problem.Detail, "run: ")
 	testpg.Exec(t, strings.Split(to, "&password")[0], remedy)
 	check(t, w.setSink("s", "postgres", to, `"topics": ["t"], "table": "open"`))
-	w.send("t", `1 {"op": "c", "after": {"n": 1}}`)
+	w.send(`1 {"op": "c", "after": {"n": 1}}`)
 	if shown := must(json.Marshal(w.awaitSink("s", 1, 0))); strings.Contains(string(shown), "hunter2") {
 		t.Errorf("the password is in %s", shown)
 	}

@@ -47,7 +47,8 @@ func newIndex(t *testing.T, server string) *index {
 func (x *index) call(method, path, body string) []byte {
 	request := must(http.NewRequest(method, x.server.JoinPath(x.name).String()+path, strings.NewReader(body)))
 	request.Header.Set("Content-Type", "application/json")
-	reply := must(x.client.Do(request))
+	reply, err := x.client.Do(request)
+	check(x.t, err)
 	defer reply.Body.Close()
 	return must(io.ReadAll(reply.Body))
 }
@@ -80,16 +81,16 @@ func TestSearchIndexFollowsKeysAsPartitionsGrow(t *testing.T) {
 	t.Parallel()
 	x, w := newIndex(t, os.Getenv("WEIR_TEST_SEARCH")), startWeir(t)
 	w.create("t", 1)
-	w.send("t", `a {"n": 1}`, "a {\n\"n\": 2}", `b {"n": 3}`, `c {"n": 4}`, `c {"n": "four"}`, `d [5]`, strings.Repeat("k", 513)+` {}`, `"é {"n": 6}`, `never`)
+	w.send(`a {"n": 1}`, "a {\n\"n\": 2}", `b {"n": 3}`, `c {"n": 4}`, `c {"n": "four"}`, `d [5]`, strings.Repeat("k", 513)+` {}`, `"é {"n": 6}`, `never`)
 	check(t, x.sink(w, "values"))
 	if shown := must(json.Marshal(w.awaitSink("s", 6, 3))); strings.Contains(string(shown), "hunter2") {
 		t.Errorf("the password is in %s", shown)
 	}
 	x.expect("2 3 4 - 6", "a", "b", "c", "d", `"é`)
-	w.expectDead("s", "status 400", "not a JSON object", "512 bytes")
+	w.expectDead("status 400", "not a JSON object", "512 bytes")
 
 	w.create("t", 16)
-	w.send("t", `a {"n": 7}`, `b`, `c {"n": 8}`)
+	w.send(`a {"n": 7}`, `b`, `c {"n": 8}`)
 	w.awaitSink("s", 9, 3)
 	x.expect("7 - 8", "a", "b", "c")
 
@@ -108,14 +109,14 @@ func TestSearchIndexFollowsChanges(t *testing.T) {
 		return fmt.Sprintf(`%s {"op":%q,%s,"source":{"txId":1,"lsn":%d,"seq":0}}`, key, op, rest, lsn)
 	}
 	check(t, x.sink(w, "changes"))
-	w.send("t", change("1", "r", 10, `"after":{"n":1}`), change("2", "c", 20, `"after":{"n":2}`), change("3", "c", 20, `"after":{"n":3}`))
+	w.send(change("1", "r", 10, `"after":{"n":1}`), change("2", "c", 20, `"after":{"n":2}`), change("3", "c", 20, `"after":{"n":3}`))
 	w.awaitSink("s", 3, 0)
-	w.send("t", change("1", "u", 5, `"after":{"n":0}`), change("2", "u", 20, `"after":{"n":4}`), change("3", "d", 30, `"before":{"n":3}`), "3")
+	w.send(change("1", "u", 5, `"after":{"n":0}`), change("2", "u", 20, `"after":{"n":4}`), change("3", "d", 30, `"before":{"n":3}`), "3")
 	check(t, differs("stale", w.awaitSink("s", 7, 0).Search.Stale, 1))
-	w.send("t", change("2", "u", 40, `"after":{},"unchanged":["n"]`), change("2", "t", 50, `"after":null`))
+	w.send(change("2", "u", 40, `"after":{},"unchanged":["n"]`), change("2", "t", 50, `"after":null`))
 	w.awaitSink("s", 7, 2)
 	x.expect("1 4 -", "1", "2", "3")
-	w.expectDead("s", "REPLICA IDENTITY FULL", "truncated")
+	w.expectDead("REPLICA IDENTITY FULL", "truncated")
 }
 
 func TestBusySearchServerLosesNothing(t *testing.T) {
@@ -134,11 +135,11 @@ func TestBusySearchServerLosesNothing(t *testing.T) {
 		return 0, ""
 	})
 	w.create("t", 1)
-	w.send("t", `1 {"n": 1}`, `2 {"n": 2}`, `big {"text": "`+strings.Repeat("x", 300)+`"}`, `3 {"n": 3}`, `4 {"n": 4}`, `1 {"n": 5}`)
+	w.send(`1 {"n": 1}`, `2 {"n": 2}`, `big {"text": "`+strings.Repeat("x", 300)+`"}`, `3 {"n": 3}`, `4 {"n": 4}`, `1 {"n": 5}`)
 	check(t, x.sink(w, "values"))
 	w.awaitSink("s", 5, 1)
 	x.expect("5 2 3 4", "1", "2", "3", "4")
-	w.expectDead("s", "status 413")
+	w.expectDead("status 413")
 }
 
 func TestSearchServerIsCheckedFirst(t *testing.T) {
