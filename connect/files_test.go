@@ -118,40 +118,82 @@ func TestNoDirectoryIsAllowedByDefaultOrByALink(t *testing.T) {
 	check(t, differs("what is outside", must(os.ReadDir(outside)), nil))
 }
 
+// relay is a log that is followed into a topic, and archived from there.
+type relay struct {
+	*weir
+	log, out string
+	written  int
+}
+
+func startRelay(w *weir, logs, out string) *relay {
+	r := &relay{weir: w, log: logs + "/app.log", out: out}
+	check(w.t, w.setConnector("in", `{"file": {"topic": "log", "paths": [%q], "format": "ndjson", "key": "value.n", "poll": "10ms"}}`, r.log))
+	check(w.t, w.setConnector("out", `{"archive": {"topics": ["log"], "directory": %q, "max_age": "50ms"}}`, out))
+	r.write(time.Millisecond)
+	r.awaitLines()
+	return r
+}
+
+func (r *relay) write(span time.Duration) {
+	f := must(os.OpenFile(r.log, os.O_WRONLY|os.O_CREATE|os.O_APPEND, 0o600))
+	defer f.Close()
+	for end, more := time.Now().Add(span), true; more; more = time.Now().Before(end) {
+		must(fmt.Fprintf(f, "{\"n\": %d}\n{\"n\": %d}\n", r.written, r.written+1))
+		r.written += 2
+		time.Sleep(time.Millisecond)
+	}
+}
+
+// rotate renames the log for an even n, and otherwise copies and truncates it.
+func (r *relay) rotate(n int) {
+	if rotated := fmt.Sprint(r.log, "-", n); n%2 == 0 {
+		check(r.t, os.Rename(r.log, rotated))
+	} else {
+		check(r.t, errors.Join(os.WriteFile(rotated, must(os.ReadFile(r.log)), 0o600), os.Truncate(r.log, 0)))
+	}
+	r.write(20 * time.Millisecond)
+}
+
+func (r *relay) awaitLines() {
+	r.awaitCarried("in", r.written)
+	r.awaitCarried("out", r.written)
+}
+
+func (r *relay) expectEachLineOnce() {
+	r.awaitLines()
+	check(r.t, r.Connectors().Delete(r.t.Context(), "out"))
+	check(r.t, differs("rows, distinct rows and the greatest",
+		duckDB(r.t, `SELECT concat_ws(' ', count(*), count(DISTINCT n), max(n)) FROM (SELECT (decode(value)::JSON->>'n')::int AS n FROM '`+r.out+`/**/*.parquet')`),
+		[]string{fmt.Sprint(r.written, r.written, r.written-1)}))
+}
+
 func TestARotatedLogReachesTheArchiveOnceThroughKills(t *testing.T) {
 	t.Parallel()
 	logs, out := t.TempDir(), t.TempDir()
-	w := startWeir(t, "--file-allow", logs, "--archive-allow", out)
-	log := logs + "/app.log"
-	check(t, w.setConnector("in", `{"file": {"topic": "log", "paths": [%q], "format": "ndjson", "key": "value.n", "poll": "10ms"}}`, log))
-	check(t, w.setConnector("out", `{"archive": {"topics": ["log"], "directory": %q, "max_age": "50ms"}}`, out))
-	w.awaitCarried("in", 0)
-	written := 0
-	write := func(span time.Duration) {
-		f := must(os.OpenFile(log, os.O_WRONLY|os.O_CREATE|os.O_APPEND, 0o600))
-		defer f.Close()
-		for end := time.Now().Add(span); time.Now().Before(end); time.Sleep(time.Millisecond) {
-			must(fmt.Fprintf(f, "{\"n\": %d}\n{\"n\": %d}\n", written, written+1))
-			written += 2
-		}
+	r := startRelay(startWeir(t, "--file-allow", logs, "--archive-allow", out), logs, out)
+	for n := range 2 * *kills {
+		r.write(50*time.Millisecond + rand.N(200*time.Millisecond))
+		r.server.Kill()
+		r.rotate(n)
+		r.server.Restart()
 	}
-	for i := range 2 * *kills {
-		write(50*time.Millisecond + rand.N(200*time.Millisecond))
-		w.server.Kill()
-		if rotated := fmt.Sprint(log, "-", i); i%2 == 0 {
-			check(t, os.Rename(log, rotated))
-		} else {
-			check(t, errors.Join(os.WriteFile(rotated, must(os.ReadFile(log)), 0o600), os.Truncate(log, 0)))
-		}
-		write(20 * time.Millisecond)
-		w.server.Restart()
-	}
-	w.awaitCarried("in", written)
-	w.awaitCarried("out", written)
-	check(t, w.Connectors().Delete(t.Context(), "out"))
-	t.Logf("%d lines, %d kills", written, 2**kills)
-	check(t, differs("rows, distinct rows and the greatest",
-		duckDB(t, `SELECT concat_ws(' ', count(*), count(DISTINCT n), max(n)) FROM (SELECT (decode(value)::JSON->>'n')::int AS n FROM '`+out+`/**/*.parquet')`),
-		[]string{fmt.Sprint(written, written, written-1)}))
+	r.expectEachLineOnce()
 	check(t, differs("what is hidden", slices.Concat(must(filepath.Glob(out+"/.*")), must(filepath.Glob(out+"/*/*/.*"))), nil))
+}
+
+func TestGatewaysTakeOverAFileSourceAndAnArchive(t *testing.T) {
+	t.Parallel()
+	logs, out := t.TempDir(), t.TempDir()
+	fleet, gateways := startGateways(t, "--file-allow", logs, "--archive-allow", out)
+	r := startRelay(fleet, logs, out)
+	for n, paused := range gateways { // one of them is the owner
+		r.write(200 * time.Millisecond)
+		resume := paused.Pause()
+		r.rotate(n)
+		r.weir = frontOf(t, gateways[1-n])
+		r.awaitLines()
+		resume()
+	}
+	r.write(200 * time.Millisecond)
+	r.expectEachLineOnce()
 }

@@ -16,10 +16,10 @@ import (
 	"github.com/eventweir/weir/internal/testweir"
 )
 
-func startGateways(t *testing.T) (*weir, []*testweir.Server) {
+func startGateways(t *testing.T, flags ...string) (*weir, []*testweir.Server) {
 	cluster := testkafka.Start(t)
-	_, gateways := testweir.StartGateways(t, 2, "--push-allow=127.0.0.1", "--redis", testredis.Start(t).URL(),
-		"--kafka", strings.Join(cluster.Brokers, ","), "--kafka-shards=4", fmt.Sprint("--kafka-session-timeout=", cluster.SessionTimeout))
+	_, gateways := testweir.StartGateways(t, 2, append(flags, "--push-allow=127.0.0.1", "--redis", testredis.Start(t).URL(),
+		"--kafka", strings.Join(cluster.Brokers, ","), "--kafka-shards=4", fmt.Sprint("--kafka-session-timeout=", cluster.SessionTimeout))...)
 	return frontOf(t, gateways...), gateways
 }
 

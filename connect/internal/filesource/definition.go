@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"path/filepath"
+	"slices"
 	"strings"
 	"time"
 
@@ -43,6 +44,10 @@ type Definition struct {
 }
 
 func (d Definition) poll() time.Duration { return cmp.Or(time.Duration(d.Poll), defaultPoll) }
+
+func (d Definition) covers(path string) bool {
+	return slices.ContainsFunc(d.Paths, func(glob string) bool { return matches(filepath.Clean(glob), path) })
+}
 
 func (d Definition) deadLetter(name string) string {
 	const suffix, maxNameBytes = ".dead", 249

@@ -136,6 +136,9 @@ func (r *rig) renumber() {
 		expect.NoError(r.t, err)
 		r.append(".copy", r.contents(entry.Name()))
 		expect.NoError(r.t, os.Chtimes(r.path(".copy"), info.ModTime(), info.ModTime()))
+		old, err := os.Open(r.path(entry.Name())) // so that its number is not used again
+		expect.NoError(r.t, err)
+		r.t.Cleanup(func() { expect.NoError(r.t, old.Close()) })
 		r.rename(".copy", entry.Name())
 	}
 }

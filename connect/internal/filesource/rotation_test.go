@@ -1,6 +1,7 @@
 package filesource
 
 import (
+	"errors"
 	"flag"
 	"fmt"
 	"math/rand/v2"
@@ -188,6 +189,14 @@ func TestFilesAreKnownByTheirContent(t *testing.T) {
 			r.append("a.log", "3\n")
 			r.expect("1", "2", "3")
 		},
+		"its copy is given the inode that it had": func(r *rig) {
+			r.append("a.log", banner+"\n")
+			r.drain()
+			r.rename("a.log", "a.log.1")
+			r.append("a.log", banner+"\n1\n")
+			r.restart()
+			r.expect(banner, "1")
+		},
 		"saved anew by an editor": func(r *rig) {
 			r.append("a.log", "1\n")
 			r.drain()
@@ -206,6 +215,22 @@ func TestFilesAreKnownByTheirContent(t *testing.T) {
 			r.rename("away", "a.log")
 			r.append("a.log", "2\n")
 			r.expect("1", "2")
+		},
+		"taken out of the paths, and put back": func(r *rig) {
+			r.append("a.log", "1\n")
+			r.drain()
+			r.append("a.log", "2\n")
+			r.definition.Paths = []string{r.path("b.log")}
+			r.restart()
+			r.expect("1")
+			r.definition.Paths = []string{r.path("a.log")}
+			r.restart()
+			r.expect("1", "2")
+		},
+		"its directory is made again": func(r *rig) {
+			expect.NoError(r.t, errors.Join(os.Remove(r.dir), os.Mkdir(r.dir, 0o700)))
+			r.append("a.log", "1\n")
+			r.expect("1")
 		},
 		"two files alike, and one with two names": func(r *rig) {
 			r.append("a.log", "1\n")

@@ -1,6 +1,7 @@
 package filesource
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -27,9 +28,8 @@ const (
 // source is one run. Its memory is ahead of what is stored only within a round.
 type source struct {
 	Kind
-	job      *connector.Job[Definition, Progress]
-	key      *filter.Value
-	patterns patterns
+	job *connector.Job[Definition, Progress]
+	key *filter.Value
 
 	summary summary
 	saved   bool // whether summary is as stored
@@ -46,23 +46,20 @@ func (k Kind) open(ctx context.Context, job *connector.Job[Definition, Progress]
 	if s.summary, s.cursors, err = load(ctx, k.Engine, job.Name); err != nil {
 		return nil, err
 	}
-	if s.patterns, err = openPatterns(k.Dirs, job.Definition.Paths); err != nil {
-		return nil, err
-	}
 	since := map[string]time.Time{}
-	for i := range s.patterns {
-		p := &s.patterns[i]
-		if p.since = s.summary.Since[p.text]; p.since.IsZero() {
-			p.since = time.Now().Add(-clockSlack)
+	for _, path := range job.Definition.Paths {
+		since[path] = cmp.Or(s.summary.Since[path], time.Now().Add(-clockSlack))
+	}
+	for _, c := range s.cursors {
+		if c.Gone.IsZero() && !job.Definition.covers(c.Origin) && !job.Definition.covers(c.Path) { // its pattern was taken out
+			c.Gone, c.changed = time.Now(), true
 		}
-		since[p.text] = p.since
 	}
 	s.summary.Since = since
 	return s, nil
 }
 
 func (s *source) close() {
-	s.patterns.close()
 	for _, c := range s.holding {
 		c.release()
 	}
@@ -98,7 +95,15 @@ func (s *source) round(ctx context.Context) (more bool, _ error) {
 	if err != nil {
 		return false, err
 	}
-	files, err := s.survey()
+	patterns, err := openPatterns(s.Dirs, s.job.Definition.Paths) // afresh, since a directory may be made or mounted again
+	if err != nil {
+		return false, err
+	}
+	defer patterns.close()
+	for i := range patterns {
+		patterns[i].since = s.summary.Since[patterns[i].text]
+	}
+	files, err := s.survey(patterns)
 	if err != nil {
 		return false, err
 	}

@@ -17,13 +17,13 @@ import (
 var errTooMany = fmt.Errorf("it waits, since %d files are being followed, the limit; move finished files away", maxFiles)
 
 // survey lists the files, oldest first, and gives each the cursor that it continues.
-func (s *source) survey() ([]*file, error) {
+func (s *source) survey(all patterns) ([]*file, error) {
 	live, known := map[string]bool{}, map[*cursor]bool{}
 	for _, c := range s.cursors {
 		live[c.Path] = live[c.Path] || c.Gone.IsZero()
 	}
 	l := listing{seen: map[[2]uint64]*file{}}
-	if err := l.add(s.patterns, func(path string) bool { return live[path] }); err != nil {
+	if err := l.add(all, func(path string) bool { return live[path] }); err != nil {
 		return nil, err
 	}
 	byPath := map[string]*file{}
@@ -43,7 +43,7 @@ func (s *source) survey() ([]*file, error) {
 		}
 	}
 	if len(searched) > 0 {
-		if err := l.add(s.patterns, func(path string) bool { return searched[filepath.Dir(path)] }); err != nil {
+		if err := l.add(all, func(path string) bool { return searched[filepath.Dir(path)] }); err != nil {
 			return nil, err
 		}
 	}
@@ -107,11 +107,18 @@ func pairIfFits(c *cursor, f *file) error {
 // kinships are the reasons, best first, to believe that a file that fits a cursor is
 // its own. A few bytes can be alike by chance, so they need a name or an inode too.
 var kinships = []func(*cursor, *file) bool{
-	func(c *cursor, f *file) bool { return c.Gone.IsZero() && f.inode == c.Inode },
-	func(c *cursor, f *file) bool {
-		return c.Gone.IsZero() && (f.path == c.Path || isRotationOf(f.path, c.Origin))
-	},
+	func(c *cursor, f *file) bool { return hasItsInode(c, f) && f.origin == "" }, // it is read no other way
+	// Otherwise the name goes before the inode, which a copy may have been given.
+	func(c *cursor, f *file) bool { return f.path == c.Path && c.Position >= headBytes },
+	hasItsInode,
+	hasItsName,
 	func(c *cursor, f *file) bool { return f.path == c.Path || c.Position >= headBytes && f.origin != "" },
+}
+
+func hasItsInode(c *cursor, f *file) bool { return c.Gone.IsZero() && f.inode == c.Inode }
+
+func hasItsName(c *cursor, f *file) bool {
+	return c.Gone.IsZero() && (f.path == c.Path || isRotationOf(f.path, c.Origin))
 }
 
 // pairMoved finds the files that were renamed or copied, or that this machine numbers differently.
@@ -121,7 +128,7 @@ func pairMoved(loose []*cursor, files []*file, byPath map[string]*file) error {
 		if f.cursor != nil || f.problem != nil || f.size == 0 {
 			continue
 		}
-		if f.origin == "" && !slices.ContainsFunc(loose, func(c *cursor) bool { return kinships[0](c, f) || kinships[1](c, f) }) {
+		if f.origin == "" && !slices.ContainsFunc(loose, func(c *cursor) bool { return hasItsInode(c, f) || hasItsName(c, f) }) {
 			continue
 		}
 		if err := f.inspect(func(handle *os.File) (err error) { f.head, _, err = marks(handle, min(f.size, headBytes)); return err }); err != nil {
