@@ -66,6 +66,7 @@ func TestEverySettingIsAFlagAVariableAndAKeyForAFieldOfItsOwn(t *testing.T) {
 		"address": "127.0.0.1:1", "directory": "elsewhere", "file": "cpu.pprof", "url": "redis://127.0.0.1:1",
 		"count": "7", "size": "200MiB", "duration": "7s", "codec": "lz4", "level": "warn", "format": "json",
 		networksKind: "10.0.0.0/8", originsKind: "https://app.example.com", "secret": "0123456789abcdef", "name": "other",
+		namesKind: "one,two",
 	}
 	seen := []*Config{Defaults()}
 	for _, s := range Defaults().settings() {

@@ -214,11 +214,12 @@ func (l *listing) consider(p pattern, dir, name string, also func(string) bool) 
 		}
 		return
 	}
-	if isRotated && (isNamed || !info.ModTime().Before(p.since)) {
+	switch {
+	case isRotated && (isNamed || !info.ModTime().Before(p.since)):
 		f.origin = filepath.Join(filepath.Dir(f.path), unrotated)
-	} else if isNamed {
+	case isNamed:
 		f.origin = f.path
-	} else if !also(f.path) {
+	case !also(f.path):
 		return
 	}
 	f.version = versionOf(info)
