@@ -113,7 +113,7 @@ func TestBadSettingsAreRefused(t *testing.T) {
 		w.do(c[0], c[1]).fails(400, broker.CodeInvalidRequest, c[2])
 	}
 	w.do(topic, `{"partitions": 0}`).fails(400, broker.CodeInvalidConfig, "partitions")
-	w.do(topic, `{"replication_factor": 4}`).fails(400, broker.CodeInvalidConfig, map[bool]string{false: "--kafka", true: "brokers"}[testengine.Clustered()])
+	w.do(topic, `{"replication_factor": 4}`).fails(400, broker.CodeInvalidConfig, map[bool]string{false: "--kafka", true: "broker"}[testengine.Clustered()])
 	w.storedNothing()
 }
 

@@ -122,7 +122,7 @@ func TestAStreamIsAnsweredRecordByRecordAndCutAtAFailure(t *testing.T) {
 			w.createTopic("orders")
 			send, conn := w.chunked()
 			send(good + good[:9])
-			response := must(http.ReadResponse(conn, nil))
+			response := must(http.ReadResponse(conn, nil)) //nolint:bodyclose // closed below
 			defer response.Body.Close()
 			lines := bufio.NewReader(response.Body)
 			equal(t, strings.Contains(must(lines.ReadString('\n')), `"offset":0`), true)
@@ -149,7 +149,7 @@ func TestAStreamsFirstRecordsDecideItsStatus(t *testing.T) {
 		if send(`{} {"partition_id": 7}`); ends {
 			send("")
 		}
-		response, err := http.ReadResponse(conn, nil) //nolint:bodyclose // replyTo does
+		response, err := http.ReadResponse(conn, nil)
 		w.replyTo(produceV3, response, err).refuses(40402, "record 1")
 	}
 	equal(t, w.stored("orders"), 0)

@@ -54,7 +54,7 @@ func (f *fakeSearch) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	switch id, isGet := strings.CutPrefix(path, "_doc/"); {
 	case err != nil:
 	case r.Header.Get("Authorization") != f.authorization:
-		http.Error(w, failure(401, "security_exception"), 401)
+		http.Error(w, failure(401, "security_exception"), http.StatusUnauthorized)
 	case r.URL.Path == "/":
 		fmt.Fprint(w, `{"version": {"number": "8.15.0"}}`)
 	case path == "": // the index is created or deleted

@@ -24,7 +24,7 @@ type configChange struct {
 	Level schemas.Level `json:"compatibility,omitempty"`
 	// Normalize is accepted, since schemas are always compared so.
 	Normalize *bool                     `json:"normalize,omitempty"`
-	Other     map[string]jsontext.Value `json:",embed"`
+	Other     map[string]jsontext.Value `json:",embed"` //nolint:staticcheck // the JSON library knows this option
 }
 
 type mode struct {

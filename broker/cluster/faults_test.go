@@ -317,7 +317,7 @@ func TestNothingIsLostOrDoubledWhenALeaderIsKilled(t *testing.T) {
 	for value, outcome := range outcomes.Range {
 		err, _ := outcome.(error)
 		whole, absent := copies[value.(string)] == 3, copies[value.(string)] == 0
-		if !(whole && err == nil || absent && err != nil || whole && broker.CodeOf(err) == broker.CodeOutcomeUnknown) {
+		if truthful := whole && err == nil || absent && err != nil || whole && broker.CodeOf(err) == broker.CodeOutcomeUnknown; !truthful {
 			t.Errorf("commit %s returned %v, and %d of its 3 parts are stored", value, err, copies[value.(string)])
 		}
 	}

@@ -50,7 +50,7 @@ func TestWidenedWindowReachesBackAndTheLaterRecordWins(t *testing.T) {
 
 func TestCacheKeepsTheLaterArrivalInEitherOrder(t *testing.T) {
 	forEachSoloStore(t, func(t *testing.T, g *gateway) {
-		c, _, err := g.solo().store.open(t.Context(), g.topic)
+		c, _, err := g.solo().open(t.Context(), g.topic)
 		if err != nil {
 			t.Fatal(err)
 		}

@@ -63,7 +63,7 @@ const rowGroupBytes, rowBytes = 16 << 20, 32
 
 // parquetEncoder builds rows by hand, which keeps null apart from empty.
 type parquetEncoder struct {
-	out      *parquet.Writer
+	out      *parquet.Writer //nolint:staticcheck // its successor differs only in taking structs
 	rows     [1]parquet.Row
 	buffered int
 }

@@ -65,7 +65,7 @@ func Parse(text []byte) (*Doc, error) {
 	}
 	d.Release()
 	if syntax, ok := errors.AsType[*jsontext.SyntacticError](err); ok {
-		return nil, fmt.Errorf("it is not JSON: %v, at byte %d", syntax.Err, syntax.ByteOffset)
+		return nil, fmt.Errorf("it is not JSON: %w, at byte %d", syntax.Err, syntax.ByteOffset)
 	} else if errors.Is(err, io.EOF) {
 		return nil, errors.New("it is empty, which is not JSON")
 	}

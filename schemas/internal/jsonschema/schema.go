@@ -213,9 +213,9 @@ func explain(err *jsonschema.ValidationError) *jsondoc.Mismatch {
 	}
 	for _, step := range slices.Backward(leaf.InstanceLocation) {
 		if i, err := strconv.Atoi(step); err == nil && strconv.Itoa(i) == step {
-			m.InElement(i)
+			m = m.InElement(i)
 		} else {
-			m.InMember(step)
+			m = m.InMember(step)
 		}
 	}
 	return m
