@@ -145,9 +145,6 @@ func (w *writer) commit(ctx context.Context, next register) error {
 
 // close takes the three steps of the package's comment.
 func (w *writer) close(ctx context.Context, stages []stage) (err error) {
-	if len(stages) == 0 {
-		return nil
-	}
 	var files []closed
 	for i := 0; i < len(stages) && err == nil; i++ {
 		s := stages[i]
@@ -155,8 +152,14 @@ func (w *writer) close(ctx context.Context, stages []stage) (err error) {
 			Stage: s.ID, Folder: s.Folder, Run: w.run,
 			Name: s.Opened.UTC().Format("20060102T150405.000Z") + "-" + s.ID + "." + w.definition.format(),
 		}
-		files = append(files, c)
-		err = w.encode(ctx, s, c)
+		if err = w.encode(ctx, s, c); w.isLast && errors.Is(err, fs.ErrNotExist) {
+			err = nil
+		} else {
+			files = append(files, c)
+		}
+	}
+	if len(files) == 0 {
+		return nil
 	}
 	isVoid := err != nil
 	if err == nil {
@@ -180,14 +183,18 @@ func (w *writer) close(ctx context.Context, stages []stage) (err error) {
 
 // encode writes a stage's events durably, under the hidden name.
 func (w *writer) encode(ctx context.Context, s stage, c closed) error {
+	folder := filepath.Join(w.dir, s.Folder)
 	staged, err := w.tree.Open(w.stagePath(s.ID))
 	if errors.Is(err, fs.ErrNotExist) {
+		// Weir may have been restored from a backup, since which the stage was closed.
+		if found, _ := w.list(folder, func(name string) bool { return name == c.Name }); len(found) > 0 {
+			return nil
+		}
 		return errMissing(err)
 	} else if err != nil {
 		return err
 	}
 	defer func() { _ = staged.Close() }() // it was only read
-	folder := filepath.Join(w.dir, s.Folder)
 	if err := makeDir(w.tree, folder); err != nil {
 		return err
 	}

@@ -7,6 +7,8 @@ import (
 	"flag"
 	"fmt"
 	"math/rand/v2"
+	"os"
+	"path/filepath"
 	"strings"
 	"syscall"
 	"testing"
@@ -162,6 +164,39 @@ func TestAnotherDirectoryIsNotTakenForTheArchive(t *testing.T) {
 	}
 	expect.NoError(t, r.runUntil(tree, r.isArchived))
 	r.expectAll(tree)
+}
+
+func TestRemovalClosesTheStagesThatAreLeft(t *testing.T) {
+	t.Parallel()
+	dir := t.TempDir()
+	r := newRig(t, Definition{Directory: dir + "/out", DateBy: "time", MaxAge: units.Duration(time.Hour)})
+	r.Dirs.Paths = []string{dir}
+	r.publishSome(3, 3)
+	expect.NoError(t, r.inDirectory(r.definition, func(tree disk.Tree, _ string) error { r.stage(tree); return nil }))
+	stages, err := filepath.Glob(dir + "/out/.weir-*/*")
+	if err != nil || len(stages) != 3 {
+		t.Fatalf("the stages are %q: %v", stages, err)
+	}
+	expect.NoError(t, os.Remove(stages[1]))
+	expect.NoError(t, r.Remove(t.Context(), "a", r.definition))
+	if files, err := filepath.Glob(dir + "/out/topic=orders/*/*.parquet"); err != nil || len(files) != 2 {
+		t.Fatalf("the files are %q: %v", files, err)
+	}
+}
+
+func TestAStageThatClosedAfterABackupIsNotMissed(t *testing.T) {
+	t.Parallel()
+	r, tree := newRig(t, Definition{MaxAge: units.Duration(time.Hour)}), simdisk.New(0)
+	r.publishSome(3, 1)
+	r.stage(tree)
+	backup, err := r.Engine.State(t.Context(), registerKey("a"))
+	expect.NoError(t, err)
+	for range 2 {
+		_, err = r.Engine.Commit(t.Context(), broker.Commit{State: backup})
+		expect.NoError(t, err)
+		expect.NoError(t, r.closeAll(t.Context(), &writer{engine: r.Engine, owner: r.own(), name: "a", definition: r.definition, tree: tree, dir: "out"}))
+		r.expectAll(tree)
+	}
 }
 
 func FuzzStagedEventsParse(f *testing.F) {

@@ -123,7 +123,7 @@ func (k Kind) Remove(ctx context.Context, name string, d Definition) error {
 		return err
 	}
 	defer owner.Release()
-	w := &writer{engine: k.Engine, owner: owner, name: name, definition: d}
+	w := &writer{engine: k.Engine, owner: owner, name: name, definition: d, isLast: true}
 	if memo, err := sink.Memo(ctx, k.Env, name); err != nil {
 		return err
 	} else if err := k.inDirectory(d, func(tree disk.Tree, dir string) error {

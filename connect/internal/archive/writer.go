@@ -24,6 +24,8 @@ type writer struct {
 	definition Definition
 	tree       disk.Tree
 	dir        string
+	// isLast says that the archive is being removed, so a lost stage must not hold up the others.
+	isLast bool
 
 	// run is random, and empty until the first call of Settled.
 	run      string

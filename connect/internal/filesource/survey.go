@@ -234,8 +234,8 @@ func holdBack(files []*file) error {
 		if f.problem = checkFormat(f.head); f.problem == nil && room <= 0 {
 			f.problem = errTooMany
 		}
-		for _, original := range files {
-			if f.problem == nil && original.problem == nil && isRotationOf(f.path, original.path) {
+		for i := 0; i < len(files) && f.problem == nil; i++ {
+			if original := files[i]; original.problem == nil && isRotationOf(f.path, original.path) {
 				if err := holdIfCopy(f, original); err != nil {
 					return err
 				}
