@@ -342,6 +342,45 @@ func TestOffsetsInTheDatabaseAreTheTruth(t *testing.T) {
 	expect(7, 1, "(1) (2) (3) (4) (4) (5)")
 }
 
+func TestPauseDuringACommitLeavesTheGroupInStep(t *testing.T) {
+	t.Parallel()
+	to, w := newDatabase(t, `CREATE TABLE t (n int);
+		CREATE FUNCTION put_off() RETURNS trigger LANGUAGE plpgsql AS 'BEGIN SET CONSTRAINTS ALL DEFERRED; RETURN NEW; END';
+		CREATE FUNCTION dawdle() RETURNS trigger LANGUAGE plpgsql AS 'BEGIN PERFORM pg_sleep(0.7); RETURN NULL; END';
+		CREATE TRIGGER put_off BEFORE INSERT ON t FOR EACH ROW EXECUTE FUNCTION put_off();
+		CREATE CONSTRAINT TRIGGER dawdle AFTER INSERT ON t DEFERRABLE FOR EACH ROW EXECUTE FUNCTION dawdle()`), startWeir(t)
+	w.create("t", 1)
+	check(t, w.setSink("s", "postgres", to, `"topics": ["t"], "table": "t", "mode": "append"`))
+	w.send(`k {"n": 1}`)
+	eventually(t, func() error {
+		return differs("committing", testpg.Value[bool](t, to,
+			"SELECT EXISTS (SELECT FROM pg_stat_activity WHERE datname = current_database() AND query = 'COMMIT') OR EXISTS (TABLE t)"), true)
+	})
+	must(w.Connectors().SetPaused(t.Context(), "s", true))
+	eventually(t, func() error {
+		return differs("offset and rows", fmt.Sprint(must(w.offsets("connector.s", "t"))[0], rowsOf(t, to, "t")), "1(1)")
+	})
+}
+
+func TestRedrivenTruncateSparesLaterRows(t *testing.T) {
+	t.Parallel()
+	to, w := newDatabase(t, "CREATE TABLE t (id int PRIMARY KEY); INSERT INTO t VALUES (1); CREATE TABLE child AS SELECT 1 AS id; ALTER TABLE child ADD FOREIGN KEY (id) REFERENCES t"), startWeir(t)
+	w.create("t", 1)
+	w.send(`k {"op": "t"}`, `2 {"op": "c", "after": {"id": 2}}`, `3 {"op": "c", "after": {"id": "`+strings.Repeat("z", 100_000)+`"}}`)
+	check(t, w.setSink("s", "postgres", to, `"topics": ["t"], "table": "t"`))
+	w.awaitSink("s", 1, 2)
+	testpg.Exec(t, to, "DROP TABLE child")
+	must(w.RedriveGroup(t.Context(), "connector.s", 1))
+	w.awaitSink("s", 1, 3)
+	check(t, differs("rows", rowsOf(t, to, "t"), "(1) (2)"))
+	w.expectDead("foreign key", "invalid input", "snapshot the source table again")
+
+	must(w.RedriveGroup(t.Context(), "connector.s", 1))
+	if shown := w.awaitSink("s", 1, 4).LastError; len(shown) > 2000 || !strings.Contains(shown, "zzz") {
+		t.Errorf("the last error has %d bytes: %.100s", len(shown), shown)
+	}
+}
+
 func TestUnfitDatabaseIsRefusedWithTheRemedy(t *testing.T) {
 	t.Parallel()
 	role := fmt.Sprint("role_", rand.Uint32())

@@ -67,7 +67,7 @@ func (r *reader) read(b *sink.Batch) []change {
 	if !r.definition.appends() {
 		moves, source := r.movesIn(b), r.definition.sourceTable()
 		prefix := []byte(source.Schema + "." + source.Table + ":")
-		one = func(e *groups.Event) (change, error) { return r.captured(&e.Event, prefix, moves) }
+		one = func(e *groups.Event) (change, error) { return r.captured(e, prefix, moves) }
 	}
 	for i := range b.Events {
 		if c, err := one(&b.Events[i]); err != nil {
@@ -103,7 +103,7 @@ func (r *reader) movesIn(b *sink.Batch) map[sink.Rank]envelope.Change {
 }
 
 // captured reads a change event. In a topic that tables share, keys begin with the table, as in prefix.
-func (r *reader) captured(e *broker.Event, prefix []byte, moves map[sink.Rank]envelope.Change) (c change, err error) {
+func (r *reader) captured(e *groups.Event, prefix []byte, moves map[sink.Rank]envelope.Change) (c change, err error) {
 	if e.Value == nil {
 		return r.tombstone(e.Key)
 	}
@@ -114,6 +114,8 @@ func (r *reader) captured(e *broker.Event, prefix []byte, moves map[sink.Rank]en
 	switch {
 	case err != nil:
 		return c, err
+	case v.Op == envelope.Truncate && e.Redriven:
+		return c, errors.New("a redriven truncate would also delete the rows that came after it; snapshot the source table again")
 	case v.Op == envelope.Truncate:
 		return change{action: truncate}, nil
 	case v.Op != envelope.Delete:

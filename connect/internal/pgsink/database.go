@@ -12,7 +12,11 @@ import (
 	"github.com/eventweir/weir/internal/pgclient"
 )
 
-const closeTimeout = 2 * time.Second
+const (
+	closeTimeout = 2 * time.Second
+	// commitGrace is how long a run that is stopped waits for the outcome of its COMMIT.
+	commitGrace = 5 * time.Second
+)
 
 // database is a sink's connection, and its row of weir_sinks.
 type database struct {
@@ -113,7 +117,11 @@ func (db *database) commit(ctx context.Context, checkpoint []byte) error {
 		return errors.New("its row in weir_sinks has been changed by another, so it starts again from there")
 	}
 	db.turn++
-	return db.run(ctx, "COMMIT")
+	patient, cancel := context.WithCancel(context.WithoutCancel(ctx))
+	defer cancel()
+	stop := context.AfterFunc(ctx, func() { time.AfterFunc(commitGrace, cancel) })
+	defer stop()
+	return db.run(patient, "COMMIT")
 }
 
 func (db *database) run(ctx context.Context, statements string) error {

@@ -3,10 +3,13 @@ package sink
 import (
 	"context"
 	"encoding/json"
+	"strings"
 
 	"github.com/eventweir/weir/broker"
 	"github.com/eventweir/weir/groups"
 )
+
+const maxReasonBytes = 1024
 
 // Destination is where a sink's events go.
 type Destination interface {
@@ -50,7 +53,8 @@ func (b *Batch) Reject(i int, reason error) {
 	if b.reasons == nil {
 		b.reasons = map[int]string{}
 	}
-	b.reasons[i] = reason.Error()
+	text := reason.Error() // which may quote a whole value
+	b.reasons[i] = strings.Clone(strings.ToValidUTF8(text[:min(len(text), maxReasonBytes)], ""))
 }
 
 // Checkpoint returns the JSON that a Keeper stores. Call it after the last Reject.

@@ -3,12 +3,9 @@ package sink
 import (
 	"maps"
 	"slices"
-	"strings"
 
 	"github.com/eventweir/weir/groups"
 )
-
-const maxReasonBytes = 1024
 
 // checkpoint is what a Keeper holds. It can be one step ahead of the group, whose
 // acknowledgement comes second, or behind it, if the destination was restored.
@@ -121,7 +118,7 @@ func (c *checkpoint) after(b *Batch) *checkpoint {
 			*mark = max(*mark, e.Offset+1)
 		}
 		if reason, rejected := b.reasons[i]; rejected || e.Redriven {
-			next.Unsettled = append(next.Unsettled, fate{nameOf(e), strings.Clone(reason[:min(len(reason), maxReasonBytes)])})
+			next.Unsettled = append(next.Unsettled, fate{nameOf(e), reason})
 		}
 	}
 	return next

@@ -241,7 +241,8 @@ func (l *Loop) settle(ctx context.Context, d groups.Delivery, group *groups.Desc
 			reject(&b.Events[i], reason)
 		}
 	}
-	if err := l.acknowledge(ctx, ack, settled, d.Gaps, b.Memo); err != nil {
+	// A pause must not part the write from its acknowledgement, or a seek would start from stale offsets.
+	if err := l.acknowledge(context.WithoutCancel(ctx), ack, settled, d.Gaps, b.Memo); err != nil {
 		return 0, err
 	}
 	if l.checkpoint != nil {
