@@ -5,8 +5,6 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/hamba/avro/v2"
-
 	"github.com/eventweir/weir/schemas/internal/compat"
 )
 
@@ -17,22 +15,22 @@ func (s *Schema) Reads(writer *Schema) compat.Problems { return new(resolution).
 type resolution struct{ compat.Walk[*Schema] }
 
 // promotions lists the types that each can also read.
-var promotions = map[avro.Type][]avro.Type{
-	avro.Long:   {avro.Int},
-	avro.Float:  {avro.Int, avro.Long},
-	avro.Double: {avro.Int, avro.Long, avro.Float},
-	avro.Bytes:  {avro.String},
-	avro.String: {avro.Bytes},
+var promotions = map[kind][]kind{
+	kindLong:   {kindInt},
+	kindFloat:  {kindInt, kindLong},
+	kindDouble: {kindInt, kindLong, kindFloat},
+	kindBytes:  {kindString},
+	kindString: {kindBytes},
 }
 
 func (r *resolution) reads(reader, writer *Schema) compat.Problems {
 	return r.Visit(reader, writer, func() (p compat.Problems) {
 		switch {
-		case writer.kind == avro.Union:
+		case writer.kind == kindUnion:
 			for _, branch := range writer.branches {
 				p.Nest("", r.reads(reader, branch))
 			}
-		case reader.kind == avro.Union:
+		case reader.kind == kindUnion:
 			return r.unionReads(reader, writer)
 		case reader.kind == writer.kind:
 			return r.sameKind(reader, writer)
@@ -84,9 +82,9 @@ func (r *resolution) sameKind(reader, writer *Schema) (p compat.Problems) {
 		}
 	}
 	switch reader.kind {
-	case avro.Array:
+	case kindArray:
 		p.Nest("/items", r.reads(reader.items, writer.items))
-	case avro.Map:
+	case kindMap:
 		p.Nest("/values", r.reads(reader.items, writer.items))
 	}
 	for i := 0; i < len(reader.fields) && r.Spend(1+len(reader.fields[i].aliases)); i++ {

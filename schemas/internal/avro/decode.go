@@ -10,7 +10,6 @@ import (
 
 	"github.com/go-json-experiment/json/jsontext"
 	"github.com/google/uuid"
-	"github.com/hamba/avro/v2"
 
 	"github.com/eventweir/weir/internal/eventjson"
 	"github.com/eventweir/weir/schemas/internal/jsondoc"
@@ -25,7 +24,7 @@ var (
 // at most. Every value adds to the text, so that bounds the time as well.
 func (s *Schema) Decode(data []byte, maxBytes int) ([]byte, error) {
 	d := decoder{in: data, out: make([]byte, 0, 64+2*len(data)), maxBytes: maxBytes}
-	if s.kind == avro.Bytes { // see Encode
+	if s.kind == kindBytes { // see Encode
 		d.bytes(s, d.take(int64(len(data))))
 	} else if d.decode(s, 0); len(d.in) > 0 {
 		d.fail(errMalformed)
@@ -81,43 +80,43 @@ func (d *decoder) decode(s *Schema, depth int) {
 		return
 	}
 	switch s.kind {
-	case avro.Null:
+	case kindNull:
 		d.out = append(d.out, "null"...)
-	case avro.Boolean:
+	case kindBoolean:
 		b := d.take(1)
 		if len(b) == 1 && b[0] > 1 {
 			d.fail(errMalformed)
 		}
 		d.out = strconv.AppendBool(d.out, len(b) == 1 && b[0] == 1)
-	case avro.Int, avro.Long:
+	case kindInt, kindLong:
 		d.integer(s)
-	case avro.Float:
+	case kindFloat:
 		if b := d.take(4); d.err == nil {
 			d.float(float64(math.Float32frombits(binary.LittleEndian.Uint32(b))), 32)
 		}
-	case avro.Double:
+	case kindDouble:
 		if b := d.take(8); d.err == nil {
 			d.float(math.Float64frombits(binary.LittleEndian.Uint64(b)), 64)
 		}
-	case avro.String:
+	case kindString:
 		d.string()
-	case avro.Bytes:
+	case kindBytes:
 		d.bytes(s, d.take(d.long()))
-	case avro.Fixed:
+	case kindFixed:
 		d.bytes(s, d.take(int64(s.size)))
-	case avro.Enum:
+	case kindEnum:
 		if i, ok := d.choice(len(s.symbols)); ok {
 			d.out = eventjson.AppendString(d.out, s.symbols[i])
 		}
-	case avro.Union:
+	case kindUnion:
 		if i, ok := d.choice(len(s.branches)); ok {
 			d.branch(s.branches[i], s.twins[i], depth)
 		}
-	case avro.Array:
+	case kindArray:
 		d.collection(s, "[]", depth)
-	case avro.Map:
+	case kindMap:
 		d.collection(s, "{}", depth)
-	case avro.Record:
+	case kindRecord:
 		d.record(s, depth)
 	}
 }
@@ -134,7 +133,7 @@ func (d *decoder) branch(s *Schema, named bool, depth int) {
 
 func (d *decoder) integer(s *Schema) {
 	switch n := d.long(); {
-	case s.kind == avro.Int && n != int64(int32(n)):
+	case s.kind == kindInt && n != int64(int32(n)):
 		d.fail(errMalformed)
 	case s.logical.clock != nil:
 		d.out = s.logical.clock.append(d.out, n)
@@ -190,7 +189,7 @@ func (d *decoder) collection(s *Schema, brackets string, depth int) {
 			if len(d.out) > start {
 				d.out = append(d.out, ',')
 			}
-			if s.kind == avro.Map {
+			if s.kind == kindMap {
 				d.string()
 				d.out = append(d.out, ':')
 			}

@@ -9,7 +9,6 @@ import (
 
 	"github.com/go-json-experiment/json/jsontext"
 	"github.com/google/uuid"
-	"github.com/hamba/avro/v2"
 
 	"github.com/eventweir/weir/internal/spelling"
 	"github.com/eventweir/weir/schemas/internal/jsondoc"
@@ -47,7 +46,7 @@ func (s *Schema) Encode(dst, text []byte, dialect Dialect, maxBytes int) ([]byte
 		return nil, jsondoc.Mismatchf("it is too costly to match with the schema; name the branches of its unions, as in {\"BRANCH\": value}")
 	case mismatch != nil:
 		return nil, mismatch
-	case s.kind == avro.Bytes: // Confluent's serializers write no length before a bare bytes
+	case s.kind == kindBytes: // Confluent's serializers write no length before a bare bytes
 		_, n := binary.Varint(e.out[len(dst):])
 		return append(e.out[:len(dst)], e.out[len(dst)+n:]...), nil
 	}
@@ -82,38 +81,38 @@ func (e *encoder) encode(s *Schema, v jsondoc.Value) *jsondoc.Mismatch {
 	switch {
 	case e.exhausted():
 		return &jsondoc.Mismatch{}
-	case s.kind == avro.Union:
+	case s.kind == kindUnion:
 		return e.union(s, v)
 	case !e.takes(s, kind):
 		return jsondoc.Mismatchf("want %s, got %s", s.describe(), kindNames[kind])
 	}
 	switch s.kind {
-	case avro.Boolean:
+	case kindBoolean:
 		if e.out = append(e.out, 0); kind == 't' {
 			e.out[len(e.out)-1] = 1
 		}
-	case avro.Int, avro.Long:
+	case kindInt, kindLong:
 		return e.integer(s, v)
-	case avro.Float, avro.Double:
+	case kindFloat, kindDouble:
 		return e.float(s, v)
-	case avro.String:
+	case kindString:
 		text := v.Text()
 		const uuidLength = 36 // Java reads none of the library's other forms
 		if s.logical.uuid && e.dialect == Natural && (len(text) != uuidLength || uuid.Validate(string(text)) != nil) {
 			return jsondoc.Mismatchf("%.64q is not a UUID, in the form 0190b6a2-7c1e-7d3a-9f10-5b2c8e4a6d01", text)
 		}
 		e.sized(text)
-	case avro.Bytes, avro.Fixed:
+	case kindBytes, kindFixed:
 		return e.bytes(s, v)
-	case avro.Enum:
+	case kindEnum:
 		i, known := s.index[string(v.Text())]
 		if !known {
 			return jsondoc.Mismatchf("%.64q is not a symbol of %s, which has %.200s", v.Text(), s.name, strings.Join(s.symbols[:min(len(s.symbols), 20)], ", "))
 		}
 		e.long(int64(i))
-	case avro.Array, avro.Map:
+	case kindArray, kindMap:
 		return e.collection(s, v)
-	case avro.Record:
+	case kindRecord:
 		return e.record(s, v)
 	}
 	return nil
@@ -126,19 +125,19 @@ var kindNames = map[jsontext.Kind]string{
 // takes reports whether some JSON value of a kind fits s, which is no union.
 func (e *encoder) takes(s *Schema, kind jsontext.Kind) bool {
 	switch s.kind {
-	case avro.Null:
+	case kindNull:
 		return kind == 'n'
-	case avro.Boolean:
+	case kindBoolean:
 		return kind == 't' || kind == 'f'
-	case avro.Int, avro.Long:
+	case kindInt, kindLong:
 		return kind == '0' || kind == '"' && s.logical.clock != nil && e.dialect == Natural
-	case avro.Float, avro.Double:
+	case kindFloat, kindDouble:
 		return kind == '0' || kind == '"'
-	case avro.Bytes, avro.Fixed:
+	case kindBytes, kindFixed:
 		return kind == '"' || kind == '0' && s.logical.precision > 0
-	case avro.Array:
+	case kindArray:
 		return kind == '['
-	case avro.Map, avro.Record:
+	case kindMap, kindRecord:
 		return kind == '{'
 	}
 	return kind == '"'
@@ -147,7 +146,7 @@ func (e *encoder) takes(s *Schema, kind jsontext.Kind) bool {
 func (s *Schema) describe() string {
 	if s.logical.precision > 0 {
 		return "decimal"
-	} else if s.kind != avro.Union {
+	} else if s.kind != kindUnion {
 		return s.name
 	}
 	var names []string
@@ -172,7 +171,7 @@ var nonFinite = map[string]float64{"NaN": math.Float64frombits(0x7ff8 << 48), "I
 
 func (e *encoder) float(s *Schema, v jsondoc.Value) *jsondoc.Mismatch {
 	bits := 64
-	if s.kind == avro.Float {
+	if s.kind == kindFloat {
 		bits = 32
 	}
 	f, err := strconv.ParseFloat(string(v.Raw()), bits)
@@ -184,7 +183,7 @@ func (e *encoder) float(s *Schema, v jsondoc.Value) *jsondoc.Mismatch {
 	} else if err != nil {
 		return jsondoc.Mismatchf("%.64s is out of range for %s", v.Raw(), s.kind)
 	}
-	if s.kind == avro.Float {
+	if s.kind == kindFloat {
 		e.out = binary.LittleEndian.AppendUint32(e.out, math.Float32bits(float32(f)))
 	} else {
 		e.out = binary.LittleEndian.AppendUint64(e.out, math.Float64bits(f))
@@ -197,7 +196,7 @@ func (e *encoder) bytes(s *Schema, v jsondoc.Value) *jsondoc.Mismatch {
 	switch {
 	case m != nil:
 		return m
-	case s.kind == avro.Bytes:
+	case s.kind == kindBytes:
 		e.sized(data)
 	case len(data) != s.size:
 		return jsondoc.Mismatchf("want %d bytes, got %d", s.size, len(data))
@@ -239,7 +238,7 @@ func (e *encoder) collection(s *Schema, v jsondoc.Value) *jsondoc.Mismatch {
 	if v.Len() > 0 {
 		e.long(int64(v.Len()))
 	}
-	if s.kind == avro.Array {
+	if s.kind == kindArray {
 		for i, element := range v.Elements() {
 			if m := e.encode(s.items, element); m != nil {
 				return m.InElement(i)
@@ -356,7 +355,7 @@ func (e *encoder) union(s *Schema, v jsondoc.Value) (nearest *jsondoc.Mismatch) 
 // mayHoldBare reports whether a branch could take an object with that member as it is.
 func (s *Schema) mayHoldBare(member []byte) bool {
 	for _, branch := range s.branches {
-		if _, has := branch.index[string(member)]; has && branch.kind == avro.Record || branch.kind == avro.Map {
+		if _, has := branch.index[string(member)]; has && branch.kind == kindRecord || branch.kind == kindMap {
 			return true
 		}
 	}

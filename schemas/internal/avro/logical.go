@@ -9,7 +9,6 @@ import (
 	"time"
 
 	"github.com/go-json-experiment/json/jsontext"
-	"github.com/hamba/avro/v2"
 
 	"github.com/eventweir/weir/schemas/internal/jsondoc"
 )
@@ -30,23 +29,29 @@ const (
 	uuidBytes       = 16
 )
 
-func logicalOf(s *Schema, known avro.LogicalSchema, property any) logical {
-	if d, ok := known.(*avro.DecimalLogicalSchema); ok && d.Precision() <= maxPrecision && s.size <= maxDecimalBytes {
-		return logical{precision: d.Precision(), scale: d.Scale()}
-	}
-	name, _ := property.(string)
-	if known != nil {
-		name = string(known.Type())
+func logicalOf(s *Schema, object jsondoc.Value) logical {
+	name := textOf(memberOf(object, "logicalType"))
+	if name == "decimal" && (s.kind == kindBytes || s.kind == kindFixed && s.size <= maxDecimalBytes) {
+		most, d := maxPrecision, logical{precision: countOf(memberOf(object, "precision"))}
+		if s.kind == kindFixed {
+			most = min(most, int(float64(8*s.size-1)*math.Log10(2)))
+		}
+		if scale := memberOf(object, "scale"); scale.Exists() {
+			d.scale = countOf(scale)
+		}
+		if 0 < d.precision && d.precision <= most && 0 <= d.scale && d.scale <= d.precision {
+			return d
+		}
 	}
 	if c := clocks[name]; c != nil && c.kind == s.kind {
 		return logical{clock: c}
 	}
-	return logical{uuid: name == "uuid" && (s.kind == avro.String || s.size == uuidBytes)}
+	return logical{uuid: name == "uuid" && (s.kind == kindString || s.size == uuidBytes)}
 }
 
 // clock is a logical type that counts units since 1970, or since midnight.
 type clock struct {
-	kind avro.Type
+	kind kind
 	unit time.Duration
 	// layout reads any fraction of a second. It is written with the unit's.
 	layout string
@@ -58,15 +63,15 @@ const (
 )
 
 var clocks = map[string]*clock{
-	"date":                   {avro.Int, day, time.DateOnly},
-	"time-millis":            {avro.Int, time.Millisecond, time.TimeOnly},
-	"time-micros":            {avro.Long, time.Microsecond, time.TimeOnly},
-	"timestamp-millis":       {avro.Long, time.Millisecond, time.RFC3339},
-	"timestamp-micros":       {avro.Long, time.Microsecond, time.RFC3339},
-	"timestamp-nanos":        {avro.Long, time.Nanosecond, time.RFC3339},
-	"local-timestamp-millis": {avro.Long, time.Millisecond, localLayout},
-	"local-timestamp-micros": {avro.Long, time.Microsecond, localLayout},
-	"local-timestamp-nanos":  {avro.Long, time.Nanosecond, localLayout},
+	"date":                   {kindInt, day, time.DateOnly},
+	"time-millis":            {kindInt, time.Millisecond, time.TimeOnly},
+	"time-micros":            {kindLong, time.Microsecond, time.TimeOnly},
+	"timestamp-millis":       {kindLong, time.Millisecond, time.RFC3339},
+	"timestamp-micros":       {kindLong, time.Microsecond, time.RFC3339},
+	"timestamp-nanos":        {kindLong, time.Nanosecond, time.RFC3339},
+	"local-timestamp-millis": {kindLong, time.Millisecond, localLayout},
+	"local-timestamp-micros": {kindLong, time.Microsecond, localLayout},
+	"local-timestamp-nanos":  {kindLong, time.Nanosecond, localLayout},
 }
 
 // parse refuses a time that it would have to round.
@@ -139,7 +144,7 @@ func scaled(number []byte, scale int) (n *big.Int, digits int, whole bool) {
 }
 
 // parseInteger also takes 10.0 and 1e3.
-func parseInteger(number []byte, kind avro.Type) (int64, *jsondoc.Mismatch) {
+func parseInteger(number []byte, kind kind) (int64, *jsondoc.Mismatch) {
 	i, err := strconv.ParseInt(string(number), 10, 64)
 	if err != nil {
 		n, _, whole := scaled(number, 0)
@@ -150,7 +155,7 @@ func parseInteger(number []byte, kind avro.Type) (int64, *jsondoc.Mismatch) {
 		}
 		i = n.Int64()
 	}
-	if kind == avro.Int && (i < math.MinInt32 || i > math.MaxInt32) {
+	if kind == kindInt && (i < math.MinInt32 || i > math.MaxInt32) {
 		return 0, jsondoc.Mismatchf("%.64s is out of range for int", number)
 	}
 	return i, nil

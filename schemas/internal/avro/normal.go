@@ -10,8 +10,7 @@ func Normalize(tree any) any { return normalize(tree, "") }
 func normalize(tree any, namespace string) any {
 	switch tree := tree.(type) {
 	case string:
-		switch tree {
-		case "null", "boolean", "int", "long", "float", "double", "bytes", "string":
+		if kind(tree).isPrimitive() {
 			return tree
 		}
 		return qualify(tree, namespace)

@@ -1,27 +1,45 @@
 // Package avro parses Avro schemas, compares them, and translates between JSON
 // and Avro's binary encoding.
 //
-// hamba/avro parses a schema, always with a cache of its own. Its codecs are not
-// used: they go through Go values, which round decimals, and keep every schema
-// in a global cache.
+// The tests hold it to hamba/avro, which is not used here: its codecs go through
+// Go values, which round decimals, and its use of reflection keeps the linker from
+// dropping unused methods, which adds 27 MB to the binary.
 package avro
 
 import (
-	"cmp"
 	"errors"
-	"fmt"
-	"hash/maphash"
 	"slices"
-	"strings"
-
-	"github.com/hamba/avro/v2"
 
 	"github.com/eventweir/weir/schemas/internal/jsondoc"
 )
 
+// kind is a type's, as a schema spells it.
+type kind string
+
+const (
+	kindNull    kind = "null"
+	kindBoolean kind = "boolean"
+	kindInt     kind = "int"
+	kindLong    kind = "long"
+	kindFloat   kind = "float"
+	kindDouble  kind = "double"
+	kindBytes   kind = "bytes"
+	kindString  kind = "string"
+	kindRecord  kind = "record"
+	kindEnum    kind = "enum"
+	kindFixed   kind = "fixed"
+	kindArray   kind = "array"
+	kindMap     kind = "map"
+	kindUnion   kind = "union"
+)
+
+func (k kind) isPrimitive() bool {
+	return slices.Contains([]kind{kindNull, kindBoolean, kindInt, kindLong, kindFloat, kindDouble, kindBytes, kindString}, k)
+}
+
 // Schema is a parsed type. It is immutable, and may refer to itself.
 type Schema struct {
-	kind avro.Type
+	kind kind
 	// name is the full name of a record, enum or fixed, or else the kind.
 	name    string
 	aliases []string
@@ -60,128 +78,13 @@ type field struct {
 	encodedDefault []byte
 }
 
-// Parse reads a schema that may use the types that imports define, each of
-// which may use those before it.
-func Parse(text []byte, imports [][]byte) (*Schema, error) {
-	var parsed avro.Schema
-	cache := &avro.SchemaCache{}
-	for _, text := range append(slices.Clip(imports), text) {
-		tree, err := jsondoc.ParseAny(text)
-		if err != nil {
-			return nil, err
-		}
-		hideDefaults(tree)
-		if parsed, err = avro.ParseBytesWithCache(jsondoc.Sorted(tree), "", cache); err != nil {
-			return nil, fmt.Errorf("%.300s", strings.TrimPrefix(err.Error(), "avro: "))
-		}
-	}
-	b := builder{named: map[avro.NamedSchema]*Schema{}}
-	s := b.build(parsed)
-	for _, union := range b.unions {
-		union.findTwins()
-	}
-	err := cmp.Or(b.err, b.encodeDefaults())
-	s.defaultBytes = b.defaultBytes
-	return s, err
-}
-
-// hiddenDefault is the property that carries a default past the library, which
-// would round a long, and allocate any size that a fixed names.
-const hiddenDefault = "weir.default"
-
-func hideDefaults(tree any) {
-	switch tree := tree.(type) {
-	case []any:
-		for _, element := range tree {
-			hideDefaults(element)
-		}
-	case map[string]any:
-		value, has := tree["default"]
-		for name, member := range tree {
-			if strings.EqualFold(name, "default") || name == hiddenDefault { // the library ignores case
-				delete(tree, name)
-			} else {
-				hideDefaults(member)
-			}
-		}
-		if has {
-			tree[hiddenDefault] = string(jsondoc.Sorted(value))
-		}
-	}
-}
-
-var shapeSeed = maphash.MakeSeed()
-
-type builder struct {
-	named map[avro.NamedSchema]*Schema
-	// records lists each after those that it contains, unless they contain it.
-	records      []*Schema
-	unions       []*Schema
-	defaultBytes int
-	err          error
-}
-
-func (b *builder) build(from avro.Schema) *Schema {
-	if ref, ok := from.(*avro.RefSchema); ok {
-		from = ref.Schema()
-	}
-	s := &Schema{kind: from.Type(), name: string(from.Type()), index: map[string]int{}}
-	if named, ok := from.(avro.NamedSchema); ok {
-		if known := b.named[named]; known != nil {
-			return known
-		}
-		b.named[named], s.name, s.aliases = s, named.FullName(), named.Aliases()
-	}
-	switch from := from.(type) {
-	case *avro.RecordSchema:
-		for i, f := range from.Fields() {
-			defaultText, _ := f.Prop(hiddenDefault).(string)
-			s.fields = append(s.fields, field{name: f.Name(), aliases: f.Aliases(), schema: b.build(f.Type()), defaultText: defaultText})
-			s.index[f.Name()] = i
-			s.shape += maphash.Comparable(shapeSeed, [2]string{f.Name(), s.fields[i].schema.name})
-		}
-		b.records = append(b.records, s)
-	case *avro.EnumSchema:
-		b.buildEnum(s, from)
-	case *avro.ArraySchema:
-		s.items = b.build(from.Items())
-	case *avro.MapSchema:
-		s.items = b.build(from.Values())
-	case *avro.UnionSchema:
-		b.buildUnion(s, from)
-	case *avro.FixedSchema:
-		if s.size = from.Size(); s.size < 0 {
-			b.err = fmt.Errorf("fixed %.100q has a negative size", s.name)
-		}
-		s.logical = logicalOf(s, from.Logical(), from.Prop("logicalType"))
-	case *avro.PrimitiveSchema:
-		s.logical = logicalOf(s, from.Logical(), from.Prop("logicalType"))
-	}
-	return s
-}
-
-func (b *builder) buildEnum(s *Schema, from *avro.EnumSchema) {
-	s.symbols = from.Symbols()
-	for i, symbol := range s.symbols {
-		s.index[symbol] = i
-	}
-	if len(s.index) < len(s.symbols) {
-		b.err = fmt.Errorf("enum %.100q repeats a symbol", s.name)
-	}
-	if text, has := from.Prop(hiddenDefault).(string); has {
-		if _, s.hasDefault = s.index[strings.Trim(text, `"`)]; !s.hasDefault {
-			b.err = fmt.Errorf("the default of enum %.100q is none of its symbols", s.name)
-		}
-	}
-}
-
-func (b *builder) buildUnion(s *Schema, from *avro.UnionSchema) {
-	for i, branch := range from.Types() {
-		s.branches, s.preferred = append(s.branches, b.build(branch)), append(s.preferred, i)
-		s.index[s.branches[i].name] = i
+// rankBranches sets the orders in which to try those of a union.
+func (s *Schema) rankBranches() {
+	for i := range s.branches {
+		s.preferred = append(s.preferred, i)
 	}
 	// Last come the types that would reinterpret a string or round a number.
-	reluctance := map[avro.Type]int{avro.Bytes: 1, avro.Fixed: 1, avro.Double: 2, avro.Float: 3}
+	reluctance := map[kind]int{kindBytes: 1, kindFixed: 1, kindDouble: 2, kindFloat: 3}
 	slices.SortStableFunc(s.preferred, func(i, j int) int { return reluctance[s.branches[i].kind] - reluctance[s.branches[j].kind] })
 	// A number is a time only if it can be no number.
 	var times []int
@@ -192,7 +95,7 @@ func (b *builder) buildUnion(s *Schema, from *avro.UnionSchema) {
 			s.forNumbers = append(s.forNumbers, i)
 		}
 	}
-	s.forNumbers, b.unions = append(s.forNumbers, times...), append(b.unions, s)
+	s.forNumbers = append(s.forNumbers, times...)
 }
 
 // findTwins marks the records of a union that have the same fields, as the
@@ -201,7 +104,7 @@ func (s *Schema) findTwins() {
 	s.twins = make([]bool, len(s.branches))
 	first := map[uint64]int{}
 	for i, branch := range s.branches {
-		if branch.kind != avro.Record {
+		if branch.kind != kindRecord {
 			continue
 		}
 		if j, seen := first[branch.shape]; seen {
