@@ -29,11 +29,11 @@ enrichers:
     input: payments
     output: activity
     start: latest
+    filter: "!has(value.moved)" # a row whose key changed is not a new transaction
     windows:
-      - name: recent
+      - name: recent # holds each transaction for 70 minutes, so raise max_entries beyond 200 a second
         sliding: 10m
         key: value.joins.customer.id
-        id: value.after.id
         time: value.after.created_at
         zone: Europe/Berlin
         grace: 1h
@@ -43,7 +43,6 @@ enrichers:
         filter: value.after.amount.startsWith("-") # money that comes in does not undo spending
         key: "[value.joins.customer.id, value.after.currency]"
         sum: value.after.amount
-        id: value.after.id
         time: value.after.created_at
         zone: Europe/Berlin
         grace: 1h

@@ -47,7 +47,7 @@ func (t *tables) startOver(ctx context.Context, input broker.Topic, offset int64
 
 	t.rebuilding(cause)
 	t.close()
-	if err := dropTables(ctx, t.engine, t.enricher); err != nil {
+	if err := dropTables(ctx, supervise.Fenced(t.engine, t.owner), t.enricher); err != nil {
 		return err
 	}
 	changelog, err := t.engine.CreateTopic(ctx, changelogOf(t.enricher), changelogConfig(t.defaults))

@@ -57,7 +57,7 @@ func (r *runner) open(ctx context.Context) error {
 	clearing := r.kind
 	clearing.Engine = supervise.Fenced(r.Engine, r.job.Owner)
 	if len(r.plan.windows) > 0 {
-		r.windows = newWindows(r.job.Name, r.plan.windows, r.Options)
+		r.windows = newWindows(r.job.Name, r.plan.windows, clearing.Options)
 	} else if err := dropWindows(ctx, clearing.Engine, r.job.Name); err != nil {
 		return err
 	}

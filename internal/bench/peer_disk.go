@@ -8,8 +8,8 @@ import (
 	"time"
 )
 
-// syncAtPace is the least that a durable log can do under a load: it appends the
-// values that are due to one file and syncs it, again and again, with no network
+// syncAtPace is the plainest durable log under a load: it appends the
+// values that are due to one growing file and syncs it, again and again, with no network
 // and no reader. It returns how late each request became durable, in milliseconds.
 func (r *rig) syncAtPace(ctx context.Context, p *pace, events int64) (latencies []float64, err error) {
 	file, err := os.CreateTemp(r.root, "disk-")
