@@ -1,6 +1,7 @@
 # These are modules of their own, which keeps their libraries out of go.mod.
 BENCH := internal/bench
-MODULES := $(BENCH) internal/browser internal/interop
+BROWSER_TESTS := internal/browser
+MODULES := $(BENCH) $(BROWSER_TESTS) internal/interop
 
 # All but the race tests build as a release does, and so share its compiled packages.
 # The flags leave out gin's MessagePack codec and debug information, which are slow to compile.
@@ -54,8 +55,10 @@ test:
 	$(CHECK) go $(TEST) -p=3 $$(go list ./... | grep -v $(RACED:%=-e '/weir/%$$')); \
 	status=$$?; wait; exit $$status
 	$(RACE) go $(TEST) -p=3 -skip='PowerLoss|AtEveryStep|DamageToAnyFile' ./broker/local $(RACED:%=./%)
-	$(ON_CLUSTER) $(addprefix ./,$(wordlist 1,2,$(ABOVE_ENGINE)))
-	for module in $(MODULES); do $(CHECK) go -C $$module $(TEST) ./... || exit; done
+	$(CHECK) go -C $(BROWSER_TESTS) $(TEST) ./... & browser=$$!; \
+	$(ON_CLUSTER) $(addprefix ./,$(wordlist 1,2,$(ABOVE_ENGINE))) \
+		$(foreach module,$(filter-out $(BROWSER_TESTS),$(MODULES)),&& $(CHECK) go -C $(module) $(TEST) ./...); \
+	status=$$?; wait $$browser && exit $$status
 
 # Run the tests of everything above the engine on a Kafka cluster: a fake one or, with WEIR_TEST_KAFKA=host:port,…,
 # that real one, from which everything is DELETED. Tests that are about the local engine say so, and are skipped.

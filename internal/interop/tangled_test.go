@@ -2,6 +2,7 @@ package interop
 
 import (
 	"net/http"
+	"slices"
 	"strings"
 	"testing"
 
@@ -61,7 +62,7 @@ func TestOverlappingTransactionsAndCompactedBatchesAreRead(t *testing.T) {
 	}
 	wantAll := func(more ...string) {
 		for reader, got := range inboxes {
-			what, values := reader[0]+" reads "+reader[1], append(want[reader[1]], more...)
+			what, values := reader[0]+" reads "+reader[1], slices.Concat(want[reader[1]], more)
 			eventually(t, what, func() bool { return len(got.all()) >= len(values) })
 			same(t, what, strings.Join(valuesOf(got.all()), ""), `"`+strings.Join(values, `""`)+`"`)
 		}
