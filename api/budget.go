@@ -12,6 +12,8 @@ import (
 type budget struct {
 	maxBytes  int64
 	usedBytes atomic.Int64
+	// reservedBytes is the part of that which groups keep only while they read.
+	reservedBytes atomic.Int64
 	// holders names, for a refusal, what the budget is for.
 	holders string
 	// runQueue, if it is set, also bounds the shares of replies.

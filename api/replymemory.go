@@ -58,8 +58,18 @@ func (c *claim) fetch(ctx context.Context, engine broker.Engine, f broker.Fetch)
 // Room implements groups.Memory.
 func (c *claim) Room(wantBytes int) int { return c.budget.share(wantBytes) }
 
+// Full implements groups.Memory. Two counters that move one after the other can
+// make it wrong by a reservation or two, which matters only when it is nearly true.
+func (c *claim) Full() bool {
+	b := c.budget
+	return b.usedBytes.Load()-b.reservedBytes.Load() >= b.maxBytes || b.runQueue.replyRoom() == 0
+}
+
 // Reserve implements groups.Memory. It leaves the claim itself alone.
-func (c *claim) Reserve(bytes int) { c.budget.usedBytes.Add(int64(bytes)) }
+func (c *claim) Reserve(bytes int) {
+	c.budget.reservedBytes.Add(int64(bytes))
+	c.budget.usedBytes.Add(int64(bytes))
+}
 
 // Hold implements groups.Memory.
 func (c *claim) Hold(events []groups.Event) {

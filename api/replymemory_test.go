@@ -6,6 +6,7 @@ import (
 	"net"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/eventweir/weir/broker"
 )
@@ -80,6 +81,15 @@ func TestRepliesShrinkToTheMemoryThatIsFree(t *testing.T) {
 	if got := len(w.poll("billing", "topics=orders&min_bytes=1MiB").Events); got < 1 || got > 3 {
 		t.Errorf("the poll got %d events", got)
 	}
+}
+
+func TestAWaitingPollOutlastsOtherGroupsReservations(t *testing.T) {
+	w := withOrders(t, 1, alone)
+	others, all := claim{budget: &w.server.replyMemory}, int(w.server.replyMemory.maxBytes)
+	others.Reserve(all)
+	w.do(pollBilling+"&wait=0s", "").fails(429, broker.CodeOverloaded)
+	time.AfterFunc(100*time.Millisecond, func() { others.Reserve(-all) })
+	equal(t, len(as[pollReply](w.do("POST /v1/groups/billing/poll?wait=30s", "").is(200)).Events), 1)
 }
 
 func TestLargeRepliesAreChunked(t *testing.T) {

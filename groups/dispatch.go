@@ -7,6 +7,7 @@ import (
 
 	"github.com/eventweir/weir/broker"
 	"github.com/eventweir/weir/groups/internal/machine"
+	"github.com/eventweir/weir/internal/watch"
 )
 
 var reasons = map[machine.Obstacle]Reason{
@@ -80,6 +81,10 @@ func (g *group) serve(w *waiter) (found bool, err error) {
 	defer r.reserve(0)
 	if r.want, w.ahead = g.want(w), nil; w.Memory != nil {
 		if r.want.MaxBytes = w.Memory.Room(w.MaxBytes); r.want.MaxBytes == 0 {
+			if !w.final && !w.Memory.Full() {
+				g.wakeShortly()
+				return false, nil
+			}
 			g.answer(w, Delivery{Reason: ReasonOverloaded}, nil)
 			return true, nil
 		}
@@ -102,6 +107,18 @@ func (g *group) serve(w *waiter) (found bool, err error) {
 			g.deliver(w, selection, events)
 			return true, nil
 		}
+	}
+}
+
+// wakeShortly waits out other groups' reservations. A crowd that one publish wakes
+// can reserve the whole budget, only to find an event each and give it back.
+func (g *group) wakeShortly() {
+	const pause = 20 * time.Millisecond
+	if g.wakeArmed.CompareAndSwap(false, true) {
+		time.AfterFunc(pause, func() {
+			g.wakeArmed.Store(false)
+			watch.Notify(g.wake)
+		})
 	}
 }
 

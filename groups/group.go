@@ -15,7 +15,7 @@ import (
 )
 
 // group is the shell around one group's machine. Apart from the channels and
-// shown, its fields belong to the goroutine in run.
+// atomics, its fields belong to the goroutine in run.
 type group struct {
 	*Coordinator
 	name    string
@@ -25,7 +25,8 @@ type group struct {
 	results chan *write
 	stopped chan struct{}
 	// shown is a copy of the settings for other goroutines, or nil if they must ask.
-	shown atomic.Pointer[Settings]
+	shown     atomic.Pointer[Settings]
+	wakeArmed atomic.Bool // see wakeShortly
 
 	owner  broker.Owner
 	exists bool

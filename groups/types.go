@@ -65,6 +65,8 @@ type Poll struct {
 type Memory interface {
 	// Room returns how many of wantBytes may be fetched now.
 	Room(wantBytes int) int
+	// Full reports that there would be no room even if nothing were reserved.
+	Full() bool
 	// Reserve keeps bytes from other groups or, if negative, gives them back,
 	// which may be after the poll has returned.
 	Reserve(bytes int)
