@@ -13,7 +13,7 @@ import (
 // second, and hundreds under a crowd of waiting polls, which would be doubled for
 // nothing. So it aims at a fixed amount of garbage instead.
 const (
-	// restingGarbageBytes keeps a server that is at rest under 40 MB.
+	// restingGarbageBytes keeps a server that is at rest small.
 	restingGarbageBytes = 16 << 20
 	busyGarbageBytes    = 64 << 20
 	busyBytesPerSecond  = 64 << 20 // allocated
