@@ -39,7 +39,7 @@ func TestRecordsOfOtherProducersAreRead(t *testing.T) {
 	for i, codec := range []kgo.CompressionCodec{kgo.NoCompression(), kgo.GzipCompression(), kgo.SnappyCompression(), kgo.Lz4Compression(), kgo.ZstdCompression()} {
 		want = append(want, strings.Repeat(string(rune('a'+i)), 200))
 		r := &kgo.Record{Topic: "t", Value: []byte(want[i]), Timestamp: at, Headers: []kgo.RecordHeader{{Key: "h", Value: []byte("v")}}}
-		f.must(f.kafka.Client(t, kgo.ProducerBatchCompression(codec)).ProduceSync(t.Context(), r).FirstErr())
+		f.must(f.kafka.Client(t, kgo.ProducerBatchCompression(codec), kgo.UnknownTopicRetries(100)).ProduceSync(t.Context(), r).FirstErr())
 	}
 	producer := f.kafka.Client(t, kgo.TransactionalID("other"))
 	for _, outcome := range []string{"aborted", "committed", "aborted", "open"} {

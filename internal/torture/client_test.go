@@ -146,7 +146,8 @@ type lossyConn struct {
 	client *client
 }
 
-var errCut = errors.New("the connection was cut")
+// errCut must look like a network's failure, since franz-go retries no other.
+var errCut = fmt.Errorf("the connection was cut: %w", net.ErrClosed)
 
 func (c *lossyConn) breaks() bool { return c.client.lossy.Load() && rand.IntN(8) == 0 }
 
