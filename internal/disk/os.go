@@ -88,7 +88,15 @@ func lock(f *os.File) (io.Closer, error) {
 		}
 		return nil, errors.Join(fmt.Errorf("lock %s: %w", f.Name(), err), f.Close())
 	}
-	return f, nil
+	return lockedFile{f}, nil
+}
+
+type lockedFile struct{ file *os.File }
+
+// Close unlocks first: a child process that is being started shares the
+// descriptor until its exec, and would keep the lock that long.
+func (l lockedFile) Close() error {
+	return errors.Join(unix.Flock(int(l.file.Fd()), unix.LOCK_UN), l.file.Close())
 }
 
 // Free implements FS.
