@@ -154,6 +154,7 @@ type Server struct {
 	// stopping ends when Shutdown begins.
 	stopping context.Context
 	stop     context.CancelFunc
+	handlers handlers
 
 	publishMemory, replyMemory, controlMemory budget
 	connections                               *connections
@@ -186,7 +187,7 @@ func New(opts Options) *Server {
 	// Long polls outlive both timeouts: net/http lifts the read deadline once a
 	// body has been read, and the write deadline is set when a reply is ready.
 	s.http = &http.Server{
-		Handler:           s.handler(),
+		Handler:           s.handlers.track(s.handler()),
 		MaxHeaderBytes:    maxHeaderBytes,
 		ReadHeaderTimeout: min(headerTimeout, opts.ReadTimeout),
 		ReadTimeout:       opts.ReadTimeout,
@@ -212,24 +213,4 @@ func (s *Server) Serve(l net.Listener) error {
 		return err
 	}
 	return nil
-}
-
-// Shutdown fails readiness, answers the polls and reads that are waiting, ends
-// the streams, and lets the requests in flight finish. If ctx ends first, it cuts
-// their connections and returns ctx's error. It closes neither Groups nor Engine.
-func (s *Server) Shutdown(ctx context.Context) error {
-	s.stop()
-	s.opts.Groups.Drain()
-	// Other gateways turn to a new owner once this one has left, so both stop at once.
-	peersErr := make(chan error)
-	go func() { peersErr <- shutDown(ctx, s.peers) }()
-	return cmp.Or(shutDown(ctx, s.http), <-peersErr)
-}
-
-func shutDown(ctx context.Context, server *http.Server) error {
-	err := server.Shutdown(ctx)
-	if err != nil {
-		_ = server.Close() // it can fail only on listeners, which are closed already
-	}
-	return err
 }

@@ -7,6 +7,7 @@ import (
 	"log/slog"
 	"net/http/httptest"
 	"strings"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -33,6 +34,20 @@ func TestShutdownReleasesWaitersAndFinishesRequests(t *testing.T) {
 	equal(t, readiness.Code, 503)
 	must(io.WriteString(upload, goodEvent))
 	w.replyOn(upload).is(200)
+}
+
+func TestShutdownWaitsForAHandlerWhoseConnectionIsGone(t *testing.T) {
+	g := startTrio(t)
+	var finished atomic.Bool
+	g.owner.onCommit.Store(new(func() {
+		g.owner.die()
+		<-g.owner.server.stopping.Done()
+		time.Sleep(20 * time.Millisecond) // time for a Shutdown that does not wait to return
+		finished.Store(true)
+	}))
+	g.entry.do(toOrders, goodEvent).fails(500, broker.CodeOutcomeUnknown)
+	equal(t, g.owner.server.Shutdown(t.Context()), nil)
+	equal(t, finished.Load(), true)
 }
 
 func TestOverloadShedsPublishesButNotAcknowledgements(t *testing.T) {
