@@ -16,6 +16,8 @@ import (
 	"github.com/eventweir/weir/broker"
 	"github.com/eventweir/weir/groups"
 	"github.com/eventweir/weir/internal/access"
+	"github.com/eventweir/weir/internal/expect"
+	"github.com/eventweir/weir/internal/units"
 )
 
 const adminToken = "the-administrators-token"
@@ -204,32 +206,36 @@ func TestAMistakenTokenRequestIsExplained(t *testing.T) {
 }
 
 func TestALapsedTokenEndsWhatItHasOpen(t *testing.T) {
-	for _, how := range []string{"revoked", "expired"} {
-		t.Run(how, func(t *testing.T) {
-			t.Parallel()
-			w := startGuarded(t, alone)
-			w.createTopic("orders")
-			expires := map[string]string{"revoked": "1h", "expired": "5s"}[how]
-			holder := w.issue(`"publish": ["*"], "consume": ["*"], "groups": ["*"], "expires": "` + expires + `"`)
-			id, stream := holder.id(), w.listen("", holder.bearer())
-			upload := w.dial(toOrders, holder.bearer(), fmt.Sprint("Content-Length: ", len(goodEvent)))
-			poll := holder.later("POST /v1/groups/billing/poll?topics=orders&wait=5m")
-			read := holder.later("GET /v1/topics/orders/partitions/0/events?wait=5m")
-			w.awaitGroup("billing")
-			eventually(t, "the read waits", func() bool { return len(w.server.waitingReads) == 2 })
-			if how == "revoked" {
-				w.do("DELETE /v1/tokens/"+id, "").is(204)
-			}
+	lapse := func(t testing.TB, how string, lifetime time.Duration) {
+		w := startGuarded(t, alone)
+		w.createTopic("orders")
+		w.do(putBilling, `{"topics": ["orders"]}`).is(201)
+		holder := w.issue(`"publish": ["*"], "consume": ["*"], "groups": ["*"], "expires": "` + units.FormatDuration(lifetime) + `"`)
+		id, stream := holder.id(), w.listen("", holder.bearer())
+		upload := w.dial(toOrders, holder.bearer(), fmt.Sprint("Content-Length: ", len(goodEvent)))
+		poll := holder.later("POST /v1/groups/billing/poll?wait=5m")
+		read := holder.later("GET /v1/topics/orders/partitions/0/events?wait=5m")
+		waiting := func() bool {
+			return w.server.waitingByToken.add(id, 0) == 3 && w.server.publishMemory.usedBytes.Load() > 0
+		}
+		eventually(t, "all four wait", func() bool { return waiting() || len(poll) > 0 })
+		equal(t, waiting(), true)
+		if how == "revoked" {
+			w.do("DELETE /v1/tokens/"+id, "").is(204)
+		}
 
-			(<-poll).fails(401, access.CodeUnauthorized, how)
-			(<-read).fails(401, access.CodeUnauthorized, how)
-			kind, data := stream.block()
-			equal(t, kind == "problem" && strings.Contains(data, how) && !stream.lines.Scan(), true)
-			must(io.WriteString(upload, goodEvent))
-			w.replyOn(upload).fails(401, access.CodeUnauthorized, how)
-			equal(t, w.stored("orders"), 0)
-		})
+		(<-poll).fails(401, access.CodeUnauthorized, how)
+		(<-read).fails(401, access.CodeUnauthorized, how)
+		kind, data := stream.block()
+		equal(t, kind == "problem" && strings.Contains(data, how) && !stream.lines.Scan(), true)
+		must(io.WriteString(upload, goodEvent))
+		w.replyOn(upload).fails(401, access.CodeUnauthorized, how)
+		equal(t, w.stored("orders"), 0)
 	}
+	t.Run("revoked", func(t *testing.T) { lapse(t, "revoked", time.Hour) })
+	t.Run("expired", func(t *testing.T) {
+		expect.WithTimeout(t, 500*time.Millisecond, func(t testing.TB, lifetime time.Duration) { lapse(t, "expired", lifetime) })
+	})
 }
 
 func TestWithTokensAnyHostIsServedAndListedOriginsReadReplies(t *testing.T) {

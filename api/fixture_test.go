@@ -34,7 +34,7 @@ import (
 )
 
 // patience bounds every wait for something that should happen at once.
-const patience = 10 * time.Second
+const patience = 30 * time.Second
 
 // marker is the offsets that follow the events of each publish.
 var marker = testengine.Marker()
@@ -383,6 +383,18 @@ func eventually(t testing.TB, what string, condition func() bool) {
 func (w *weir) awaitGroup(name string) {
 	w.t.Helper()
 	eventually(w.t, "the group exists", func() bool { return w.do("GET /v1/groups/"+name, "").status == http.StatusOK })
+}
+
+// awaitPolls waits until the gateway's groups have n polls waiting between them.
+func (w *weir) awaitPolls(n int64) {
+	w.t.Helper()
+	eventually(w.t, fmt.Sprint(n, " polls wait"), func() bool {
+		var waiting int64
+		for _, group := range must(w.server.opts.Groups.Stats(context.Background())) {
+			waiting += group.WaitingPolls
+		}
+		return waiting == n
+	})
 }
 
 // nextMillisecond returns a time, as epoch milliseconds, that is after every

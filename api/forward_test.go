@@ -6,6 +6,9 @@ import (
 	"fmt"
 	"net"
 	"net/http"
+	"net/http/httptest"
+	"net/http/httptrace"
+	"net/textproto"
 	"strings"
 	"sync/atomic"
 	"testing"
@@ -72,12 +75,26 @@ func startTrio(t *testing.T) *trio {
 // die cuts the node off from the other gateways, as a kill would.
 func (m *node) die() { _ = m.server.peers.Close() }
 
-func (m *node) awaitPolls(n int64) {
-	m.t.Helper()
-	eventually(m.t, fmt.Sprint(n, " polls wait"), func() bool {
-		stats := must(m.server.opts.Groups.Stats(context.Background()))
-		return len(stats) == 1 && stats[0].WaitingPolls == n
+// acknowledgeAndWait sends a poll that acknowledges an event, and returns once it
+// waits at the owner and entry has heard that the acknowledgement is stored.
+func (g *trio) acknowledgeAndWait() <-chan reply {
+	w := g.entry
+	w.publish("orders", numbered(0, 1))
+	target := "/v1/groups/billing/poll?wait=5m&ack=" + w.poll("billing", "topics=orders").Receipt
+	var heard atomic.Bool
+	ctx := httptrace.WithClientTrace(w.t.Context(), &httptrace.ClientTrace{
+		Got1xxResponse: func(int, textproto.MIMEHeader) error { heard.Store(true); return nil },
 	})
+	request, recorder := httptest.NewRequestWithContext(ctx, http.MethodPost, target, nil), httptest.NewRecorder()
+	request.Header.Set("Authorization", "Bearer "+w.token)
+	replied := make(chan reply, 1)
+	go func() {
+		w.server.http.Handler.ServeHTTP(recorder, request)
+		replied <- reply{t: w.t, request: target, status: recorder.Code, header: recorder.Header(), body: recorder.Body.String()}
+	}()
+	eventually(w.t, "the acknowledgement is known to be stored", heard.Load)
+	g.owner.awaitPolls(1)
+	return replied
 }
 
 func TestAReceiptAndATransactionWorkAtAnyGateway(t *testing.T) {
@@ -101,10 +118,7 @@ func TestAWaitingPollFollowsItsGroupAndAcknowledgesOnce(t *testing.T) {
 	for name, lose := range map[string]func(*node){"handover": func(*node) {}, "death": (*node).die} {
 		t.Run(name, func(t *testing.T) {
 			g := startTrio(t)
-			g.entry.publish("orders", numbered(0, 1))
-			waiting := g.entry.later("POST /v1/groups/billing/poll?ack=" + g.entry.poll("billing", "topics=orders").Receipt)
-			g.owner.awaitPolls(1)
-			g.entry.group("billing") // its reply follows the news of the acknowledgement
+			waiting := g.acknowledgeAndWait()
 			lose(g.owner)
 			g.MoveTo("")
 			g.MoveTo(g.heir.url)
@@ -117,9 +131,7 @@ func TestAWaitingPollFollowsItsGroupAndAcknowledgesOnce(t *testing.T) {
 
 func TestAPollThatLosesItsOwnerDoesNotDenyItsAcknowledgement(t *testing.T) {
 	g := startTrio(t)
-	g.entry.publish("orders", numbered(0, 1))
-	waiting := g.entry.later("POST /v1/groups/billing/poll?ack=" + g.entry.poll("billing", "topics=orders").Receipt)
-	g.owner.awaitPolls(1)
+	waiting := g.acknowledgeAndWait()
 	g.entry.cutOff.Store(true)
 	g.MoveTo("")
 	(<-waiting).fails(503, broker.CodeUnavailable, "the acknowledgement is stored")

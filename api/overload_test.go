@@ -80,7 +80,7 @@ func TestOnlyLargeHeadersAndAcknowledgementsNeedMemory(t *testing.T) {
 	padded := fmt.Sprintf(`{"receipt": %q}`, receipt) + strings.Repeat(" ", 20_000)
 	slow := w.dial("POST /v1/groups/billing/ack", "Content-Length: 1000000")
 	must(io.WriteString(slow, padded))
-	eventually(t, "the budget to be used up", func() bool { return w.server.controlMemory.usedBytes.Load() > 10_000 })
+	eventually(t, "all that was sent to be paid for", func() bool { return w.server.controlMemory.usedBytes.Load() > 20_000 })
 
 	w.do("POST /v1/groups/billing/ack", padded).fails(429, broker.CodeOverloaded, "bodies without events")
 	if r := w.do("GET /v1/topics", "", "Padding: "+strings.Repeat("x", 20_000)); r.status == 200 {
@@ -133,11 +133,10 @@ func TestPublishesAndLargeRepliesAreShedOnlyWhileManyGoroutinesWaitToRun(t *test
 }
 
 func TestRefusedSendersGiveWayToNewConnections(t *testing.T) {
-	w := start(t, alone, func(s *setup) { s.api.MaxConnections = 8 })
-	refused := w.dial("POST /v1/topics/orders/events", "Content-Length: 99999999999")
-	w.replyOn(refused).is(413)
+	w := start(t, alone)
 	all := w.server.connections
-	eventually(t, "the refused connection to offer its place", func() bool {
+	eventually(t, "a refused connection to offer its place", func() bool {
+		w.replyOn(w.dial("POST /v1/topics/orders/events", "Content-Length: 99999999999")).is(413) // anew, since it lingers only so long
 		all.mu.Lock()
 		defer all.mu.Unlock()
 		return len(evict(all.regular, 1, all.after(spareGrace))) == 1

@@ -10,11 +10,13 @@ import (
 
 	"github.com/eventweir/weir/broker"
 	"github.com/eventweir/weir/groups"
+	"github.com/eventweir/weir/internal/expect"
+	"github.com/eventweir/weir/internal/testengine"
 )
 
 // withOrders starts a server whose topic "orders" has one partition, holding
 // the values [0, events).
-func withOrders(t *testing.T, events int, changes ...func(*setup)) *weir {
+func withOrders(t testing.TB, events int, changes ...func(*setup)) *weir {
 	t.Helper()
 	w := start(t, changes...)
 	w.createTopic("orders")
@@ -87,15 +89,17 @@ func TestRepliesAreBoundedButNeverEmptyForIt(t *testing.T) {
 }
 
 func TestAWaitingPollFollowsThePublishAndOutlivesTheTimeouts(t *testing.T) {
-	const timeout = 300 * time.Millisecond
-	w := withOrders(t, 0, func(s *setup) { s.api.ReadTimeout, s.api.WriteTimeout = timeout, timeout })
-	poll := w.later("POST /v1/groups/billing/poll?topics=orders&wait=5m")
-	read := w.later("GET /v1/topics/orders/partitions/0/events?wait=5m")
-	w.awaitGroup("billing")
-	time.Sleep(3 * timeout)
-	w.publish("orders", goodEvent)
-	hasValues(t, as[pollReply]((<-poll).is(200)).Events, "1")
-	hasValues(t, as[readReply]((<-read).is(200)).Events, "1")
+	testengine.Overlap(t)
+	expect.WithTimeout(t, 200*time.Millisecond, func(t testing.TB, timeout time.Duration) {
+		w := withOrders(t, 0, func(s *setup) { s.api.ReadTimeout, s.api.WriteTimeout = timeout, timeout })
+		poll := w.later("POST /v1/groups/billing/poll?topics=orders&wait=5m")
+		read := w.later("GET /v1/topics/orders/partitions/0/events?wait=5m")
+		w.awaitGroup("billing")
+		time.Sleep(2 * timeout)
+		w.publish("orders", goodEvent)
+		hasValues(t, as[pollReply]((<-poll).is(200)).Events, "1")
+		hasValues(t, as[readReply]((<-read).is(200)).Events, "1")
+	})
 }
 
 func TestAPollWaitsForItsTopic(t *testing.T) {

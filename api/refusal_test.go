@@ -13,6 +13,7 @@ import (
 	"github.com/klauspost/compress/zstd"
 
 	"github.com/eventweir/weir/broker"
+	"github.com/eventweir/weir/internal/expect"
 	"github.com/eventweir/weir/internal/testengine"
 )
 
@@ -156,7 +157,7 @@ func TestOversizedRequestsAreRefused(t *testing.T) {
 }
 
 func TestCompressionBombsCostLittleMemory(t *testing.T) {
-	w := start(t, func(s *setup) { s.api.MaxRequestBytes = 2 << 20 })
+	w := start(t, alone, func(s *setup) { s.api.MaxRequestBytes = 2 << 20 }) // other tests' allocations would count
 	spaces := strings.Repeat(" ", 1<<20)
 	for encoding, bomb := range map[string]string{ // each is a gibibyte
 		"gzip": strings.Repeat(gzipped(spaces), 1024),
@@ -175,17 +176,27 @@ func TestCompressionBombsCostLittleMemory(t *testing.T) {
 }
 
 func TestIncompleteBodiesAreRefused(t *testing.T) {
-	w := start(t, func(s *setup) { s.api.ReadTimeout = 500 * time.Millisecond })
-	for _, line := range []string{toOrders, "POST /v1/topics/orders/raw", "PUT /v1/topics/orders"} {
-		slow, cut := w.dial(line, "Content-Length: 100"), w.dial(line, "Content-Length: 100")
-		must(io.WriteString(slow, goodEvent))
-		must(io.WriteString(cut, goodEvent))
-		_ = cut.(*net.TCPConn).CloseWrite()
-		w.replyOn(cut).fails(400, broker.CodeInvalidRequest, "broke off after 12 bytes")
-		w.replyOn(slow).fails(408, codeRequestTimeout, "12 bytes", "500ms")
-		slow.Close()
-	}
-	w.storedNothing()
+	testengine.Overlap(t)
+	expect.WithTimeout(t, 300*time.Millisecond, func(t testing.TB, timeout time.Duration) {
+		w := start(t, func(s *setup) { s.api.ReadTimeout = timeout })
+		var slow []net.Conn
+		for _, line := range []string{toOrders, "POST /v1/topics/orders/raw", "PUT /v1/topics/orders"} {
+			begin := func() net.Conn {
+				conn := w.dial(line, "Content-Length: 100")
+				must(io.WriteString(conn, goodEvent))
+				return conn
+			}
+			slow = append(slow, begin())
+			cut := begin()
+			_ = cut.(*net.TCPConn).CloseWrite()
+			w.replyOn(cut).fails(400, broker.CodeInvalidRequest, "broke off after 12 bytes")
+		}
+		for _, conn := range slow {
+			w.replyOn(conn).fails(408, codeRequestTimeout, "12 bytes", timeout.String())
+			conn.Close()
+		}
+		w.storedNothing()
+	})
 }
 
 func TestUnknownRoutesAndMethodsAreProblems(t *testing.T) {

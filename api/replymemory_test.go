@@ -123,9 +123,8 @@ func TestWithoutReplyMemoryOnlyAcknowledgementsPass(t *testing.T) {
 func TestAWaitingPollHoldsNoReplyMemoryAndLosesNoBatch(t *testing.T) {
 	w := withOrders(t, 0, alone)
 	leased, auto := w.later(pollBilling), w.later("POST /v1/groups/audit/poll?topics=orders&commit=auto")
-	w.awaitGroup("billing")
-	w.awaitGroup("audit")
-	equal(t, w.server.replyMemory.usedBytes.Load(), 0)
+	w.awaitPolls(2)
+	w.awaitFreeReplyMemory()
 
 	release := w.occupyReplyMemory(0)
 	w.publish("orders", numbered(0, 1))

@@ -12,6 +12,8 @@ import (
 	"time"
 
 	"github.com/eventweir/weir/broker"
+	"github.com/eventweir/weir/internal/expect"
+	"github.com/eventweir/weir/internal/testengine"
 )
 
 const streamOrders = "GET /v1/topics/orders/stream"
@@ -170,13 +172,15 @@ func TestAStreamHonoursIsolation(t *testing.T) {
 }
 
 func TestAnIdleStreamIsKeptAliveBeyondEveryTimeout(t *testing.T) {
-	const timeout = 200 * time.Millisecond
-	w := withOrders(t, 0, func(s *setup) { s.api.KeepAlive, s.api.ReadTimeout, s.api.WriteTimeout = timeout*3/2, timeout, timeout })
-	l := w.listen("")
-	l.block()
-	l.block()
-	w.publish("orders", goodEvent)
-	l.hears("1")
+	testengine.Overlap(t)
+	expect.WithTimeout(t, 200*time.Millisecond, func(t testing.TB, timeout time.Duration) {
+		w := withOrders(t, 0, func(s *setup) { s.api.KeepAlive, s.api.ReadTimeout, s.api.WriteTimeout = timeout*3/2, timeout, timeout })
+		l := w.listen("")
+		l.block()
+		l.block()
+		w.publish("orders", goodEvent)
+		l.hears("1")
+	})
 }
 
 // stall opens a stream of far more than a socket holds, and reads none of it.
@@ -188,9 +192,11 @@ func stall(w *weir) {
 }
 
 func TestAStalledReaderIsCutOff(t *testing.T) {
-	w := withOrders(t, 0, alone, func(s *setup) { s.api.WriteTimeout = 300 * time.Millisecond })
-	stall(w)
-	eventually(t, "its place is free", func() bool { return len(w.server.waitingReads) == 0 })
+	expect.WithTimeout(t, 200*time.Millisecond, func(t testing.TB, timeout time.Duration) {
+		w := withOrders(t, 0, alone, func(s *setup) { s.api.WriteTimeout = timeout })
+		stall(w)
+		eventually(t, "its place is free", func() bool { return len(w.server.waitingReads) == 0 })
+	})
 }
 
 func TestShutdownEndsIdleAndStalledStreams(t *testing.T) {

@@ -11,6 +11,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/eventweir/weir/internal/access"
+	"github.com/eventweir/weir/internal/expect"
 )
 
 var ordersOnly = access.Scopes{Consume: access.Patterns{"orders"}, Groups: access.Patterns{"billing*"}}
@@ -79,8 +80,11 @@ func TestAConnectionEndsWithItsToken(t *testing.T) {
 	f.must(f.authority.Tokens.Revoke(t.Context(), id))
 	w.wantClosed()
 
-	_, brief := f.issue(access.Token{Scopes: ordersOnly, Expires: time.Now().Add(2 * time.Second)})
-	f.dialAs(brief).wantClosed()
+	expect.WithTimeout(t, 300*time.Millisecond, func(t testing.TB, lifetime time.Duration) {
+		f := startSecured(t)
+		_, brief := f.issue(access.Token{Scopes: ordersOnly, Expires: time.Now().Add(lifetime)})
+		f.dialAs(brief).wantClosed()
+	})
 }
 
 func TestAQuotaSlowsAConnectionDown(t *testing.T) {

@@ -12,6 +12,8 @@ import (
 	"github.com/twmb/franz-go/pkg/kbin"
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/eventweir/weir/internal/expect"
 )
 
 func same[T any](t testing.TB, what string, got, want T) {
@@ -103,23 +105,24 @@ func TestARequestSeesTheEffectOfThoseBeforeIt(t *testing.T) {
 
 func TestSlowAndIdleClientsAreClosedButNotOneThatWaitsForUs(t *testing.T) {
 	t.Parallel()
-	const timeout = 500 * time.Millisecond
-	f := start(t, func(o *Options) { o.ReadTimeout, o.IdleTimeout = timeout, timeout })
-	f.createTopic("orders", 1)
-	waiting, fetch := f.dial(), patiently(fetchFrom("orders", 0), 1)
-	fetch.MaxWaitMillis = int32(3 * timeout.Milliseconds())
-	began := time.Now()
-	waiting.send(fetch)
-	silent, slow := f.dial(), f.dial()
-	_, err := slow.Write(headOf(1000, kmsg.Produce, 9))
-	f.must(err)
-	silent.wantClosed()
-	slow.wantClosed()
-	if receive[*kmsg.FetchResponse](waiting, fetch); time.Since(began) < 3*timeout {
-		t.Fatal("the fetch was cut short")
-	}
-	waiting.wantClosed()
-	f.wantMemoryBack()
+	expect.WithTimeout(t, 300*time.Millisecond, func(t testing.TB, timeout time.Duration) {
+		f := start(t, func(o *Options) { o.ReadTimeout, o.IdleTimeout = timeout, timeout })
+		f.createTopic("orders", 1)
+		waiting, fetch := f.dial(), patiently(fetchFrom("orders", 0), 1)
+		fetch.MaxWaitMillis = int32(3 * timeout.Milliseconds())
+		began := time.Now()
+		waiting.send(fetch)
+		silent, slow := f.dial(), f.dial()
+		_, err := slow.Write(headOf(1000, kmsg.Produce, 9))
+		f.must(err)
+		silent.wantClosed()
+		slow.wantClosed()
+		if receive[*kmsg.FetchResponse](waiting, fetch); time.Since(began) < 3*timeout {
+			t.Fatal("the fetch was cut short")
+		}
+		waiting.wantClosed()
+		f.wantMemoryBack()
+	})
 }
 
 func TestAtTheLimitStrangersYieldAndClientsDoNot(t *testing.T) {

@@ -47,7 +47,7 @@ func startSecured(t testing.TB, changes ...func(*Options)) *fixture {
 }
 
 func startWith(t testing.TB, token string, changes []func(*Options)) *fixture {
-	f := &fixture{t: t, dir: t.TempDir(), address: "127.0.0.1:0", token: token, changes: changes}
+	f := &fixture{t: t, dir: t.TempDir(), token: token, changes: changes}
 	f.open()
 	t.Cleanup(f.close)
 	return f
@@ -62,7 +62,7 @@ func (f *fixture) must(err error) {
 
 func (f *fixture) open() {
 	ctx := context.Background()
-	listener, err := net.Listen("tcp", f.address)
+	listener, err := net.Listen("tcp", "127.0.0.1:0")
 	f.must(err)
 	f.address = listener.Addr().String()
 	f.engine, err = local.Open(local.Options{Dir: f.dir, JournalFileBytes: 256 << 10})
@@ -95,7 +95,8 @@ func (f *fixture) close() {
 	f.must(f.engine.Close())
 }
 
-// restart stops everything, and starts it again on the same data and address.
+// restart stops everything, and starts it again on the same data. The port is a new
+// one, since any other socket may take the old meanwhile.
 func (f *fixture) restart() {
 	f.close()
 	f.open()
