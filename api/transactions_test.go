@@ -6,6 +6,7 @@ import (
 
 	"github.com/eventweir/weir/broker"
 	"github.com/eventweir/weir/groups"
+	"github.com/eventweir/weir/internal/testengine"
 )
 
 func (w *weir) begin(spec string) (id string) {
@@ -51,12 +52,18 @@ func TestATransactionIsSeenOnlyOnceCommitted(t *testing.T) {
 	w.publishIn(dropped, "orders", goodEvent).fails(409, broker.CodeTransactionAborted)
 }
 
+func TestOpenTransactionsAreBounded(t *testing.T) {
+	testengine.Overlap(t)
+	w := start(t, alone, func(s *setup) { s.local.MaxTransactions = 1 }) // another gateway would hear of it a moment later
+	w.begin("")
+	w.do("POST /v1/transactions", "").fails(429, broker.CodeLimitReached)
+}
+
 func TestOpenTransactionsAreListedInPages(t *testing.T) {
-	w := start(t, func(s *setup) { s.local.MaxTransactions = 2 })
+	w := start(t)
 	older := w.begin(`{"producer": "a", "group": "billing"}`)
 	nextMillisecond()
 	newer := w.begin("")
-	w.do("POST /v1/transactions", "").fails(429, broker.CodeLimitReached)
 
 	first := as[transactionList](w.do("GET /v1/transactions?max=1", "").is(200))
 	got := first.Transactions[0]
