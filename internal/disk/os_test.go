@@ -5,6 +5,8 @@ import (
 	"path/filepath"
 	"strings"
 	"testing"
+
+	"golang.org/x/sys/unix"
 )
 
 func TestMappingShowsLaterWritesAndSurvivesTruncation(t *testing.T) {
@@ -56,5 +58,24 @@ func TestLockExcludesASecondHolderUntilClosed(t *testing.T) {
 	}
 	if err := second.Close(); err != nil {
 		t.Fatal(err)
+	}
+}
+
+// A child process shares its parent's descriptors between fork and exec, as a duplicate does.
+func TestClosingALockFreesItThoughItsDescriptorIsShared(t *testing.T) {
+	path := filepath.Join(t.TempDir(), "lock")
+	for _, fs := range []FS{OS{}, ReadOnly{}, OS{}} {
+		held, err := fs.Lock(path)
+		if err != nil {
+			t.Fatalf("lock by %T: %v", fs, err)
+		}
+		shared, err := unix.FcntlInt(held.(lockedFile).file.Fd(), unix.F_DUPFD_CLOEXEC, 0)
+		if err != nil {
+			t.Fatal(err)
+		}
+		t.Cleanup(func() { _ = unix.Close(shared) })
+		if err := held.Close(); err != nil {
+			t.Fatal(err)
+		}
 	}
 }
