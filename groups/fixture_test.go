@@ -43,8 +43,10 @@ func (s *spy) Bounds(ctx context.Context, id broker.TopicID) ([]broker.Bounds, e
 
 func (s *spy) Fetch(ctx context.Context, f broker.Fetch) (broker.Fetched, error) {
 	s.reads.Add(1)
-	if hook := s.onFetch.Load(); hook != nil && (*hook)(f) != nil {
-		return broker.Fetched{}, (*hook)(f)
+	if hook := s.onFetch.Load(); hook != nil {
+		if err := (*hook)(f); err != nil {
+			return broker.Fetched{}, err
+		}
 	}
 	return s.Engine.Fetch(ctx, f)
 }

@@ -7,6 +7,7 @@ import (
 	"math/rand/v2"
 	"strings"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/eventweir/weir/broker"
@@ -88,33 +89,33 @@ func TestBackupHoldsOneMomentWhateverIsRemovedMeanwhile(t *testing.T) {
 }
 
 func TestStalledBackupLetsGoOfTheDisk(t *testing.T) {
-	for _, want := range []broker.Code{broker.CodeUnavailable, broker.CodeDiskFull} {
-		d, tuning := simdisk.New(1), smallTuning()
-		if want == broker.CodeUnavailable {
-			tuning.backupPatience = 500 * time.Millisecond
-		}
-		opts := on(d)
-		opts.MinFreeBytes = 1000
-		e, err := open(opts, tuning)
-		must(t, err)
-		defer e.Close()
-		p, other := addBulk(t, e), createTopic(t, e, nil)
-		backup := stall(t, e)
-		must(t, e.DeleteTopic(t.Context(), p.Topic))
-		if want == broker.CodeDiskFull {
-			d.SetFree(0)
-			_, err := e.Commit(t.Context(), numbered(other, 0))
-			wantCode(t, err, broker.CodeDiskFull)
-		}
-		for deadline := time.Now().Add(30 * time.Second); ; time.Sleep(time.Millisecond) {
-			if _, err := d.List(e.topicDir(p.Topic)); err != nil {
-				break
-			} else if time.Now().After(deadline) {
-				t.Fatal("the deleted topic is still on disk")
+	for want, within := range map[broker.Code]time.Duration{
+		broker.CodeUnavailable: smallTuning().backupPatience + 2*time.Second,
+		broker.CodeDiskFull:    2 * time.Second,
+	} {
+		synctest.Test(t, func(t *testing.T) {
+			d := simdisk.New(1)
+			opts := on(d)
+			opts.MinFreeBytes = 1000
+			e := openSmall(t, opts)
+			p, other := addBulk(t, e), createTopic(t, e, nil)
+			backup := stall(t, e)
+			must(t, e.DeleteTopic(t.Context(), p.Topic))
+			if bytesOnDisk(t, d, p) == 0 {
+				t.Fatal("the backup does not hold the deleted topic")
 			}
-		}
-		_, err = CheckArchive(t.Context(), backup)
-		wantCode(t, err, want)
+			if want == broker.CodeDiskFull {
+				d.SetFree(0)
+				_, err := e.Commit(t.Context(), numbered(other, 0))
+				wantCode(t, err, broker.CodeDiskFull)
+			}
+			time.Sleep(within)
+			if _, err := d.List(e.topicDir(p.Topic)); err == nil {
+				t.Fatalf("after %s the deleted topic is still on disk", within)
+			}
+			_, err := CheckArchive(t.Context(), backup)
+			wantCode(t, err, want)
+		})
 	}
 }
 

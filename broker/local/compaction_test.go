@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/eventweir/weir/broker"
@@ -29,9 +30,12 @@ type compacted struct {
 	p      broker.Partition
 }
 
-func newCompacted(t *testing.T) compacted {
-	e := openSmall(t, on(simdisk.New(1)))
-	return compacted{t, e, createTopic(t, e, func(c *broker.TopicConfig) { c.Compact, c.Retention = true, broker.Forever })}
+// withCompacted plays a test in simulated time, in which only compacted.after ages a record.
+func withCompacted(t *testing.T, play func(compacted)) {
+	synctest.Test(t, func(t *testing.T) {
+		e := openSmall(t, on(simdisk.New(1)))
+		play(compacted{t, e, createTopic(t, e, func(c *broker.TopicConfig) { c.Compact, c.Retention = true, broker.Forever })})
+	})
 }
 
 func (c compacted) write(commit broker.Commit, dedup broker.Dedup, assignments ...string) {
@@ -64,53 +68,56 @@ func (c compacted) after(d time.Duration, want ...string) {
 }
 
 func TestCompactionKeepsTheLatestOfEachKeyAtItsOffset(t *testing.T) {
-	c := newCompacted(t)
-	c.write(broker.Commit{}, broker.DedupOff, "a=1", "b=1", "c=1", "d=1", "e=1", "a=2", "b", "e=2")
-	c.after(0, "0:a=1", "1:b=1", "2:c=1", "3:d=1", "4:e=1", "5:a=2", "6:b", "7:e=2")
-	c.after(time.Minute, "2:c=1", "3:d=1", "5:a=2", "6:b", "7:e=2")
-	c.after(25*time.Hour, "2:c=1", "3:d=1", "5:a=2", "7:e=2")
-	c.write(broker.Commit{}, broker.DedupOff, "a", "c", "d", "e")
-	c.after(25 * time.Hour)
-	c.write(broker.Commit{}, broker.DedupOff, "z=1")
-	c.after(0, "12:z=1")
+	withCompacted(t, func(c compacted) {
+		c.write(broker.Commit{}, broker.DedupOff, "a=1", "b=1", "c=1", "d=1", "e=1", "a=2", "b", "e=2")
+		c.after(0, "0:a=1", "1:b=1", "2:c=1", "3:d=1", "4:e=1", "5:a=2", "6:b", "7:e=2")
+		c.after(time.Minute, "2:c=1", "3:d=1", "5:a=2", "6:b", "7:e=2")
+		c.after(25*time.Hour, "2:c=1", "3:d=1", "5:a=2", "7:e=2")
+		c.write(broker.Commit{}, broker.DedupOff, "a", "c", "d", "e")
+		c.after(25 * time.Hour)
+		c.write(broker.Commit{}, broker.DedupOff, "z=1")
+		c.after(0, "12:z=1")
+	})
 }
 
 func TestCompactionSparesTheDedupWindow(t *testing.T) {
-	c := newCompacted(t)
-	c.write(broker.Commit{}, broker.DedupOff, "a=1")
-	c.write(broker.Commit{}, broker.DedupStrict, "a=2")
-	txn, _ := c.engine.Begin(t.Context(), broker.TxnSpec{})
-	c.write(broker.Commit{Txn: txn.ID}, broker.DedupStrict, "a=aborted")
-	if err := c.engine.Abort(t.Context(), txn.ID); err != nil {
-		t.Fatal(err)
-	}
-	c.write(broker.Commit{}, broker.DedupOff, "a=3")
-
-	wantAborted := func() {
-		t.Helper()
-		if fate, err := c.engine.Fate(t.Context(), txn.ID, c.p, 2); err != nil || fate != broker.TxnAborted {
-			t.Fatalf("the aborted record is %q, %v", fate, err)
+	withCompacted(t, func(c compacted) {
+		c.write(broker.Commit{}, broker.DedupOff, "a=1")
+		c.write(broker.Commit{}, broker.DedupStrict, "a=2")
+		txn, _ := c.engine.Begin(c.Context(), broker.TxnSpec{})
+		c.write(broker.Commit{Txn: txn.ID}, broker.DedupStrict, "a=aborted")
+		if err := c.engine.Abort(c.Context(), txn.ID); err != nil {
+			c.Fatal(err)
 		}
-	}
-	c.after(time.Minute, "1:a=2", "2:a=aborted", "4:a=3")
-	wantAborted()
-	c.after(61*time.Minute, "4:a=3")
-	wantAborted()
+		c.write(broker.Commit{}, broker.DedupOff, "a=3")
+
+		wantAborted := func() {
+			c.Helper()
+			if fate, err := c.engine.Fate(c.Context(), txn.ID, c.p, 2); err != nil || fate != broker.TxnAborted {
+				c.Fatalf("the aborted record is %q, %v", fate, err)
+			}
+		}
+		c.after(time.Minute, "1:a=2", "2:a=aborted", "4:a=3")
+		wantAborted()
+		c.after(61*time.Minute, "4:a=3")
+		wantAborted()
+	})
 }
 
 func TestOnlyCommittedRecordsSupersede(t *testing.T) {
-	c := newCompacted(t)
-	c.write(broker.Commit{}, broker.DedupOff, "a=0", "a=1", "b=1")
-	c.after(time.Minute, "1:a=1", "2:b=1")
-	doomed, _ := c.engine.Begin(t.Context(), broker.TxnSpec{})
-	kept, _ := c.engine.Begin(t.Context(), broker.TxnSpec{})
-	c.write(broker.Commit{Txn: doomed.ID}, broker.DedupOff, "a=2")
-	c.write(broker.Commit{Txn: kept.ID, End: true}, broker.DedupOff, "b=2")
-	c.after(25*time.Hour, "1:a=1", "2:b=1", "3:a=2", "4:b=2")
-	if err := c.engine.Abort(t.Context(), doomed.ID); err != nil {
-		t.Fatal(err)
-	}
-	c.after(time.Minute, "1:a=1", "4:b=2")
+	withCompacted(t, func(c compacted) {
+		c.write(broker.Commit{}, broker.DedupOff, "a=0", "a=1", "b=1")
+		c.after(time.Minute, "1:a=1", "2:b=1")
+		doomed, _ := c.engine.Begin(c.Context(), broker.TxnSpec{})
+		kept, _ := c.engine.Begin(c.Context(), broker.TxnSpec{})
+		c.write(broker.Commit{Txn: doomed.ID}, broker.DedupOff, "a=2")
+		c.write(broker.Commit{Txn: kept.ID, End: true}, broker.DedupOff, "b=2")
+		c.after(25*time.Hour, "1:a=1", "2:b=1", "3:a=2", "4:b=2")
+		if err := c.engine.Abort(c.Context(), doomed.ID); err != nil {
+			c.Fatal(err)
+		}
+		c.after(time.Minute, "1:a=1", "4:b=2")
+	})
 }
 
 func TestMemoryDoesNotGrowWithATransaction(t *testing.T) {
@@ -120,7 +127,7 @@ func TestMemoryDoesNotGrowWithATransaction(t *testing.T) {
 	}
 	defer e.Close()
 	p := createTopic(t, e, nil)
-	txn, _ := e.Begin(t.Context(), broker.TxnSpec{})
+	txn, _ := e.Begin(t.Context(), broker.TxnSpec{Timeout: broker.MaxTxnTimeout})
 	commit := broker.Commit{Txn: txn.ID, Appends: slices.Repeat([]broker.Append{put(p, "k=v")}, 2000)}
 	heapAfter := func(commits int) int64 {
 		for range commits {

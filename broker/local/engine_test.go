@@ -10,6 +10,7 @@ import (
 	"github.com/eventweir/weir/internal/disk"
 	"github.com/eventweir/weir/internal/disk/simdisk"
 	"github.com/eventweir/weir/internal/enginetest"
+	"github.com/eventweir/weir/internal/expect"
 )
 
 func TestConformanceOnTheRealDisk(t *testing.T) {
@@ -32,6 +33,8 @@ func TestConformanceOnTheSimulatedDisk(t *testing.T) {
 
 func on(fs disk.FS) Options { return Options{Dir: "/var/weir", FS: fs} }
 
+var must, wantCode = expect.NoError, expect.Code
+
 // smallTuning makes rolls and evictions common, and leaves checkpoints,
 // retention and compaction for the test to call, so that a seed replays the same calls.
 func smallTuning() tuning {
@@ -44,10 +47,13 @@ func smallTuning() tuning {
 
 func openSmall(t *testing.T, opts Options) *Engine {
 	t.Helper()
-	e, err := open(opts, smallTuning())
-	if err != nil {
-		t.Fatal(err)
-	}
+	return openTuned(t, opts, smallTuning())
+}
+
+func openTuned(t *testing.T, opts Options, tuning tuning) *Engine {
+	t.Helper()
+	e, err := open(opts, tuning)
+	must(t, err)
 	t.Cleanup(func() { _ = e.Close() }) // its disk may be long dead
 	return e
 }
@@ -103,12 +109,5 @@ func wantNumbered(t *testing.T, e *Engine, p broker.Partition, from, to int) {
 		if r.ID != fmt.Sprint(from+i) || r.Offset != int64(from+i) {
 			t.Fatalf("offset %d holds event %s, want %d", r.Offset, r.ID, from+i)
 		}
-	}
-}
-
-func wantCode(t *testing.T, err error, code broker.Code) {
-	t.Helper()
-	if broker.CodeOf(err) != code {
-		t.Fatalf("got %v (code %q), want code %q", err, broker.CodeOf(err), code)
 	}
 }

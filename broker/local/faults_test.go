@@ -97,14 +97,11 @@ func TestFullQueueShedsPublishesButNotAcknowledgements(t *testing.T) {
 	d := &syncGate{Disk: simdisk.New(1)}
 	small := smallTuning()
 	small.maxQueuedBytes = 2000
-	e, err := open(on(d), small)
-	if err != nil {
-		t.Fatal(err)
-	}
-	defer e.Close()
+	e := openTuned(t, on(d), small)
 	p := createTopic(t, e, nil)
 
 	d.gate.Lock()
+	var err error
 	accepted := 0
 	for ; err == nil && accepted < 100; accepted++ {
 		commit := numbered(p, accepted)

@@ -32,29 +32,23 @@ func FuzzOperationsAreFramedExactly(f *testing.F) {
 // fuzzedStore returns the checkpoint and a backup of a small engine.
 func fuzzedStore(f *testing.F) (checkpoint, backup []byte) {
 	f.Helper()
-	ok := func(err error) {
-		f.Helper()
-		if err != nil {
-			f.Fatal(err)
-		}
-	}
 	e, err := open(on(simdisk.New(1)), smallTuning())
-	ok(err)
+	must(f, err)
 	config := broker.DefaultTopicConfig()
 	config.Partitions = 1
 	topic, err := e.CreateTopic(f.Context(), "t", config)
-	ok(err)
+	must(f, err)
 	_, err = e.Commit(f.Context(), numbered(broker.Partition{Topic: topic.ID}, 1))
-	ok(err)
+	must(f, err)
 	for sequence := range int32(2) {
 		b := broker.Batch{Partition: broker.Partition{Topic: topic.ID}, Bytes: batchtest.From(1, 0, sequence, 0, "a")}
-		ok(e.Produce(f.Context(), broker.Produce{Batches: []broker.Batch{b}})()[0].Err)
+		must(f, e.Produce(f.Context(), broker.Produce{Batches: []broker.Batch{b}})()[0].Err)
 	}
 	var archive bytes.Buffer
-	ok(e.Backup(f.Context(), &archive))
-	ok(e.Close())
+	must(f, e.Backup(f.Context(), &archive))
+	must(f, e.Close())
 	_, checkpoint, err = e.readCheckpoint(checkpointName)
-	ok(err)
+	must(f, err)
 	return checkpoint, archive.Bytes()
 }
 

@@ -64,10 +64,7 @@ func (k *kafka) reboot() {
 	k.disk = k.disk.Reboot()
 	opts, tuning := on(k.disk), smallTuning()
 	opts.Clock, opts.MaxTransactions, tuning.maxSequences, tuning.maxProducers = k.wall.Now, 4, 10, 10
-	e, err := open(opts, tuning)
-	must(k.T, err)
-	k.engine = e
-	k.Cleanup(func() { _ = e.Close() }) // its disk may be long dead
+	k.engine = openTuned(k.T, opts, tuning)
 }
 
 func (k *kafka) produce(p broker.Producer, sequence int32, values ...string) broker.Produced {

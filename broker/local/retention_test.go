@@ -27,11 +27,7 @@ func TestRetentionByTimeRunsByItself(t *testing.T) {
 		d := simdisk.New(1)
 		tuning := smallTuning()
 		tuning.maintainEvery = time.Second
-		e, err := open(on(d), tuning)
-		if err != nil {
-			t.Fatal(err)
-		}
-		defer e.Close()
+		e := openTuned(t, on(d), tuning)
 		p := createTopic(t, e, func(c *broker.TopicConfig) { c.Retention = time.Minute })
 		publishNumbered(t, e, p, 0, 3)
 		time.Sleep(40 * time.Second)
@@ -100,19 +96,18 @@ func TestReadersRaceRetentionAndEvictionSafely(t *testing.T) {
 	readers.Wait()
 }
 
+// Time is simulated, or a slow checkpoint would have the publisher refused.
 func TestJournalIsRecycledRatherThanGrown(t *testing.T) {
-	d := simdisk.New(1)
-	tuning := smallTuning()
-	tuning.checkpointBytes, tuning.maxBacklogBytes = 64<<10, 128<<10
-	e, err := open(on(d), tuning)
-	if err != nil {
-		t.Fatal(err)
-	}
-	defer e.Close()
-	p := createTopic(t, e, nil)
-	publishNumbered(t, e, p, 0, 1000) // 125 files' worth
-	if files, _ := d.List("/var/weir/journal"); len(files) > 20 {
-		t.Fatalf("the journal has %d files", len(files))
-	}
-	wantNumbered(t, openSmall(t, on(d.Reboot())), p, 0, 1000)
+	synctest.Test(t, func(t *testing.T) {
+		d := simdisk.New(1)
+		tuning := smallTuning()
+		tuning.checkpointBytes, tuning.maxBacklogBytes = 64<<10, 128<<10
+		e := openTuned(t, on(d), tuning)
+		p := createTopic(t, e, nil)
+		publishNumbered(t, e, p, 0, 1000) // 125 files' worth
+		if files, _ := d.List("/var/weir/journal"); len(files) > 20 {
+			t.Fatalf("the journal has %d files", len(files))
+		}
+		wantNumbered(t, openSmall(t, on(d.Reboot())), p, 0, 1000)
+	})
 }

@@ -50,13 +50,6 @@ func (f files) diskWithSeed(seed uint64) *simdisk.Disk {
 	return d
 }
 
-func must(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
-
 // stock gives an engine some of everything: rolled, trimmed and compacted
 // segments, transactions of each fate, offsets and state, and a topic that is
 // newer than the checkpoint.
