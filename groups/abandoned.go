@@ -21,7 +21,8 @@ const (
 
 func (l *Loan) noteUse(g *group) error {
 	next, nowMs := g.record, g.opts.Clock.Now().UnixMilli()
-	if next.lentMs = nowMs; g.exists && g.lentMs != 0 && nowMs-g.lentMs >= noteUseEvery.Milliseconds() {
+	next.lentMs = nowMs
+	if g.exists && g.lentMs != 0 && nowMs-g.lentMs >= noteUseEvery.Milliseconds() {
 		if err := g.save(next, broker.Commit{}); err != nil {
 			return err
 		}

@@ -19,11 +19,8 @@ func (c *Coordinator) Put(ctx context.Context, name string, change func(*Setting
 		if err := g.reclaim(); err != nil {
 			return err
 		}
-		settings := defaultSettings()
-		if created = !g.exists; !created {
-			settings = g.settings
-			settings.Topics = slices.Clone(settings.Topics)
-		}
+		created = !g.exists
+		settings := g.draftSettings()
 		pushed := settings.Push.URL != ""
 		change(&settings)
 		if err := g.configure(settings); err != nil {
@@ -36,6 +33,16 @@ func (c *Coordinator) Put(ctx context.Context, name string, change func(*Setting
 		return err
 	})
 	return d, created, err
+}
+
+// draftSettings returns a copy of the group's settings to change, or the defaults if it is new.
+func (g *group) draftSettings() Settings {
+	if !g.exists {
+		return defaultSettings()
+	}
+	settings := g.settings
+	settings.Topics = slices.Clone(settings.Topics)
+	return settings
 }
 
 // configure stores settings, and creates the group if it is new.
@@ -81,8 +88,9 @@ func (g *group) configure(settings Settings) error {
 	g.machine.Config = settings.machineConfig()
 	for e := g.waiters.Front(); e != nil; {
 		w := e.Value.(*waiter)
-		if e = e.Next(); g.checkPush(w) != nil {
-			g.answer(w, Delivery{}, g.checkPush(w))
+		e = e.Next()
+		if err := g.checkPush(w); err != nil {
+			g.answer(w, Delivery{}, err)
 		}
 	}
 	return nil

@@ -14,20 +14,6 @@ import (
 // holds nothing between an acknowledgement and its next poll.
 const quietPeriod = time.Minute
 
-// Stored returns the settings of every group as they were given, without loading any.
-func (c *Coordinator) Stored(ctx context.Context) (map[string]Settings, error) {
-	states, err := c.engine.State(ctx, settingsPrefix)
-	stored := make(map[string]Settings, len(states))
-	for _, s := range states {
-		r, err := decodeRecord(s)
-		if err != nil {
-			return nil, err
-		}
-		stored[nameIn(s.Key)] = r.settings
-	}
-	return stored, err
-}
-
 // Adopt makes a group follow one that consumes elsewhere, unless it is in use
 // here, which it reports as false. Change may add topics, and configure a group
 // that has none. Move then edits the committed offsets of all its partitions,
@@ -40,10 +26,7 @@ func (c *Coordinator) Adopt(ctx context.Context, name string, change func(*Setti
 		if err := g.reclaim(); err != nil {
 			return err
 		}
-		settings := defaultSettings()
-		if g.exists {
-			settings = g.settings
-		}
+		settings := g.draftSettings()
 		adopted = true
 		if change(&settings); !g.exists || !slices.Equal(topicSet(settings.Topics), g.settings.Topics) {
 			if err := g.configure(settings); err != nil {
@@ -64,12 +47,7 @@ func (g *group) inUse() bool {
 	if !g.settings.Paused {
 		return g.waiters.Len() > 0 || g.machine.InUse(now) || now.Sub(g.polled) < quietPeriod
 	}
-	for l := range g.machine.Leases() {
-		if l.Expires.After(now) {
-			return true
-		}
-	}
-	return false
+	return g.machine.HasRunningLease(now)
 }
 
 func (g *group) follow(move func(map[broker.Partition]int64) ([]broker.State, error)) (err error) {

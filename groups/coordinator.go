@@ -97,6 +97,20 @@ func (c *Coordinator) Names(ctx context.Context) ([]string, error) {
 	return names, err
 }
 
+// Stored returns the settings of every group as they were given, without loading any.
+func (c *Coordinator) Stored(ctx context.Context) (map[string]Settings, error) {
+	states, err := c.engine.State(ctx, settingsPrefix)
+	stored := make(map[string]Settings, len(states))
+	for _, s := range states {
+		r, err := decodeRecord(s)
+		if err != nil {
+			return nil, err
+		}
+		stored[nameIn(s.Key)] = r.settings
+	}
+	return stored, err
+}
+
 // isHere reports whether a group is this gateway's to run.
 func (c *Coordinator) isHere(ctx context.Context, name string) bool {
 	gateway, err := c.engine.Locate(ctx, broker.GroupName(name))
@@ -105,15 +119,11 @@ func (c *Coordinator) isHere(ctx context.Context, name string) bool {
 
 // Pushing returns the settings of this gateway's groups that push, without loading any.
 func (c *Coordinator) Pushing(ctx context.Context) (map[string]Settings, error) {
-	states, err := c.engine.State(ctx, settingsPrefix)
+	stored, err := c.Stored(ctx)
 	pushing := map[string]Settings{}
-	for _, s := range states {
-		r, err := decodeRecord(s)
-		if err != nil {
-			return nil, err
-		}
-		if name := nameIn(s.Key); r.settings.Push.URL != "" && c.isHere(ctx, name) {
-			pushing[name] = r.settings.resolved(name)
+	for name, settings := range stored {
+		if settings.Push.URL != "" && c.isHere(ctx, name) {
+			pushing[name] = settings.resolved(name)
 		}
 	}
 	return pushing, err

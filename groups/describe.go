@@ -34,6 +34,14 @@ func (c *Coordinator) Settings(ctx context.Context, name string) (s Settings, er
 	return s, err
 }
 
+// Polled reports, without loading a group, whether it has leases or waiting polls.
+func (c *Coordinator) Polled(name string) bool {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	t := c.tallies[name]
+	return t != nil && t.leases.Load()+t.waiting.Load() > 0
+}
+
 func (g *group) describe() (Description, error) {
 	g.catchUp()
 	if err := g.refresh(); err != nil {

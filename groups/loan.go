@@ -159,14 +159,6 @@ func (g *group) forgetKafkaState(commit *broker.Commit) error {
 	return err
 }
 
-// Polled reports, without loading a group, whether it has leases or waiting polls.
-func (c *Coordinator) Polled(name string) bool {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	t := c.tallies[name]
-	return t != nil && t.leases.Load()+t.waiting.Load() > 0
-}
-
 // AddTopics precedes each join and commit. It creates the group if it is new, and has it read more
 // topics. One that its settings cannot hold is left out, which only keeps it from the group's description.
 func (l *Loan) AddTopics(ctx context.Context, topics []string) error {
@@ -203,11 +195,7 @@ func (l *Loan) RemoveTopics(ctx context.Context, topics []string) error {
 
 func (l *Loan) changeTopics(ctx context.Context, change func(*Settings)) error {
 	return l.c.with(ctx, l.name, func(g *group) error {
-		settings := defaultSettings()
-		if g.exists {
-			settings = g.settings
-			settings.Topics = slices.Clone(settings.Topics)
-		}
+		settings := g.draftSettings()
 		if change(&settings); len(settings.Topics) == 0 || slices.Equal(settings.Topics, g.settings.Topics) {
 			return nil
 		}

@@ -23,7 +23,7 @@ type Stats struct {
 	// Lag counts the offsets that are there and not finished, and Finished those
 	// that are, from the start of each partition.
 	Lag, Finished int64
-	// Missed counts the offsets that retention took, and of which no consumer is
+	// Missed counts the offsets that retention or a repair took, and of which no consumer is
 	// known to have been told.
 	Missed int64
 

@@ -112,7 +112,7 @@ const (
 	ReasonNoTopic    Reason = "no_topic"
 )
 
-// Gap reports offsets [From, To) that were removed before the group read them.
+// Gap reports offsets [From, To) that retention or a repair removed before the group had finished them.
 type Gap struct {
 	Topic     string
 	Partition int32

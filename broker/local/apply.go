@@ -25,22 +25,14 @@ func (e *Engine) apply(kind opKind, body []byte) error {
 	case opDeleteState:
 		e.setState(broker.State{Key: string(body)})
 	case opPutTopic:
-		var stored storedTopic
-		if err := json.Unmarshal(body, &stored); err != nil {
-			return err
-		}
-		e.putTopic(stored.topic(), nil)
+		return applyJSON(body, func(stored storedTopic) { e.putTopic(stored.topic(), nil) })
 	case opDeleteTopic:
 		return e.deleteTopic(broker.TopicID(body))
 	case opTrim:
 		p, rest := cutPartition(body)
 		return e.trim(p, int64(be.Uint64(rest)))
 	case opPutTxn:
-		var stored storedTxn
-		if err := json.Unmarshal(body, &stored); err != nil {
-			return err
-		}
-		e.putTxn(stored)
+		return applyJSON(body, e.putTxn)
 	case opSequence:
 		p, rest := cutPartition(body)
 		e.catalog.noteSequence(p, parseSequenced(rest))
@@ -52,6 +44,15 @@ func (e *Engine) apply(kind opKind, body []byte) error {
 		return errors.New("unknown operation")
 	}
 	return nil
+}
+
+func applyJSON[T any](body []byte, apply func(T)) error {
+	var decoded T
+	err := json.Unmarshal(body, &decoded)
+	if err == nil {
+		apply(decoded)
+	}
+	return err
 }
 
 func (e *Engine) replayAppend(p broker.Partition, frames []byte) error {

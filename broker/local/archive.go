@@ -7,8 +7,6 @@ import (
 	"encoding/json"
 	"hash"
 	"io"
-	"iter"
-	"path"
 	"time"
 
 	"github.com/eventweir/weir/log"
@@ -54,21 +52,6 @@ func describeArchive(l label, saved *checkpointFile) Archive {
 	return a
 }
 
-// segments iterates over the segments, by their paths in a data directory or an archive.
-func (c *checkpointFile) segments() iter.Seq2[string, log.SegmentState] {
-	return func(yield func(string, log.SegmentState) bool) {
-		for _, t := range c.Topics {
-			for partition, state := range t.Logs {
-				for _, segment := range state.Segments {
-					if !yield(path.Join(topicsName, log.SegmentPath(t.ID.String(), int32(partition), segment)), segment) {
-						return
-					}
-				}
-			}
-		}
-	}
-}
-
 // writeArchive writes a backup of a checkpoint whose segments are held.
 func writeArchive(out io.Writer, taken time.Time, saved *checkpointFile, hold *log.Hold) error {
 	w := archiveWriter{tar: tar.NewWriter(out), sum: sha256.New(), taken: taken}
@@ -89,9 +72,10 @@ func writeArchive(out io.Writer, taken time.Time, saved *checkpointFile, hold *l
 		if err == nil {
 			err = hold.Copy(i, contents)
 		}
-		if i++; err != nil {
+		if err != nil {
 			return err
 		}
+		i++
 	}
 	manifestJSON, _ := json.Marshal(manifest{SHA256: hex.EncodeToString(w.sum.Sum(nil))})
 	if err := w.add(manifestName, manifestJSON); err != nil {

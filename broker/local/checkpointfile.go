@@ -7,7 +7,9 @@ import (
 	"fmt"
 	"hash/crc32"
 	"io/fs"
+	"iter"
 	"math"
+	"path"
 	"syscall"
 
 	"github.com/eventweir/weir/broker"
@@ -44,6 +46,14 @@ type savedOffset struct {
 	Offset    int64          `json:"offset"`
 }
 
+func saveOffset(o broker.GroupOffset) savedOffset {
+	return savedOffset{o.Group, o.Partition.Topic, o.Partition.Index, o.Offset}
+}
+
+func (o savedOffset) offset() broker.GroupOffset {
+	return broker.GroupOffset{Group: o.Group, Partition: broker.Partition{Topic: o.Topic, Index: o.Partition}, Offset: o.Offset}
+}
+
 type savedState struct {
 	Key   string `json:"key"`
 	Value []byte `json:"value"`
@@ -64,7 +74,7 @@ func (e *Engine) describe(s *snapshot) *checkpointFile {
 		file.Topics, partitions = append(file.Topics, saved), partitions[len(t.partitions):]
 	}
 	s.offsets.Scan(func(o broker.GroupOffset) bool {
-		file.Offsets = append(file.Offsets, savedOffset{o.Group, o.Partition.Topic, o.Partition.Index, o.Offset})
+		file.Offsets = append(file.Offsets, saveOffset(o))
 		return true
 	})
 	s.state.Scan(func(key string, value []byte) bool {
@@ -79,6 +89,30 @@ func (e *Engine) describe(s *snapshot) *checkpointFile {
 	}
 	file.Producers, file.Sequences = s.producers, s.sequences.save()
 	return file
+}
+
+// logs gives each topic's partitions, by the name of its directory.
+func (c *checkpointFile) logs() map[string][]log.State {
+	logs := make(map[string][]log.State, len(c.Topics))
+	for _, t := range c.Topics {
+		logs[t.ID.String()] = t.Logs
+	}
+	return logs
+}
+
+// segments iterates over the segments, by their paths in a data directory or an archive.
+func (c *checkpointFile) segments() iter.Seq2[string, log.SegmentState] {
+	return func(yield func(string, log.SegmentState) bool) {
+		for _, t := range c.Topics {
+			for partition, state := range t.Logs {
+				for _, segment := range state.Segments {
+					if !yield(path.Join(topicsName, log.SegmentPath(t.ID.String(), int32(partition), segment)), segment) {
+						return
+					}
+				}
+			}
+		}
+	}
 }
 
 func checksumLine(body []byte) []byte {

@@ -4,12 +4,14 @@ import (
 	"crypto/rand"
 	"errors"
 	"fmt"
+	"io/fs"
 	mathrand "math/rand/v2"
 	"path/filepath"
 	"slices"
 	"strings"
 	"syscall"
 
+	"github.com/eventweir/weir/broker"
 	"github.com/eventweir/weir/internal/disk"
 	"github.com/eventweir/weir/log/journal"
 )
@@ -31,11 +33,45 @@ const (
 
 func (e *Engine) path(name string) string { return filepath.Join(e.opts.Dir, name) }
 
+func (e *Engine) topicDir(id broker.TopicID) string {
+	return filepath.Join(e.path(topicsName), id.String())
+}
+
+// list takes a missing directory for an empty one.
+func (e *Engine) list(dir string) ([]disk.Entry, error) {
+	entries, err := e.opts.FS.List(dir)
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil, nil
+	}
+	return entries, err
+}
+
+// eachTopicDir visits the topics' directories, whether or not the catalog knows them.
+func (e *Engine) eachTopicDir(visit func(broker.TopicID, []disk.Entry) error) error {
+	dirs, err := e.list(e.path(topicsName))
+	if err != nil {
+		return err
+	}
+	for _, dir := range dirs {
+		var id broker.TopicID
+		if id.UnmarshalText([]byte(dir.Name)) != nil {
+			continue
+		}
+		files, err := e.list(e.topicDir(id))
+		if err == nil {
+			err = visit(id, files)
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
 // claimDirectory locks the data directory, and checks its format or, if it is
 // new, gives it one.
 func (e *Engine) claimDirectory() error {
-	fs := e.opts.FS
-	if err := fs.Mkdir(e.opts.Dir); err != nil {
+	if err := e.opts.FS.Mkdir(e.opts.Dir); err != nil {
 		return err
 	}
 	if _, err := e.ownEntries(); err != nil { // before the lock leaves a file in a stranger's directory
@@ -49,7 +85,7 @@ func (e *Engine) claimDirectory() error {
 	}
 	// A process that was killed may have replaced the checkpoint and not synced
 	// that. Recovery is about to remove what only the older one needs.
-	if err := fs.SyncDir(e.opts.Dir); err != nil {
+	if err := e.opts.FS.SyncDir(e.opts.Dir); err != nil {
 		return err
 	}
 
@@ -76,10 +112,14 @@ func (e *Engine) lockDirectory(ifTaken string) (err error) {
 
 func (e *Engine) checkIsRestored() error {
 	entries, err := e.list(e.opts.Dir)
-	if slices.ContainsFunc(entries, func(entry disk.Entry) bool { return entry.Name == restoringName }) {
+	if isRestoring(entries) {
 		return fmt.Errorf("a restore into %s was interrupted; run `weir restore` again", e.opts.Dir)
 	}
 	return err
+}
+
+func isRestoring(entries []disk.Entry) bool {
+	return slices.ContainsFunc(entries, func(entry disk.Entry) bool { return entry.Name == restoringName })
 }
 
 func (e *Engine) writeFormat() error {
@@ -144,6 +184,20 @@ func (e *Engine) initialize() error {
 		return err
 	}
 	return e.writeCheckpoint(e.emptyCheckpoint(start))
+}
+
+// syncNames makes the names of a checkpoint's segments durable, and the journal's directory.
+func (e *Engine) syncNames(c *checkpointFile) error {
+	dirs := []string{e.path(topicsName), e.opts.Dir}
+	for _, t := range c.Topics {
+		dirs = append(dirs, e.topicDir(t.ID))
+	}
+	for _, dir := range dirs {
+		if err := e.opts.FS.SyncDir(dir); err != nil && !errors.Is(err, fs.ErrNotExist) { // an empty topic has none
+			return err
+		}
+	}
+	return nil
 }
 
 // syncAncestors makes the directory's own name durable. Mkdir may have made any

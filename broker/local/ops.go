@@ -62,17 +62,22 @@ func (o ops) setState(s broker.State) ops {
 	return append(append(o, s.Key...), s.Value...)
 }
 
-func (o ops) putTopic(t broker.Topic) ops {
-	body, _ := json.Marshal(storeTopic(t)) // plain fields cannot fail
-	return append(o.begin(opPutTopic, len(body)), body...)
-}
-
 func (o ops) deleteTopic(id broker.TopicID) ops {
 	return append(o.begin(opDeleteTopic, len(id)), id[:]...)
 }
 
 func (o ops) trim(p broker.Partition, start int64) ops {
 	return be.AppendUint64(o.beginAt(opTrim, p, 8), uint64(start))
+}
+
+func (o ops) putTopic(t broker.Topic) ops      { return appendJSON(o, opPutTopic, storeTopic(t)) }
+func (o ops) putTxn(t broker.Transaction) ops  { return appendJSON(o, opPutTxn, storedTxn(t)) }
+func (o ops) putProducer(p storedProducer) ops { return appendJSON(o, opPutProducer, p) }
+func (o ops) enlist(n enlistment) ops          { return appendJSON(o, opEnlist, n) }
+
+func appendJSON[T storedTopic | storedTxn | storedProducer | enlistment](o ops, kind opKind, stored T) ops {
+	body, _ := json.Marshal(stored) // plain fields cannot fail
+	return append(o.begin(kind, len(body)), body...)
 }
 
 // each calls apply for every operation. The journal's checksum vouches for the

@@ -1,7 +1,6 @@
 package local
 
 import (
-	"encoding/json"
 	"maps"
 	"slices"
 	"time"
@@ -58,25 +57,6 @@ type savedProducer struct {
 	Enlisted enlistment `json:"enlisted,omitzero"`
 }
 
-func (o ops) putProducer(p storedProducer) ops {
-	body, _ := json.Marshal(p) // plain fields cannot fail
-	return append(o.begin(opPutProducer, len(body)), body...)
-}
-
-func (o ops) enlist(n enlistment) ops {
-	body, _ := json.Marshal(n) // plain fields cannot fail
-	return append(o.begin(opEnlist, len(body)), body...)
-}
-
-func applyJSON[T any](body []byte, apply func(T)) error {
-	var decoded T
-	err := json.Unmarshal(body, &decoded)
-	if err == nil {
-		apply(decoded)
-	}
-	return err
-}
-
 // putProducer replaces a producer, and drops what it had enlisted.
 func (c *catalog) putProducer(stored storedProducer) {
 	p := &producer{storedProducer: stored}
@@ -105,7 +85,7 @@ func (c *catalog) enlist(n enlistment) {
 	}
 	for _, o := range n.Offsets {
 		if staged := p.offsets[o.Group]; staged != nil {
-			staged[broker.Partition{Topic: o.Topic, Index: o.Partition}] = o.Offset
+			staged[o.offset().Partition] = o.Offset
 		}
 	}
 	for _, s := range n.State {

@@ -218,7 +218,7 @@ func (e *Engine) StageOffsets(_ context.Context, asker broker.Producer, offsets 
 	}
 	var n enlistment
 	for _, o := range offsets {
-		n.Offsets = append(n.Offsets, savedOffset{o.Group, o.Partition.Topic, o.Partition.Index, o.Offset})
+		n.Offsets = append(n.Offsets, saveOffset(o))
 	}
 	for _, s := range state {
 		n.State = append(n.State, savedState(s))
@@ -260,7 +260,7 @@ func (e *Engine) EndTxn(_ context.Context, asker broker.Producer, commit bool) e
 	if commit {
 		staged := p.enlisted()
 		for _, s := range staged.Offsets {
-			o = o.setOffset(broker.GroupOffset{Group: s.Group, Partition: broker.Partition{Topic: s.Topic, Index: s.Partition}, Offset: s.Offset})
+			o = o.setOffset(s.offset())
 		}
 		for _, s := range staged.State {
 			o = o.setState(broker.State(s))

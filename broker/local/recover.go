@@ -64,7 +64,7 @@ func (e *Engine) load(saved *checkpointFile) {
 		e.putTopic(t.topic(), t.Logs)
 	}
 	for _, o := range saved.Offsets {
-		e.setOffset(broker.GroupOffset{Group: o.Group, Partition: broker.Partition{Topic: o.Topic, Index: o.Partition}, Offset: o.Offset})
+		e.setOffset(o.offset())
 	}
 	for _, s := range saved.State {
 		e.setState(broker.State(s))

@@ -82,20 +82,6 @@ func (e *Engine) Lost(_ context.Context, p broker.Partition, within broker.Range
 	return lost, nil
 }
 
-// syncNames makes the names of a checkpoint's segments durable, and the journal's directory.
-func (e *Engine) syncNames(c *checkpointFile) error {
-	dirs := []string{e.path(topicsName), e.opts.Dir}
-	for _, t := range c.Topics {
-		dirs = append(dirs, e.topicDir(t.ID))
-	}
-	for _, dir := range dirs {
-		if err := e.opts.FS.SyncDir(dir); err != nil && !errors.Is(err, fs.ErrNotExist) { // an empty topic has none
-			return err
-		}
-	}
-	return nil
-}
-
 // setAside names its directory after the epoch that is ending, so that a second
 // try uses the same one.
 func (s *survey) setAside() error {
@@ -129,13 +115,4 @@ func (s *survey) copyExtent(extent disk.Extent, to string) error {
 		return err
 	})
 	return errors.Join(err, f.Close())
-}
-
-// logs gives each topic's partitions, by the name of its directory.
-func (c *checkpointFile) logs() map[string][]log.State {
-	logs := make(map[string][]log.State, len(c.Topics))
-	for _, t := range c.Topics {
-		logs[t.ID.String()] = t.Logs
-	}
-	return logs
 }

@@ -8,7 +8,6 @@ import (
 	"io"
 	"io/fs"
 	mathrand "math/rand/v2"
-	"slices"
 
 	"github.com/eventweir/weir/internal/disk"
 	"github.com/eventweir/weir/log"
@@ -66,7 +65,7 @@ func (e *Engine) restore(ctx context.Context, archive io.Reader) (_ Archive, err
 // checkIsEmpty lets pass what an interrupted Restore has left.
 func (e *Engine) checkIsEmpty() error {
 	entries, err := e.list(e.opts.Dir)
-	if slices.ContainsFunc(entries, func(entry disk.Entry) bool { return entry.Name == restoringName }) {
+	if isRestoring(entries) {
 		return err
 	}
 	for _, entry := range entries {

@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"github.com/eventweir/weir/broker"
+	"github.com/eventweir/weir/internal/disk"
 	"github.com/eventweir/weir/log"
 	"github.com/eventweir/weir/log/journal"
 )
@@ -27,25 +28,13 @@ func (e *Engine) measureSurplus(saved *checkpointFile) (surplus, error) {
 	if sealed, err := journal.IsSealed(e.journalOptions()); sealed || err != nil {
 		return s, err
 	}
-	dirs, err := e.list(e.path(topicsName))
-	if err != nil {
-		return nil, err
-	}
 	logs := saved.logs()
-	for _, dir := range dirs {
-		var id broker.TopicID
-		if id.UnmarshalText([]byte(dir.Name)) != nil {
-			continue
-		}
-		files, err := e.list(e.topicDir(id))
-		if err != nil {
-			return nil, err
-		}
-		for index, bytes := range log.Unsaved(files, logs[dir.Name]) {
+	return s, e.eachTopicDir(func(id broker.TopicID, files []disk.Entry) error {
+		for index, bytes := range log.Unsaved(files, logs[id.String()]) {
 			s[broker.Partition{Topic: id, Index: index}] = bytes
 		}
-	}
-	return s, nil
+		return nil
+	})
 }
 
 // deducting returns an apply that also takes the journal's appends off the surplus.

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io/fs"
 	"maps"
 	"path/filepath"
 	"slices"
@@ -99,15 +98,6 @@ func (s *survey) run(ctx context.Context) error {
 	return err
 }
 
-// list takes a missing directory for an empty one.
-func (e *Engine) list(dir string) ([]disk.Entry, error) {
-	entries, err := e.opts.FS.List(dir)
-	if errors.Is(err, fs.ErrNotExist) {
-		return nil, nil
-	}
-	return entries, err
-}
-
 func (s *survey) relative(path string) string {
 	relative, _ := filepath.Rel(s.opts.Dir, path) // every path here is joined to it
 	return relative
@@ -174,10 +164,6 @@ func (s *survey) examineSegments(ctx context.Context) error {
 		s.report.Bytes += segment.Bytes
 	}
 	return nil
-}
-
-func (e *Engine) topicDir(id broker.TopicID) string {
-	return filepath.Join(e.path(topicsName), id.String())
 }
 
 // salvage returns a partition's Salvage, which is empty if it is newer than the checkpoint.

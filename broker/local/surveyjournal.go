@@ -216,19 +216,7 @@ func (s *survey) examineUnsaved() (map[broker.Partition]int64, error) {
 	for name, segment := range s.saved.segments() {
 		saved[s.path(name)] = segment.Bytes
 	}
-	dirs, err := s.list(s.path(topicsName))
-	if err != nil {
-		return nil, err
-	}
-	for _, dir := range dirs {
-		var id broker.TopicID
-		if id.UnmarshalText([]byte(dir.Name)) != nil {
-			continue
-		}
-		files, err := s.list(s.topicDir(id))
-		if err != nil {
-			return nil, err
-		}
+	return written, s.eachTopicDir(func(id broker.TopicID, files []disk.Entry) error {
 		for _, file := range files {
 			path := filepath.Join(s.topicDir(id), file.Name)
 			if !log.IsSegment(path) || file.Size <= saved[path] {
@@ -236,7 +224,7 @@ func (s *survey) examineUnsaved() (map[broker.Partition]int64, error) {
 			}
 			index, end, err := log.WrittenEnd(s.opts.FS, path, saved[path])
 			if err != nil {
-				return nil, err
+				return err
 			}
 			p := broker.Partition{Topic: id, Index: index}
 			written[p] = max(written[p], end)
@@ -248,10 +236,10 @@ func (s *survey) examineUnsaved() (map[broker.Partition]int64, error) {
 				s.noteState("a topic with the id %s, whose files are set aside", id)
 			} else if t != nil && end > 0 { // a lost entry may have added the partition
 				if err := s.ensure(p); err != nil {
-					return nil, err
+					return err
 				}
 			}
 		}
-	}
-	return written, nil
+		return nil
+	})
 }

@@ -3,7 +3,6 @@ package local
 import (
 	"cmp"
 	"context"
-	"encoding/json"
 	"maps"
 	"math"
 	"math/rand/v2"
@@ -53,11 +52,6 @@ type storedTxn struct {
 	Began    time.Time       `json:"began"`
 	Deadline time.Time       `json:"deadline"`
 	State    broker.TxnState `json:"state"`
-}
-
-func (o ops) putTxn(t broker.Transaction) ops {
-	body, _ := json.Marshal(storedTxn(t)) // plain fields cannot fail
-	return append(o.begin(opPutTxn, len(body)), body...)
 }
 
 // putTxn records that a transaction has begun or ended.

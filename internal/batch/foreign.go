@@ -209,6 +209,3 @@ func (b *Builder) AddForeign(batch Foreign, checked Checked, txn int64) {
 	be.PutUint64(f[atMaxTime:], uint64(checked.latestMs)) // some clients leave it to the broker
 	be.PutUint32(f[atBatchCRC:], f.batchCRC())
 }
-
-// MaxTimeMs is the latest timestamp of the frame's records.
-func (f Frame) MaxTimeMs() int64 { return int64(be.Uint64(f[atMaxTime:])) }

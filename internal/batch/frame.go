@@ -12,6 +12,7 @@ import (
 	"errors"
 	"fmt"
 	"hash/crc32"
+	"iter"
 )
 
 // Positions of the fields in a frame. Integers are big-endian.
@@ -55,7 +56,7 @@ var (
 )
 
 // Frame is a frame's bytes, and perhaps more after them. All methods but
-// CheckBody, Records and KafkaBatch need only the header.
+// CheckBody, Records, Commits and KafkaBatch need only the header.
 type Frame []byte
 
 // CheckHeader reports whether the header is intact. Until it has passed, the
@@ -108,6 +109,9 @@ func (f Frame) NextOffset() int64 {
 // ArrivalMs is when the frame was committed, in Unix milliseconds.
 func (f Frame) ArrivalMs() int64 { return int64(be.Uint64(f[atArrival:])) }
 
+// MaxTimeMs is the latest timestamp of the frame's records.
+func (f Frame) MaxTimeMs() int64 { return int64(be.Uint64(f[atMaxTime:])) }
+
 // Count is the number of records. After compaction it can be less than the
 // number of offsets spanned.
 func (f Frame) Count() int { return int(be.Uint32(f[atCount:])) }
@@ -147,7 +151,7 @@ type Kind struct {
 
 // Frames iterates over the frames that fill data. The caller vouches for their
 // headers: it built them, or has checked them.
-func Frames(data []byte) func(yield func(Frame) bool) {
+func Frames(data []byte) iter.Seq[Frame] {
 	return func(yield func(Frame) bool) {
 		for len(data) > 0 {
 			size := Frame(data).Size()

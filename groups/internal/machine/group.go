@@ -97,7 +97,7 @@ func (g *Group) NextDeadline() time.Time {
 	}
 	for _, m := range g.members {
 		if m.idle() {
-			consider(m.lastSeen.Add(m.patience))
+			consider(m.dueBack())
 		}
 	}
 	for _, c := range g.cursors {

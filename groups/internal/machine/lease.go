@@ -79,6 +79,16 @@ func (g *Group) Leases() iter.Seq[*Lease] {
 	}
 }
 
+// HasRunningLease reports whether any lease has time left.
+func (g *Group) HasRunningLease(now time.Time) bool {
+	for l := range g.Leases() {
+		if l.Expires.After(now) {
+			return true
+		}
+	}
+	return false
+}
+
 // Expired returns the leases whose time is up. Each stays valid until it is
 // settled, so a slow consumer loses its batch only when another poll wants it.
 func (g *Group) Expired(now time.Time) []*Lease {

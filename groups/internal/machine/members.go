@@ -22,6 +22,9 @@ type member struct {
 
 func (m *member) idle() bool { return m.waiting == 0 && m.leases == 0 }
 
+// dueBack is when the member loses its share, if it is idle until then.
+func (m *member) dueBack() time.Time { return m.lastSeen.Add(m.patience) }
+
 func (g *Group) findMember(name string) (int, bool) {
 	return slices.BinarySearchFunc(g.members, name, func(m *member, name string) int { return cmp.Compare(m.name, name) })
 }
@@ -61,9 +64,14 @@ func (g *Group) Depart(consumer string, now time.Time) {
 	m.waiting--
 }
 
+// InUse reports whether a lease is running or a consumer is expected back.
+func (g *Group) InUse(now time.Time) bool {
+	return g.HasRunningLease(now) || slices.ContainsFunc(g.members, func(m *member) bool { return m.dueBack().After(now) })
+}
+
 func (g *Group) dropSilent(now time.Time) {
 	g.members = slices.DeleteFunc(g.members, func(m *member) bool {
-		silent := m.idle() && !m.lastSeen.Add(m.patience).After(now)
+		silent := m.idle() && !m.dueBack().After(now)
 		g.unbalanced = g.unbalanced || silent
 		return silent
 	})
