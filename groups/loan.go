@@ -72,6 +72,7 @@ func (g *group) handOver() error {
 	}
 	var commit broker.Commit
 	for c := range g.partitions {
+		g.reportGap(c) // the protocol has no way to tell its clients
 		progress := c.Progress()
 		progress.Committed = max(progress.Committed, c.Bounds().Start)
 		commit.Offsets = append(commit.Offsets, broker.GroupOffset{Group: g.name, Partition: c.ID, Offset: progress.Committed})

@@ -33,6 +33,21 @@ func TestAnOffsetFromBeyondTheEndDoesNotMakePollsSkipEvents(t *testing.T) {
 	})
 }
 
+func TestEventsThatExpiredBeforeKafkaClientsTookOverAreReported(t *testing.T) {
+	scenario(t, 1, func(f *fixture) {
+		f.publish(0, "a b c")
+		f.ack(f.poll(Poll{Max: 1}, "a"), Ack{})
+		time.Sleep(time.Minute)
+		f.must(f.engine.Truncate(f.Context(), f.topicID("t"), time.Now()))
+		_, err := f.Lend(f.Context(), "g", func() []Member { return nil })
+		f.must(err)
+		stats, err := f.Stats(f.Context())
+		if f.must(err); stats[0].Finished != 3 || stats[0].Gaps != 1 {
+			f.Fatalf("got %+v, want the group moved to the start and one gap counted", stats[0])
+		}
+	})
+}
+
 func TestOnlyGroupsThatKafkaClientsAbandonedMakeWayAtTheLimit(t *testing.T) {
 	var wall simclock.Clock
 	f := &fixture{T: t, disk: simdisk.New(1), clock: wall.Now}

@@ -84,11 +84,7 @@ func (g *group) startWrites() {
 
 	if g.fault == nil && !g.kafka && time.Now().After(wr.pauseUntil) {
 		for _, c := range g.machine.Cursors() {
-			if lost, isNew := c.TakeNewGap(); isNew {
-				g.tally.gaps.Add(1)
-				g.logger.Warn("retention or a repair removed events that the group had not acknowledged",
-					"topic", c.Topic, "partition", c.ID.Index, "from", lost.From, "to", lost.To)
-			}
+			g.reportGap(c)
 			if c.NeedsStoring() && !slices.Contains(reserved, c) {
 				wr.claim(shared, c)
 			}
@@ -96,6 +92,15 @@ func (g *group) startWrites() {
 	}
 	if len(shared.pendings)+len(shared.cursors) > 0 {
 		g.startWrite(shared)
+	}
+}
+
+// reportGap logs and counts a gap, once each time that it grows.
+func (g *group) reportGap(c *machine.Cursor) {
+	if lost, isNew := c.TakeNewGap(); isNew {
+		g.tally.gaps.Add(1)
+		g.logger.Warn("retention or a repair removed events that the group had not acknowledged",
+			"topic", c.Topic, "partition", c.ID.Index, "from", lost.From, "to", lost.To)
 	}
 }
 
