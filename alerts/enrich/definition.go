@@ -96,7 +96,7 @@ type Window struct {
 	Grace *units.Duration `json:"grace,omitempty"`
 	Late  Late            `json:"late,omitempty"`
 	// MaxEntries bounds what the window holds. The default is 1,000,000.
-	MaxEntries int `json:"max_entries,omitempty"`
+	MaxEntries int `json:"max_entries,omitempty,omitzero"`
 }
 
 // Late says what becomes of an event that comes after its window has closed.
