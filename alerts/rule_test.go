@@ -102,7 +102,7 @@ func TestMistakesNameTheirFieldAndNoSecret(t *testing.T) {
 		"default_threshold":   func(d *Definition) { d.DefaultThreshold = "-1" },
 		"threshold":           func(d *Definition) { d.Threshold, d.Thresholds = "", &Table{} },
 		"thresholds.table":    func(d *Definition) { d.Thresholds = &Table{} },
-		"thresholds.postgres": func(d *Definition) { d.Thresholds = &Table{Postgres: "postgres://u:hunter2@h:port", Table: "t"} },
+		"thresholds.postgres": func(d *Definition) { d.Thresholds = &Table{Postgres: "postgres://u:12/hunter2@h/bank", Table: "t"} },
 		"webhook.url":         func(d *Definition) { d.Webhook = &Webhook{} },
 		"email.smtp":          mailed("smtp://u:hunter2@h:port", "a@bank.test", "value.to"),
 		"email.from":          mailed("smtp://h", "bank", "value.to"),

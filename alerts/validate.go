@@ -8,9 +8,9 @@ import (
 
 	"github.com/eventweir/weir/alerts/internal/decimal"
 	"github.com/eventweir/weir/alerts/internal/email"
-	"github.com/eventweir/weir/alerts/internal/thresholds"
 	"github.com/eventweir/weir/broker"
 	"github.com/eventweir/weir/internal/filter"
+	"github.com/eventweir/weir/internal/pgclient"
 	"github.com/eventweir/weir/internal/supervise"
 )
 
@@ -65,7 +65,8 @@ func (d Definition) validateThresholds() error {
 	case d.Thresholds.Table == "":
 		return supervise.Invalid("thresholds.table", "it is required; write schema.table")
 	}
-	return at("thresholds.postgres", thresholds.CheckDSN(d.Thresholds.Postgres))
+	_, err := pgclient.ParsePool(d.Thresholds.Postgres)
+	return at("thresholds.postgres", err)
 }
 
 func (d Definition) validateDelivery() error {

@@ -7,13 +7,13 @@ package migrations
 import (
 	"context"
 	"embed"
-	"errors"
 	"fmt"
 
-	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/stdlib"
 	"github.com/pressly/goose/v3"
 	"github.com/pressly/goose/v3/lock"
+
+	"github.com/eventweir/weir/internal/pgclient"
 )
 
 //go:embed *.sql
@@ -28,10 +28,9 @@ const (
 
 // Apply runs the migrations that the database lacks, and returns their names.
 func Apply(ctx context.Context, dsn string) ([]string, error) {
-	config, err := pgx.ParseConfig(dsn)
+	config, err := pgclient.Parse(dsn)
 	if err != nil {
-		// The parser's error quotes the DSN, and may miss the password in a malformed one.
-		return nil, errors.New("cannot read the Postgres DSN; write it as postgres://user:password@host:5432/database")
+		return nil, err
 	}
 	db := stdlib.OpenDB(*config)
 	defer db.Close()

@@ -47,6 +47,7 @@ func TestErrorsHoldNoPassword(t *testing.T) {
 	for _, dsn := range []string{
 		"postgres://nobody:hunter2@" + addr + "/none",
 		"postgres://nobody:hunter2%zz@" + addr + "/none",
+		"postgres://" + addr + "/hunter2@" + addr + "/none",
 		"password = 'hunter2",
 	} {
 		if _, err := Apply(t.Context(), dsn); err == nil || strings.Contains(err.Error(), "hunter2") {

@@ -30,6 +30,7 @@ func TestMistakesNameTheirField(t *testing.T) {
 		{"joins[1].key", payments(Join{Name: "b", Key: "value.joins.c.id", Topic: "t"}, Join{Name: "c", Key: "1", Topic: "t"})},
 		{"filter", Definition{Input: "in", Output: "out", Filter: "value.joins.account.open", Joins: payments().Joins}},
 		{"joins[0].sql.postgres", sqlJoin("postgres://u:secret@host:port/db", "select $1")},
+		{"joins[0].sql.postgres", sqlJoin("postgres://u:12/secret@host/db", "select $1")},
 		{"joins[0].sql.query", sqlJoin("postgres://u:secret@host/db", "select 1")},
 		{"joins[0].http.url", get("https://example.com/")},
 		{"joins[0].http.url", get("https://u:secret@{key}.example.com/")},

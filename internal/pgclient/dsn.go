@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/jackc/pgx/v5"
+	"github.com/jackc/pgx/v5/pgxpool"
 )
 
 const (
@@ -21,7 +22,7 @@ const (
 // Configure pins the settings that decide the text of a value, and more. Sent at start-up,
 // they outrank the defaults of the server, the database and the role, and the DSN's options.
 func Configure(dsn string, more map[string]string) (*pgx.ConnConfig, error) {
-	config, err := parse(dsn)
+	config, err := Parse(dsn)
 	if err != nil {
 		return nil, err
 	}
@@ -53,17 +54,29 @@ func Configure(dsn string, more map[string]string) (*pgx.ConnConfig, error) {
 
 // CheckDSN reports whether dsn is a connection string, without connecting.
 func CheckDSN(dsn string) error {
-	_, err := parse(dsn)
+	_, err := Parse(dsn)
 	return err
 }
 
-// parse drops the driver's error, which quotes the DSN: in a malformed one
+// errDSN stands for the driver's error, which quotes the DSN: in a malformed one
 // there is no telling which part is the password.
-func parse(dsn string) (*pgx.ConnConfig, error) {
+var errDSN = errors.New("not a usable connection string: write postgres://user:password@host:5432/database, " +
+	"percent-encode any punctuation in the password, and check that the files it names can be read")
+
+// Parse reads a connection string, and pins nothing.
+func Parse(dsn string) (*pgx.ConnConfig, error) {
 	config, err := pgx.ParseConfig(dsn)
 	if err != nil || spills(dsn, config) {
-		return nil, errors.New("not a usable connection string: write postgres://user:password@host:5432/database, " +
-			"percent-encode any punctuation in the password, and check that the files it names can be read")
+		return nil, errDSN
+	}
+	return config, nil
+}
+
+// ParsePool is Parse for a pool. It refuses "", which would leave all to the environment.
+func ParsePool(dsn string) (*pgxpool.Config, error) {
+	config, err := pgxpool.ParseConfig(dsn)
+	if err != nil || dsn == "" || spills(dsn, config.ConnConfig) {
+		return nil, errDSN
 	}
 	return config, nil
 }

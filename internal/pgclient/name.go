@@ -7,8 +7,8 @@ import (
 	"unicode/utf8"
 )
 
-// maxIdentifierBytes is where Postgres silently cuts a name.
-const maxIdentifierBytes = 63
+// MaxIdentifierBytes is where Postgres silently cuts a name.
+const MaxIdentifierBytes = 63
 
 // Name names a table as the catalog spells it, with no quotes.
 type Name struct{ Schema, Table string }
@@ -50,8 +50,8 @@ func cutIdentifier(s string) (identifier, rest string, err error) {
 		}
 	}
 	identifier = string(b)
-	if identifier == "" || len(identifier) > maxIdentifierBytes || !utf8.ValidString(identifier) || strings.Contains(identifier, "\x00") {
-		return "", "", fmt.Errorf("each part has 1 to %d bytes of text", maxIdentifierBytes)
+	if identifier == "" || len(identifier) > MaxIdentifierBytes || !utf8.ValidString(identifier) || strings.Contains(identifier, "\x00") {
+		return "", "", fmt.Errorf("each part has 1 to %d bytes of text", MaxIdentifierBytes)
 	}
 	return identifier, s, nil
 }

@@ -13,6 +13,7 @@ import (
 
 	"github.com/eventweir/weir/alerts/internal/decimal"
 	"github.com/eventweir/weir/broker"
+	"github.com/eventweir/weir/internal/pgclient"
 	"github.com/eventweir/weir/internal/supervise"
 )
 
@@ -37,23 +38,9 @@ type Table struct {
 	upsert, get, delete string
 }
 
-// CheckDSN refuses a DSN that cannot be parsed, without quoting it.
-func CheckDSN(dsn string) error {
-	_, err := parseDSN(dsn)
-	return err
-}
-
-func parseDSN(dsn string) (*pgxpool.Config, error) {
-	config, err := pgxpool.ParseConfig(dsn)
-	if err != nil || dsn == "" {
-		return nil, errors.New("it is not a connection string; write postgres://user:password@host:5432/database")
-	}
-	return config, nil
-}
-
 // OpenTable makes no connection yet.
 func OpenTable(at Location) (*Table, error) {
-	config, err := parseDSN(at.DSN)
+	config, err := pgclient.ParsePool(at.DSN)
 	if err != nil {
 		return nil, err
 	}
@@ -111,7 +98,7 @@ func (t *Table) Put(ctx context.Context, key Key, amount decimal.Decimal) (store
 		}
 		return nil
 	})
-	if sqlState(err) == foreignKeyViolation {
+	if pgclient.SQLState(err) == foreignKeyViolation {
 		return "", broker.Errorf(CodeCustomerNotFound, "the database knows no customer %q, or no currency %q", key.Customer, key.Currency)
 	}
 	return stored, t.explain(err)
@@ -155,14 +142,7 @@ var ErrRefused = errors.New("the database refused the threshold")
 
 const readOnlyRemedy = "name the primary, or leave out threshold and thresholds so that the rule keeps them in a topic"
 
-func sqlState(err error) string {
-	if e, ok := errors.AsType[*pgconn.PgError](err); ok {
-		return e.Code
-	}
-	return ""
-}
-
-func isBadValue(err error) bool { return strings.HasPrefix(sqlState(err), "22") }
+func isBadValue(err error) bool { return strings.HasPrefix(pgclient.SQLState(err), "22") }
 
 // explain says whose fault a failure is: the caller's, the operator's or nobody's.
 func (t *Table) explain(err error) error {

@@ -2,7 +2,6 @@ package lookup
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"strconv"
 	"strings"
@@ -10,6 +9,7 @@ import (
 	"github.com/jackc/pgx/v5/pgconn"
 	"github.com/jackc/pgx/v5/pgxpool"
 
+	"github.com/eventweir/weir/internal/pgclient"
 	"github.com/eventweir/weir/internal/supervise"
 )
 
@@ -23,9 +23,9 @@ type sqlSource struct {
 // SQL looks rows up with a query whose parameters are the parts of the key. Each
 // lookup is a read-only transaction that is rolled back.
 func SQL(dsn, query string, policy Policy) (*Remote, error) {
-	config, err := pgxpool.ParseConfig(dsn)
-	if err != nil || dsn == "" { // the error quotes the text
-		return nil, supervise.Invalid("postgres", "give a connection string such as postgres://user:password@host:5432/database")
+	config, err := pgclient.ParsePool(dsn)
+	if err != nil {
+		return nil, supervise.Invalid("postgres", "%w", err)
 	}
 	if !strings.Contains(query, "$1") {
 		return nil, supervise.Invalid("query", "give a SELECT with $1 for the key, as in: select name from customers where id = $1")
@@ -90,10 +90,7 @@ func (s *sqlSource) get(ctx context.Context, key []string) ([]byte, error) {
 
 // blame tells a key's failure from an outage.
 func blame(ctx context.Context, err error) error {
-	var state string
-	if pgErr, is := errors.AsType[*pgconn.PgError](err); is {
-		state = pgErr.Code
-	}
+	state := pgclient.SQLState(err)
 	const cardinality, dataException, raised, wrongParameters, canceled = "21", "22", "P0", "08P01", "57014"
 	switch class := state[:min(2, len(state))]; {
 	case class == cardinality || class == dataException || class == raised || state == wrongParameters:
