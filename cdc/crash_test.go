@@ -23,30 +23,39 @@ import (
 )
 
 // cutPowerAfter runs start, and cuts the power at the commit that follows so
-// many bytes of events.
-func (f *fixture) cutPowerAfter(bytes int, start func()) {
+// many bytes of events of one type.
+func (f *fixture) cutPowerAfter(bytes int, eventType string, start func()) {
 	f.t.Helper()
-	f.fuse.Store(int64(bytes))
+	lit := &fuse{eventType: eventType}
+	lit.bytes.Store(int64(bytes))
+	f.fuse.Store(lit)
 	start()
 	f.await("the power to fail", f.disk.Off)
 	f.cutPower()
 }
 
+// fuse is the bytes of events left until the power fails.
+type fuse struct {
+	eventType string
+	bytes     atomic.Int64
+}
+
 // fusedEngine cuts the power during a commit, once its fuse has burnt down.
 type fusedEngine struct {
 	broker.Engine
-	fuse *atomic.Int64
+	fuse *atomic.Pointer[fuse]
 	disk *simdisk.Disk
 }
 
 func (e fusedEngine) Commit(ctx context.Context, c broker.Commit) ([]broker.Placement, error) {
 	placements, err := e.Engine.Commit(ctx, c)
-	bytes := 0
-	for i := range c.Appends {
-		bytes += c.Appends[i].Event.Size()
-	}
-	if e.fuse.Load() > 0 && e.fuse.Add(-int64(bytes)) <= 0 {
-		e.disk.FailAt(rand.N(3), simdisk.ErrOff)
+	lit := e.fuse.Load()
+	for i := 0; lit != nil && i < len(c.Appends); i++ {
+		if event := &c.Appends[i].Event; event.Type == lit.eventType && lit.bytes.Add(-int64(event.Size())) <= 0 {
+			e.fuse.Store(nil)
+			e.disk.FailAt(rand.N(3), simdisk.ErrOff)
+			break
+		}
 	}
 	return placements, err
 }
@@ -145,10 +154,10 @@ func TestReplayRebuildsTheTablesWhateverStops(t *testing.T) {
 	f := newFixtureOn(t, server, countersSQL("a")+countersSQL("b"))
 	f.simulateDisk()
 	stop := f.write("a", "b")
-	f.cutPowerAfter(loadBytes/2, func() { f.must(f.put(Definition{Tables: []string{"a", "b"}})) })
+	f.cutPowerAfter(loadBytes/2, "read", func() { f.must(f.put(Definition{Tables: []string{"a", "b"}})) })
 	for range 4 {
 		f.awaitMoreEvents()
-		f.cutPowerAfter(20_000, func() {})
+		f.cutPowerAfter(8_000, "update", func() {})
 	}
 	f.awaitMoreEvents()
 	server.Restart()
@@ -172,7 +181,7 @@ func TestATableAddedLaterIsBackfilledWhileTheOthersMissNothing(t *testing.T) {
 	stop := f.write("a", "b")
 	f.capture(ordered("a"))
 	f.awaitMoreEvents()
-	f.cutPowerAfter(loadBytes/2, func() { f.must(f.put(ordered("a", "b"))) })
+	f.cutPowerAfter(loadBytes/2, "read", func() { f.must(f.put(ordered("a", "b"))) })
 	f.awaitMoreEvents()
 	stop()
 	f.catchUp()

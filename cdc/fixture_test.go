@@ -30,8 +30,8 @@ type fixture struct {
 	engine  broker.Engine
 	service *Service
 	tuning  tuning
-	// fuse is the bytes of events left until the power fails, if positive.
-	fuse atomic.Int64
+	// fuse is nil unless the power is about to fail.
+	fuse atomic.Pointer[fuse]
 	// slot is unique on the shared server. put gives it to a definition that names none.
 	slot string
 }

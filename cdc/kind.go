@@ -7,6 +7,7 @@ import (
 
 	"github.com/eventweir/weir/broker"
 	"github.com/eventweir/weir/cdc/internal/catalog"
+	"github.com/eventweir/weir/internal/pgclient"
 	"github.com/eventweir/weir/internal/supervise"
 )
 
@@ -92,8 +93,10 @@ func (k *kind) Remove(ctx context.Context, name string, d Definition, owner brok
 		return err
 	}
 	if l.OwnsSlot || l.OwnsPublication {
-		switch err := k.tearDown(ctx, name, &l, d.Postgres); {
+		switch err := k.tearDown(ctx, name, owner, &l, d.Postgres); {
 		case err == nil:
+		case broker.CodeOf(err) == broker.CodeFenced:
+			return err
 		case d.Paused && ctx.Err() == nil:
 			k.logger.Warn("deleted a paused source but not its slot, which holds WAL back until it is dropped", "source", name, "slot", l.Slot, "error", err)
 		default:
@@ -104,9 +107,9 @@ func (k *kind) Remove(ctx context.Context, name string, d Definition, owner brok
 	return err
 }
 
-func (k *kind) tearDown(ctx context.Context, name string, l *ledger, dsn string) error {
+func (k *kind) tearDown(ctx context.Context, name string, owner broker.Owner, l *ledger, dsn string) error {
 	conn, err := catalog.Connect(ctx, dsn)
-	if sqlState(err) == unknownDatabase {
+	if pgclient.SQLState(err) == unknownDatabase {
 		return nil // its slots went with it
 	} else if err != nil {
 		return err
@@ -118,7 +121,10 @@ func (k *kind) tearDown(ctx context.Context, name string, l *ledger, dsn string)
 	} else if !l.describes(found.system) {
 		return unusable("it is in database %q of system %s, to which the connection string no longer leads", l.Database, l.System)
 	}
-	if err := k.evictFormerOwner(ctx, conn, name, l.Slot); err != nil {
+	if err := k.fence(ctx, name, owner, l, conn.PgConn()); err != nil {
+		return err
+	}
+	if err := k.evictFormerOwner(ctx, name, conn); err != nil {
 		return err
 	}
 	if l.OwnsSlot {

@@ -127,7 +127,7 @@ func TestATableRewrittenUnderASnapshotIsNotReadAsEmpty(t *testing.T) {
 	defer hangUp(conn)
 	tx, err := conn.BeginTx(t.Context(), pgx.TxOptions{IsoLevel: pgx.RepeatableRead})
 	f.must(err)
-	table, _, err := catalog.InspectTable(t.Context(), tx.Conn(), catalog.Name{Schema: "public", Table: "items"})
+	table, err := catalog.InspectOID(t.Context(), tx.Conn(), testpg.Value[uint32](t, f.dsn, "SELECT 'items'::regclass::oid"))
 	f.must(err)
 	f.exec("ALTER TABLE items ALTER id TYPE bigint")
 	if _, err := lockTable(t.Context(), conn, table); err == nil || !strings.Contains(err.Error(), "rewritten") {

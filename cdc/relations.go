@@ -74,7 +74,7 @@ func (rs *relations) resolve(ctx context.Context, r pgoutput.Relation) (*change.
 		return nil, err
 	}
 	defer hangUp(conn)
-	current, _, err := catalog.InspectOID(ctx, conn, r.OID)
+	current, err := catalog.InspectOID(ctx, conn, r.OID)
 	if err != nil {
 		return nil, err
 	}

@@ -130,6 +130,5 @@ func (k *kind) requestSnapshot(ctx context.Context, name string, d Definition, o
 	if l.MayReplaceSlot, err = k.slotIsUseless(ctx, name, &l, d.Postgres); err != nil {
 		return err
 	}
-	_, err = k.engine.Commit(ctx, broker.Commit{State: []broker.State{l.state(name)}, Owner: owner})
-	return err
+	return k.saveLedger(ctx, name, owner, &l)
 }

@@ -52,11 +52,13 @@ func (s *source) setUp(ctx context.Context) (owed []catalog.Table, err error) {
 	s.tables = plan.Tables
 	owed = s.ledger.reconcile(s.spec, s.tables, s.entries)
 	s.ledger.rememberHidden(s.spec, s.tables)
-	if err := s.save(ctx, at); err != nil {
+	if err := s.mark(ctx, s.job.Name, conn.PgConn()); err != nil {
 		return nil, err
 	}
-	// That commit has shown that this gateway is the owner, and not one waking from a pause.
-	if err := s.evictFormerOwner(ctx, conn, s.job.Name, s.ledger.Slot); err != nil {
+	if err := s.save(ctx, at); err != nil { // which fences the session
+		return nil, err
+	}
+	if err := s.evictFormerOwner(ctx, s.job.Name, conn); err != nil {
 		s.job.Warn(err) // the slot is freed later
 	}
 	if len(plan.SQL) == 0 {
@@ -79,19 +81,19 @@ func (s *source) plan(ctx context.Context, conn *pgx.Conn) (catalog.Plan, error)
 	if !s.ledger.Streaming || broker.CodeOf(refusal) != supervise.CodeUnusable {
 		return plan, refusal
 	}
-	publication, found, err := catalog.InspectPublication(ctx, conn, s.spec.publication)
+	tables, found, err := catalog.PublishedTables(ctx, conn, s.spec.publication)
 	if err != nil {
 		return plan, err
-	} else if !found || !s.spec.isServedBy(publication) {
+	} else if !found || !s.spec.isServedBy(tables) {
 		return plan, refusal
 	}
-	return catalog.Plan{Tables: publication.Tables, Warnings: []string{refusal.Error()}}, s.spec.checkTables(publication.Tables)
+	return catalog.Plan{Tables: tables, Warnings: []string{refusal.Error()}}, s.spec.checkTables(tables)
 }
 
-// isServedBy reports whether p has just the tables that the definition asks for.
-func (s *spec) isServedBy(p catalog.Publication) bool {
+// isServedBy reports whether the published tables are just those that the definition asks for.
+func (s *spec) isServedBy(published []catalog.Table) bool {
 	return !s.ownsPublication() ||
-		len(p.Tables) == len(s.tables) && !slices.ContainsFunc(p.Tables, func(t catalog.Table) bool { return !s.mayCapture(t.Name) })
+		len(published) == len(s.tables) && !slices.ContainsFunc(published, func(t catalog.Table) bool { return !s.mayCapture(t.Name) })
 }
 
 func (s *spec) preflight(ctx context.Context, conn *pgx.Conn) (catalog.Plan, error) {

@@ -16,8 +16,6 @@ import (
 	"github.com/eventweir/weir/internal/supervise"
 )
 
-const plugin = "pgoutput"
-
 // sighting is a server, and what it has under a slot's name.
 type sighting struct {
 	system catalog.System
@@ -40,7 +38,7 @@ func lookAtSlot(ctx context.Context, conn *pgx.Conn, dsn, name string) (found si
 
 // isReadable reports whether the slot is of the kind that a source reads.
 func (f sighting) isReadable() bool {
-	return f.exists && f.slot.Plugin == plugin && f.slot.Database == f.system.Database
+	return f.exists && f.slot.Plugin == catalog.Plugin && f.slot.Database == f.system.Database
 }
 
 func (l *ledger) describes(system catalog.System) bool {
@@ -160,7 +158,7 @@ func (k *kind) checkSlotIsFree(ctx context.Context, s *spec, system catalog.Syst
 // dropSlot drops the source's slot, unless what has its name is plainly another's.
 func dropSlot(ctx context.Context, conn *pgx.Conn, l *ledger) error {
 	slot, exists, err := catalog.InspectSlot(ctx, conn, l.Slot)
-	if err != nil || !exists || slot.Plugin != plugin || slot.Database != l.Database {
+	if err != nil || !exists || slot.Plugin != catalog.Plugin || slot.Database != l.Database {
 		return err
 	}
 	return catalog.DropSlot(ctx, conn, l.Slot)

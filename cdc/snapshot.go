@@ -72,21 +72,23 @@ func (s *source) snapshot(ctx context.Context, tables []catalog.Table) error {
 // beginSnapshot creates a slot and leaves conn in a transaction that sees exactly
 // what committed before the point returned.
 func (s *source) beginSnapshot(ctx context.Context, conn *pgx.Conn) (pglogrepl.LSN, error) {
-	name := s.ledger.Slot
-	if s.ledger.Streaming {
-		name = "weir_snapshot_" + strings.ToLower(rand.Text())
-	} else if err := dropSlot(ctx, conn, &s.ledger); err != nil {
-		return 0, err
-	}
 	replication, err := catalog.ConnectReplication(ctx, s.job.Definition.Postgres)
 	if err != nil {
 		return 0, err
 	}
 	defer hangUp(replication) // the export lasts no longer, but by then it is imported
-	slot, err := pglogrepl.CreateReplicationSlot(ctx, replication, pgclient.QuoteIdentifier(name), plugin, pglogrepl.CreateReplicationSlotOptions{
+	name := s.ledger.Slot
+	if s.ledger.Streaming {
+		name = "weir_snapshot_" + strings.ToLower(rand.Text())
+	} else if err := s.fence(ctx, s.job.Name, s.job.Owner, &s.ledger, conn.PgConn(), replication); err != nil {
+		return 0, err
+	} else if err := dropSlot(ctx, conn, &s.ledger); err != nil {
+		return 0, err
+	}
+	slot, err := pglogrepl.CreateReplicationSlot(ctx, replication, pgclient.QuoteIdentifier(name), catalog.Plugin, pglogrepl.CreateReplicationSlotOptions{
 		Temporary: s.ledger.Streaming, Mode: pglogrepl.LogicalReplication, SnapshotAction: "EXPORT_SNAPSHOT",
 	})
-	if sqlState(err) == noRoom {
+	if pgclient.SQLState(err) == noRoom {
 		return 0, unusable("the snapshot needs a free replication slot: drop one that is unused, or raise max_replication_slots: %w", err)
 	} else if err != nil {
 		return 0, fmt.Errorf("create a slot for the snapshot: %w", err)
@@ -130,24 +132,24 @@ func (s *source) prepareCopies(ctx context.Context, conn *pgx.Conn, tables []cat
 	copies := make([]copying, len(tables))
 	for i, table := range tables {
 		var err error
-		if copies[i].estimatedRows, err = lockTable(ctx, conn, table); sqlState(err) == noPrivilege {
+		if copies[i].estimatedRows, err = lockTable(ctx, conn, table); pgclient.SQLState(err) == noPrivilege {
 			return nil, unusable("the role may not read every row of %s: grant it SELECT, or leave the table out of snapshot: %w", table.Name, err)
 		} else if err != nil {
 			return nil, fmt.Errorf("lock %s for the snapshot: %w", table.Name, err)
 		}
 	}
 	// Columns may have changed since set-up, but no longer can.
-	publication, _, err := catalog.InspectPublication(ctx, conn, s.spec.publication)
+	published, _, err := catalog.PublishedTables(ctx, conn, s.spec.publication)
 	if err != nil {
 		return nil, err
 	}
 	for i, table := range tables {
-		n := slices.IndexFunc(publication.Tables, func(t catalog.Table) bool { return t.OID == table.OID })
+		n := slices.IndexFunc(published, func(t catalog.Table) bool { return t.OID == table.OID })
 		if n < 0 {
 			return nil, errTablesChanged
 		}
 		c := &copies[i]
-		c.Table = publication.Tables[n]
+		c.Table = published[n]
 		if c.events, err = s.newTable(ctx, conn, relationOf(c.Table), c.Table); err != nil {
 			return nil, err
 		}

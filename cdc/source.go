@@ -9,7 +9,6 @@ import (
 	"time"
 
 	"github.com/jackc/pglogrepl"
-	"github.com/jackc/pgx/v5/pgconn"
 
 	"github.com/eventweir/weir/broker"
 	"github.com/eventweir/weir/cdc/internal/catalog"
@@ -22,7 +21,6 @@ import (
 const (
 	noPrivilege     = "42501"
 	noRoom          = "53400"
-	objectInUse     = "55006"
 	unknownDatabase = "3D000"
 )
 
@@ -142,11 +140,4 @@ func hangUp(conn interface{ Close(context.Context) error }) {
 	ctx, cancel := context.WithTimeout(context.Background(), time.Second)
 	defer cancel()
 	_ = conn.Close(ctx)
-}
-
-func sqlState(err error) string {
-	if e, is := errors.AsType[*pgconn.PgError](err); is {
-		return e.Code
-	}
-	return ""
 }

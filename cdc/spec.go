@@ -15,9 +15,6 @@ import (
 	"github.com/eventweir/weir/internal/supervise"
 )
 
-// maxIdentifierBytes is where Postgres cuts a name short.
-const maxIdentifierBytes = 63
-
 // spec is a valid Definition with its names parsed and its defaults applied.
 type spec struct {
 	name              string
@@ -74,10 +71,10 @@ func checkScalars(d Definition) error {
 		return supervise.Invalid("tables", "list the tables to capture, or name an existing publication")
 	case len(d.Tables) > 0 && d.Publication != "":
 		return supervise.Invalid("publication", "give tables or publication, not both")
-	case len(d.Publication) > maxIdentifierBytes || strings.ContainsRune(d.Publication, 0):
-		return supervise.Invalid("publication", "a name in Postgres has up to %d bytes, none of them zero", maxIdentifierBytes)
-	case len(d.Slot) > maxIdentifierBytes || strings.Map(slotRune, d.Slot) != d.Slot:
-		return supervise.Invalid("slot", "use up to %d lower-case letters, digits and underscores", maxIdentifierBytes)
+	case len(d.Publication) > pgclient.MaxIdentifierBytes || strings.ContainsRune(d.Publication, 0):
+		return supervise.Invalid("publication", "a name in Postgres has up to %d bytes, none of them zero", pgclient.MaxIdentifierBytes)
+	case len(d.Slot) > pgclient.MaxIdentifierBytes || strings.Map(slotRune, d.Slot) != d.Slot:
+		return supervise.Invalid("slot", "use up to %d lower-case letters, digits and underscores", pgclient.MaxIdentifierBytes)
 	}
 	if err := pgclient.CheckDSN(d.Postgres); err != nil {
 		return supervise.Invalid("postgres", "%v", err)
@@ -195,7 +192,7 @@ func hasColumn(table catalog.Table, name string) bool {
 // defaultSlot differs for any two names, though a slot's alphabet is smaller.
 func defaultSlot(source string) string {
 	slot := "weir_" + strings.Map(slotRune, source)
-	if slot == "weir_"+source && len(slot) <= maxIdentifierBytes {
+	if slot == "weir_"+source && len(slot) <= pgclient.MaxIdentifierBytes {
 		return slot
 	}
 	return fmt.Sprintf("%.54s_%08x", slot, uint32(xxh3.HashString(source)))

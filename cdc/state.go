@@ -83,6 +83,11 @@ func (l *ledger) state(name string) broker.State {
 	return broker.State{Key: ledgerPrefix + name, Value: value}
 }
 
+func (k *kind) saveLedger(ctx context.Context, name string, owner broker.Owner, l *ledger) error {
+	_, err := k.engine.Commit(ctx, broker.Commit{State: []broker.State{l.state(name)}, Owner: owner})
+	return err
+}
+
 func loadLedger(ctx context.Context, engine broker.Engine, name string) (l ledger, err error) {
 	value, err := loadState(ctx, engine, ledgerPrefix+name)
 	if value != nil {

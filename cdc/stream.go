@@ -15,6 +15,7 @@ import (
 	"github.com/eventweir/weir/cdc/internal/catalog"
 	"github.com/eventweir/weir/cdc/internal/change"
 	"github.com/eventweir/weir/cdc/internal/pgoutput"
+	"github.com/eventweir/weir/internal/pgclient"
 	"github.com/eventweir/weir/internal/watch"
 )
 
@@ -63,21 +64,19 @@ func (s *source) stream(ctx context.Context, until pglogrepl.LSN) error {
 
 func (s *source) openStream(ctx context.Context) (*pgoutput.Stream, error) {
 	for deadline := time.Now().Add(slotPatience); ; time.Sleep(minStatusGap) {
-		conn, err := pgoutput.Connect(ctx, s.job.Definition.Postgres)
+		conn, err := catalog.ConnectReplication(ctx, s.job.Definition.Postgres)
 		if err != nil {
 			return nil, err
 		}
-		if s.shared {
-			if err := catalog.MarkReader(ctx, conn, s.readerMark(s.job.Name)); err != nil {
-				hangUp(conn)
-				return nil, err
-			}
+		if err := s.mark(ctx, s.job.Name, conn); err != nil {
+			hangUp(conn)
+			return nil, err
 		}
 		wal, err := pgoutput.Start(ctx, conn, s.ledger.Slot, s.ledger.Publication, s.position().LSN)
 		if err == nil {
 			return wal, nil
 		}
-		if hangUp(conn); sqlState(err) != objectInUse || time.Now().After(deadline) {
+		if hangUp(conn); pgclient.SQLState(err) != pgclient.ObjectInUse || time.Now().After(deadline) {
 			return nil, fmt.Errorf("read slot %q: %w", s.ledger.Slot, err)
 		}
 	}

@@ -5,7 +5,6 @@ import (
 	"slices"
 	"strings"
 	"testing"
-	"time"
 
 	"github.com/google/uuid"
 
@@ -119,7 +118,7 @@ func TestHiddenColumnsStayHiddenThroughARename(t *testing.T) {
 	f.expect("all", story...)
 
 	f.exec("INSERT INTO people VALUES (2, 'b', 'secret'); ALTER TABLE people RENAME ssn TO tin; INSERT INTO people VALUES (3, 'c', 'secret')")
-	f.await("the refusal", func() bool { return strings.Contains(f.status().LastError, `"ssn"`) })
+	f.awaitError(`"ssn"`)
 	d.Columns = map[string]Columns{"people": {Key: []string{"code"}, Exclude: []string{"tin"}, Mask: []string{"phone"}}}
 	f.capture(d)
 	f.expect("all", append(story,
@@ -146,7 +145,7 @@ func TestARowAboveTheEventLimitIsStoredWhole(t *testing.T) {
 	f := newFixture(t, itemsSQL+fmt.Sprintf("INSERT INTO items VALUES (1, repeat('x', %d))", size/10))
 	if testengine.Clustered() { // Kafka holds every writer to the limit, so the source waits until it is raised
 		f.must(f.put(ordered("items")))
-		f.await("the remedy", func() bool { return strings.Contains(f.status().LastError, "max_event_bytes") })
+		f.awaitError("max_event_bytes")
 		topic, err := f.engine.Topic(t.Context(), "all")
 		f.must(err)
 		_, err = f.engine.UpdateTopic(t.Context(), topic.ID, func(c *broker.TopicConfig) { c.MaxEventBytes = 2 * size })
@@ -180,7 +179,7 @@ func TestAHugeTransactionShowsWholeThoughThePowerFails(t *testing.T) {
 	f := newFixture(t, itemsSQL)
 	f.simulateDisk()
 	f.capture(ordered("items"))
-	f.cutPowerAfter(2*loadBytes, f.insertHuge)
+	f.cutPowerAfter(2*loadBytes, "create", f.insertHuge)
 	if b := f.bounds("all"); b.End == 0 {
 		t.Fatal("no part was stored before the power failed")
 	}
@@ -199,7 +198,7 @@ func TestATransactionThatOutlastsTheEnginesIsStoredInPiecesEachRowOnce(t *testin
 	f.tuning.splitAfter = 0
 	f.simulateDisk()
 	f.capture(ordered("items"))
-	f.cutPowerAfter(2*loadBytes, f.insertHuge)
+	f.cutPowerAfter(2*loadBytes, "create", f.insertHuge)
 	if at, _ := loadPosition(t.Context(), f.engine, "db"); at.SplitSeq == 0 {
 		t.Fatal("no piece was stored before the power failed")
 	}
@@ -232,10 +231,7 @@ func TestPostgresCanShutDownWhileConnected(t *testing.T) {
 	f.capture(ordered("items"))
 	f.exec("INSERT INTO items VALUES (1, 'a')")
 	f.exec("CREATE TABLE noise AS SELECT 1")
-	began := time.Now()
-	if server.Stop(testpg.Smart); time.Since(began) > 20*time.Second {
-		t.Errorf("the shutdown took %s", time.Since(began))
-	}
+	server.Stop(testpg.Smart) // which fails the test if the source holds it up
 	f.awaitState(supervise.Retrying)
 	server.Restart()
 	f.exec("DELETE FROM items")

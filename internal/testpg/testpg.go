@@ -94,9 +94,6 @@ func (s *Server) DSN(database string) string { return s.server.DSN(database) }
 // Bin returns the path of one of Postgres's programs, such as psql.
 func (s *Server) Bin(name string) string { return s.server.Bin(name) }
 
-// Log returns what the server has logged since it last started.
-func (s *Server) Log() string { return s.server.Log() }
-
 // NewDatabase creates an empty database and returns the superuser's URL for it.
 // On the shared server, the database's replication slots are dropped when t ends.
 func (s *Server) NewDatabase(t testing.TB) string {

@@ -77,18 +77,18 @@ func TestTablesAreDescribedAsTheStreamShowsThem(t *testing.T) {
 		CREATE TABLE c (id int PRIMARY KEY, v int, secret text) PARTITION BY HASH (id);
 		CREATE TABLE c0 PARTITION OF c FOR VALUES WITH (MODULUS 1, REMAINDER 0);
 		CREATE PUBLICATION p FOR TABLE a, b, c (id, v) WHERE (id > 5) WITH (publish_via_partition_root)`)
-	p, _, err := InspectPublication(t.Context(), conn, "p")
+	tables, _, err := PublishedTables(t.Context(), conn, "p")
 	var got []string
-	for _, table := range p.Tables {
-		got = append(got, fmt.Sprint(table.Key, table.Identity, table.Leaves, " ", table.SelectSQL()))
+	for _, table := range tables {
+		got = append(got, fmt.Sprint(table.Key, table.Identity, " ", table.SelectSQL()))
 	}
 	want := []string{
-		`[y x] [x y z] [] SELECT "x", "y", "z" FROM ONLY "public"."a"`,
-		`[code] [code] [] SELECT "id", "code" FROM ONLY "public"."b"`,
-		`[id] [id] [public.c0] SELECT "id", "v" FROM "public"."c" WHERE (id > 5)`,
+		`[y x] [x y z] SELECT "x", "y", "z" FROM ONLY "public"."a"`,
+		`[code] [code] SELECT "id", "code" FROM ONLY "public"."b"`,
+		`[id] [id] SELECT "id", "v" FROM "public"."c" WHERE (id > 5)`,
 	}
-	if err != nil || p.Managed || !slices.Equal(got, want) {
-		t.Errorf("got %q, managed %v, %v", got, p.Managed, err)
+	if err != nil || !slices.Equal(got, want) {
+		t.Errorf("got %q, %v", got, err)
 	}
 }
 
@@ -109,7 +109,7 @@ func TestSlotsAreInspectedAndDropped(t *testing.T) {
 	conn, dsn := database(t, "")
 	testpg.Exec(t, dsn, "SELECT pg_create_logical_replication_slot('s', 'pgoutput')")
 	slot, _, err := InspectSlot(t.Context(), conn, "s")
-	if err != nil || slot.Plugin != plugin || slot.Confirmed == 0 || slot.Active || slot.Lost {
+	if err != nil || slot.Plugin != Plugin || slot.Confirmed == 0 || slot.Active || slot.Lost {
 		t.Errorf("got %+v, %v", slot, err)
 	}
 	for range 2 {

@@ -9,12 +9,13 @@ package catalog
 
 import (
 	"context"
+	"net"
 
 	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgconn"
-	"github.com/jackc/pgx/v5/pgproto3"
 
 	"github.com/eventweir/weir/broker"
+	"github.com/eventweir/weir/cdc/internal/gather"
 	"github.com/eventweir/weir/internal/pgclient"
 	"github.com/eventweir/weir/internal/supervise"
 )
@@ -52,19 +53,21 @@ func Connect(ctx context.Context, dsn string) (*pgx.Conn, error) {
 }
 
 // ConnectReplication opens a logical replication connection with the pinned
-// settings.
+// settings, and reads that suit a stream.
 func ConnectReplication(ctx context.Context, dsn string) (*pgconn.PgConn, error) {
-	return ConnectReplicationWith(ctx, dsn, pgproto3.NewFrontend)
-}
-
-// ConnectReplicationWith is ConnectReplication with a choice of how the socket is read.
-func ConnectReplicationWith(ctx context.Context, dsn string, frontend pgconn.BuildFrontendFunc) (*pgconn.PgConn, error) {
 	config, err := configure(dsn)
 	if err != nil {
 		return nil, err
 	}
 	config.RuntimeParams["replication"] = "database"
-	config.BuildFrontend = frontend
+	dial := config.DialFunc
+	config.DialFunc = func(ctx context.Context, network, address string) (net.Conn, error) {
+		socket, err := dial(ctx, network, address)
+		if err != nil {
+			return nil, err
+		}
+		return gather.Conn(socket), nil
+	}
 	conn, err := pgconn.ConnectConfig(ctx, &config.Config)
 	if err != nil {
 		return nil, broker.Errorf(supervise.CodeUnusable, "open a replication connection: %w", err)

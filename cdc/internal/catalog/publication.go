@@ -16,21 +16,13 @@ import (
 // other.
 const mark = "Managed by Weir, which drops it with its source."
 
-// Publication is a publication and the tables under whose names it streams.
-type Publication struct {
-	Name string
-	// Managed means that Weir made it.
-	Managed bool
-	Tables  []Table
-}
-
-// InspectPublication describes a publication, with its tables in name order.
-func InspectPublication(ctx context.Context, conn *pgx.Conn, name string) (_ Publication, found bool, err error) {
+// PublishedTables returns the tables under whose names a publication streams, in name order.
+func PublishedTables(ctx context.Context, conn *pgx.Conn, name string) (_ []Table, found bool, err error) {
 	p, err := readPublication(ctx, conn, name)
 	if p == nil {
-		return Publication{}, false, err
+		return nil, false, err
 	}
-	return Publication{Name: name, Managed: p.managed, Tables: tablesOf(p.members)}, true, nil
+	return tablesOf(p.members), true, nil
 }
 
 // DropPublication drops a publication if Weir made it and its role still owns

@@ -9,16 +9,17 @@ import (
 	"github.com/jackc/pglogrepl"
 	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgconn"
+
+	"github.com/eventweir/weir/internal/pgclient"
 )
 
-const (
-	plugin = "pgoutput"
+// Plugin decodes the slots that a source reads.
+const Plugin = "pgoutput"
 
-	// A slot stays active until its sender notices that the client has gone.
+// A slot stays active until its sender notices that the client has gone.
+const (
 	releaseTimeout  = 10 * time.Second
 	releaseInterval = 20 * time.Millisecond
-
-	stateObjectInUse = "55006"
 )
 
 // Slot is the state of a replication slot.
@@ -66,7 +67,7 @@ func DropSlot(ctx context.Context, conn *pgx.Conn, name string) error {
 		if err == nil {
 			return nil
 		}
-		if refused, ok := errors.AsType[*pgconn.PgError](err); !ok || refused.Code != stateObjectInUse || time.Now().After(deadline) {
+		if pgclient.SQLState(err) != pgclient.ObjectInUse || time.Now().After(deadline) {
 			return fmt.Errorf("drop slot %s: %w", name, err)
 		}
 		select {
@@ -81,7 +82,6 @@ func DropSlot(ctx context.Context, conn *pgx.Conn, name string) error {
 // WAL goes.
 type System struct {
 	ID       string
-	Timeline int32
 	WALEnd   pglogrepl.LSN
 	Database string
 }
@@ -92,5 +92,5 @@ func Identify(ctx context.Context, replication *pgconn.PgConn) (System, error) {
 	if err != nil {
 		return System{}, fmt.Errorf("identify the system: %w", err)
 	}
-	return System{ID: s.SystemID, Timeline: s.Timeline, WALEnd: s.XLogPos, Database: s.DBName}, nil
+	return System{ID: s.SystemID, WALEnd: s.XLogPos, Database: s.DBName}, nil
 }

@@ -30,8 +30,6 @@ type Table struct {
 	Identity []string
 	// RowFilter is the condition, in SQL, that a DBA's publication puts on rows.
 	RowFilter string
-	// Leaves are the partitions that hold a partitioned table's rows.
-	Leaves []Name
 
 	ancestors []uint32
 }
@@ -54,23 +52,14 @@ func (t Table) SelectSQL() string {
 	return sql
 }
 
-// InspectTable describes a table as a publication with no column list and no
-// row filter shows it.
-func InspectTable(ctx context.Context, conn *pgx.Conn, name Name) (t Table, found bool, err error) {
-	r, err := findRelation(ctx, conn, name)
-	if r == nil {
-		return Table{}, false, err
-	}
-	return whole(r).table(), true, nil
-}
-
-// InspectOID is InspectTable by OID, which outlasts a rename.
-func InspectOID(ctx context.Context, conn *pgx.Conn, oid uint32) (t Table, found bool, err error) {
+// InspectOID describes a table as a publication with no column list and no row
+// filter shows it. It returns the zero Table for one that has been dropped.
+func InspectOID(ctx context.Context, conn *pgx.Conn, oid uint32) (Table, error) {
 	relations, err := readRelations(ctx, conn, []uint32{oid})
 	if len(relations) == 0 {
-		return Table{}, false, err
+		return Table{}, err
 	}
-	return whole(relations[0]).table(), true, nil
+	return whole(relations[0]).table(), nil
 }
 
 // member is a table in a publication, or one that is about to be.
@@ -98,9 +87,6 @@ func (m member) table() Table {
 	}
 	if key := m.key(); covers(m.carried, key) {
 		t.Key = key
-	}
-	for _, leaf := range m.leaves {
-		t.Leaves = append(t.Leaves, leaf.name)
 	}
 	return t
 }

@@ -69,8 +69,8 @@ func (v *verdict) checkSlot(name string, slot Slot, found bool) {
 	case !found && s.slots >= s.maxSlots:
 		v.prescribe(fmt.Sprintf("ALTER SYSTEM SET max_replication_slots = %d", s.maxSlots+10),
 			"all %d replication slots are taken: drop one that is unused, or allow more, which takes a restart of Postgres", s.maxSlots)
-	case found && (slot.Plugin != plugin || slot.Database != s.database):
-		v.refuse("replication slot %s exists, but is not a %s slot of database %s: give the source another slot", name, plugin, s.database)
+	case found && (slot.Plugin != Plugin || slot.Database != s.database):
+		v.refuse("replication slot %s exists, but is not a %s slot of database %s: give the source another slot", name, Plugin, s.database)
 	}
 }
 

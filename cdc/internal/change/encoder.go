@@ -13,9 +13,9 @@ import (
 	"github.com/eventweir/weir/cdc/internal/pgoutput"
 )
 
-// MaxRowBytes bounds the JSON of one row. A column that would pass it is left
+// maxRowBytes bounds the JSON of one row. A column that would pass it is left
 // out and named in "omitted", so that an event always fits a commit.
-const MaxRowBytes = 100 << 20
+const maxRowBytes = 100 << 20
 
 // operation is a kind of change: its letter in the envelope and its event type.
 type operation struct {
@@ -57,7 +57,7 @@ type Encoder struct {
 
 // NewEncoder returns an Encoder whose event ids depend on seed and position alone.
 func NewEncoder(seed string) *Encoder {
-	return &Encoder{ids: newIDs(seed), maxRowBytes: MaxRowBytes}
+	return &Encoder{ids: newIDs(seed), maxRowBytes: maxRowBytes}
 }
 
 // Begin starts the changes that committed at lsn. A snapshot's xid is 0.
