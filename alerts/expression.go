@@ -5,6 +5,7 @@ import (
 	"fmt"
 
 	"github.com/eventweir/weir/alerts/internal/decimal"
+	"github.com/eventweir/weir/alerts/internal/rawjson"
 	"github.com/eventweir/weir/broker"
 	"github.com/eventweir/weir/internal/filter"
 )
@@ -27,13 +28,10 @@ func (x expression) eval(e *filter.Event) (r result, err error) {
 	if x.value == nil {
 		return r, nil
 	}
-	r.json, err = x.value.Eval(e)
-	if r.text = string(r.json); len(r.json) > 0 && r.json[0] == '"' {
-		err = json.Unmarshal(r.json, &r.text)
-	}
-	if err != nil {
+	if r.json, err = x.value.Eval(e); err != nil {
 		return result{}, fmt.Errorf("%s: %w", x.path, err)
 	}
+	r.text = rawjson.Plain(r.json)
 	return r, nil
 }
 

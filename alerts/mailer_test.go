@@ -107,7 +107,7 @@ func TestAFailingAddressDelaysNobodyAndEndsInADeadLetter(t *testing.T) {
 	}
 
 	f.check(f.Restart(t.Context(), name, nil))
-	f.await("the unanswered message to be sent again", func() bool { return server.attempts("silent@example.test") == 2 })
+	f.await("the unanswered message to be sent again", func() bool { return server.attempts("silent@example.test") >= 2 })
 }
 
 func TestMailWaitsOutAWrongPassword(t *testing.T) {

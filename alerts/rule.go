@@ -11,6 +11,7 @@ import (
 
 	"github.com/eventweir/weir/alerts/internal/decimal"
 	"github.com/eventweir/weir/alerts/internal/email"
+	"github.com/eventweir/weir/alerts/internal/rawjson"
 	"github.com/eventweir/weir/alerts/internal/thresholds"
 	"github.com/eventweir/weir/alerts/internal/totals"
 	"github.com/eventweir/weir/broker"
@@ -44,7 +45,7 @@ type body struct {
 	End   time.Time `json:"end,omitzero"`
 }
 
-// rule decides which events alert. It does no I/O.
+// rule decides which events alert. It does no I/O, and is not safe for concurrent use.
 type rule struct {
 	name                           string
 	customer, id, amount, currency expression
@@ -54,6 +55,8 @@ type rule struct {
 	// windowName is set if the rule judges a window, and not an amount.
 	windowName string
 	counts     bool // the window's count, and not its sum
+
+	parser rawjson.Parser
 }
 
 func compile(name string, d Definition) (*rule, error) {
@@ -97,12 +100,15 @@ var errNoThreshold = errors.New("no threshold applies")
 // judge returns the alert that an event raises, if any, or why it cannot tell.
 // Stored finds a threshold for a rule that has no expression for one.
 func (r *rule) judge(e *groups.Event, stored func(thresholds.Key) string, now time.Time) (*broker.Event, error) {
-	members, err := membersOf(e.Value)
-	if err != nil || e.Value == nil || !isLive(members) {
-		return nil, err
+	members := r.parser.Object(e.Value)
+	switch {
+	case e.Value == nil || !isLive(members):
+		return nil, nil
+	case members == nil && !rawjson.IsValid(e.Value):
+		return nil, errors.New("the value is not JSON")
 	}
 	event := filter.NewEvent(e.Topic, e.Partition, &e.Record)
-	m, err := r.measure(event, members[totals.Member])
+	m, err := r.measure(event, members.Get(totals.Member))
 	if err != nil || m == nil {
 		return nil, err
 	}
@@ -171,27 +177,17 @@ func alertID(rule, occasion string) string {
 	return uuid.NewSHA1(uuid.NameSpaceURL, []byte("weir:alert/"+rule+"/"+occasion)).String()
 }
 
-// membersOf returns none for a value that is no object. A struct would match names in any case.
-func membersOf(value []byte) (members map[string]json.RawMessage, _ error) {
-	if err := json.Unmarshal(value, &members); err != nil && value != nil {
-		if _, wrongType := errors.AsType[*json.UnmarshalTypeError](err); !wrongType {
-			return nil, errors.New("the value is not JSON")
-		}
-	}
-	return members, nil
-}
-
 // isLive reports whether a value tells of something that has just happened: an
 // insert that moved no row, or anything that is not a change envelope.
-func isLive(members map[string]json.RawMessage) bool {
-	if source := members["source"]; len(source) == 0 || source[0] != '{' {
+func isLive(members rawjson.Object) bool {
+	if source := members.Get("source"); len(source) == 0 || source[0] != '{' {
 		return true
 	}
-	switch string(members["op"]) {
+	switch string(members.Get("op")) {
 	case `"u"`, `"d"`, `"r"`, `"t"`:
 		return false
 	case `"c"`:
-		return string(members["moved"]) != "true"
+		return string(members.Get("moved")) != "true"
 	default:
 		return true
 	}

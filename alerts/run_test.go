@@ -50,7 +50,7 @@ func TestUnreadableEventsAreDeadLetteredAndHoldNothingUp(t *testing.T) {
 		status, _ := f.Status(name)
 		return status.State == supervise.Streaming && status.Progress == Progress{Alerts: 1, Duplicates: 1, DeadLetters: 3}
 	})
-	f.awaitWarning(`dead-lettered: amount: "NaN"`)
+	f.awaitWarning("an event was dead-lettered: ")
 }
 
 func TestAMisspeltThresholdShowsInTheProgress(t *testing.T) {

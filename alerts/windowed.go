@@ -26,9 +26,8 @@ func (r *rule) measure(event *filter.Event, windows json.RawMessage) (*measure, 
 		amount, err := r.amount.decimal(event)
 		return &measure{value: amount}, err
 	}
-	var all map[string]json.RawMessage
 	var t totals.Totals
-	if json.Unmarshal(windows, &all) != nil || json.Unmarshal(all[r.windowName], &t) != nil {
+	if json.Unmarshal(r.parser.Object(windows).Get(r.windowName), &t) != nil {
 		return nil, fmt.Errorf("the event has no window %q; the input must come from an enricher that has it", r.windowName)
 	}
 	if t.Count == 0 {

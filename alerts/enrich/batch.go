@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/eventweir/weir/alerts/enrich/internal/lookup"
+	"github.com/eventweir/weir/alerts/internal/rawjson"
 	"github.com/eventweir/weir/broker"
 	"github.com/eventweir/weir/groups"
 	"github.com/eventweir/weir/internal/filter"
@@ -29,7 +30,7 @@ type batch struct {
 	edit       *edit    // nil without table joins
 	windows    *windows // nil without any
 	references map[string]*reference
-	parser     parser
+	parser     rawjson.Parser
 	began      time.Time
 	// answers spares a repeated lookup. Each is newer than every event in the batch.
 	answers map[question]answer
@@ -70,7 +71,7 @@ func (b *batch) add(ctx context.Context, e *groups.Event) error {
 }
 
 func (b *batch) enrich(ctx context.Context, e *groups.Event) error {
-	value, entrants := b.parser.object(e.Value), []entrant(nil)
+	value, entrants := b.parser.Object(e.Value), []entrant(nil)
 	if b.windows != nil {
 		entrants = b.windows.pass(e)
 	}
@@ -103,22 +104,22 @@ func (b *batch) enrich(ctx context.Context, e *groups.Event) error {
 		value, err = b.withWindows(e, value, subject, entrants)
 	}
 	if err == nil {
-		b.emit(e, value.encode())
+		b.emit(e, value.Encode())
 	}
 	return err
 }
 
 // attached returns what an earlier enricher has put in a member of the value.
-func (b *batch) attached(value object, member string) (earlier object, err error) {
-	if text := value.get(member); !isNull(text) {
-		if earlier = b.parser.object(text); earlier == nil {
+func (b *batch) attached(value rawjson.Object, member string) (earlier rawjson.Object, err error) {
+	if text := value.Get(member); !rawjson.IsNull(text) {
+		if earlier = b.parser.Object(text); earlier == nil {
 			return nil, badEventf("the value already has a member %q, which is not an object", member)
 		}
 	}
 	return earlier, nil
 }
 
-func (b *batch) withJoins(ctx context.Context, value object, subject *filter.Event) (object, error) {
+func (b *batch) withJoins(ctx context.Context, value rawjson.Object, subject *filter.Event) (rawjson.Object, error) {
 	if len(b.plan.joins) == 0 && b.windows != nil {
 		return value, nil
 	}
@@ -132,11 +133,11 @@ func (b *batch) withJoins(ctx context.Context, value object, subject *filter.Eve
 		if err != nil {
 			return nil, fmt.Errorf("join %q: %w", j.Name, err)
 		}
-		if joins = joins.with(j.Name, row); i < len(b.plan.joins)-1 || b.windows != nil {
+		if joins = joins.With(j.Name, row); i < len(b.plan.joins)-1 || b.windows != nil {
 			subject.Attach(joinsMember, j.Name, row)
 		}
 	}
-	return value.with(joinsMember, joins.encode()), nil
+	return value.With(joinsMember, joins.Encode()), nil
 }
 
 func (b *batch) join(ctx context.Context, j *join, subject *filter.Event) (row []byte, err error) {
@@ -144,7 +145,7 @@ func (b *batch) join(ctx context.Context, j *join, subject *filter.Event) (row [
 	if err != nil {
 		return nil, badEventf("key: %w", err)
 	}
-	switch parts := b.parser.keyParts(key); {
+	switch parts := keyParts(&b.parser, key); {
 	case parts == nil:
 	case j.Table != "":
 		row, err = b.edit.row(j.Table, keyText(key, parts))
@@ -154,7 +155,7 @@ func (b *batch) join(ctx context.Context, j *join, subject *filter.Event) (row [
 		row, err = b.ask(ctx, j, key, parts)
 	}
 	switch {
-	case err != nil || !isNull(row):
+	case err != nil || !rawjson.IsNull(row):
 		return row, err
 	case j.Missing == MissingDrop:
 		return nil, errDropped

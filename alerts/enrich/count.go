@@ -10,6 +10,7 @@ import (
 
 	"github.com/eventweir/weir/alerts/enrich/internal/window"
 	"github.com/eventweir/weir/alerts/internal/decimal"
+	"github.com/eventweir/weir/alerts/internal/rawjson"
 	"github.com/eventweir/weir/alerts/internal/totals"
 	"github.com/eventweir/weir/groups"
 	"github.com/eventweir/weir/internal/filter"
@@ -37,13 +38,13 @@ func (ws *windows) pass(e *groups.Event) []entrant {
 
 // withWindows counts an event. A badEvent is counted in no window,
 // so that a redrive counts it once.
-func (b *batch) withWindows(e *groups.Event, value object, subject *filter.Event, entrants []entrant) (object, error) {
+func (b *batch) withWindows(e *groups.Event, value rawjson.Object, subject *filter.Event, entrants []entrant) (rawjson.Object, error) {
 	results, err := b.attached(value, totals.Member)
 	if err != nil {
 		return nil, err
 	}
 	all := b.windows.all
-	isSnapshot := string(value.get("op")) == `"r"` && value.get("source") != nil
+	isSnapshot := string(value.Get("op")) == `"r"` && value.Get("source") != nil
 	for i, w := range all {
 		n := &entrants[i]
 		n.Event = window.Event{Time: e.Time, Arrived: e.Received, Partition: e.Partition, Unordered: isSnapshot || e.Redriven}
@@ -61,12 +62,12 @@ func (b *batch) withWindows(e *groups.Event, value object, subject *filter.Event
 		return nil, refusal
 	}
 	for i := range all {
-		results = results.with(all[i].Name, all[i].add(&entrants[i]))
+		results = results.With(all[i].Name, all[i].add(&entrants[i]))
 	}
-	return value.with(totals.Member, results.encode()), nil
+	return value.With(totals.Member, results.Encode()), nil
 }
 
-func (w *windowPlan) read(p *parser, subject *filter.Event, n *entrant) (err error) {
+func (w *windowPlan) read(p *rawjson.Parser, subject *filter.Event, n *entrant) (err error) {
 	if w.filter != nil {
 		if selected, err := w.filter.Matches(subject); err != nil {
 			return fmt.Errorf("filter: %w", err)
@@ -88,9 +89,12 @@ func (w *windowPlan) read(p *parser, subject *filter.Event, n *entrant) (err err
 			err = fmt.Errorf("%s: %w", name, err)
 		}
 	}
-	field("key", w.key, func(result []byte) (err error) { n.key = result; n.Key, err = p.identity(result); return err })
-	field("id", w.id, func(result []byte) (err error) { n.ID, err = p.identity(result); return err })
-	field("sum", w.sum, func(result []byte) (err error) { n.Amount, err = decimal.ParseAddend(plain(result)); return err })
+	field("key", w.key, func(result []byte) (err error) { n.key = result; n.Key, err = identity(p, result); return err })
+	field("id", w.id, func(result []byte) (err error) { n.ID, err = identity(p, result); return err })
+	field("sum", w.sum, func(result []byte) (err error) {
+		n.Amount, err = decimal.ParseAddend(rawjson.Plain(result))
+		return err
+	})
 	field("time", w.time, func(result []byte) (err error) { n.Time, err = parseTime(result); return err })
 	if ms := n.Time.UnixMilli(); err == nil && (ms < minEventTime || ms > maxEventTime) {
 		return errors.New("time: it is outside the years 1000 to 9990; a number counts milliseconds since 1970")
@@ -99,8 +103,8 @@ func (w *windowPlan) read(p *parser, subject *filter.Event, n *entrant) (err err
 }
 
 // identity makes 7 and "7" alike, in a list too.
-func (p *parser) identity(result []byte) (string, error) {
-	parts := p.keyParts(result)
+func identity(p *rawjson.Parser, result []byte) (string, error) {
+	parts := keyParts(p, result)
 	if parts == nil {
 		return "", fmt.Errorf("a part of %.200s is null", result)
 	}
@@ -115,7 +119,7 @@ func parseTime(result []byte) (time.Time, error) {
 	if ms, err := strconv.ParseInt(string(result), 10, 64); err == nil {
 		return time.UnixMilli(ms), nil
 	}
-	t, err := time.Parse(time.RFC3339, plain(result))
+	t, err := time.Parse(time.RFC3339, rawjson.Plain(result))
 	if err != nil {
 		return t, fmt.Errorf(`%.60s is neither a time such as "2026-03-01T09:30:00Z" nor whole milliseconds since 1970`, result)
 	}

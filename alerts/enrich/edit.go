@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/eventweir/weir/alerts/enrich/internal/rowcache"
+	"github.com/eventweir/weir/alerts/internal/rawjson"
 	"github.com/eventweir/weir/broker"
 )
 
@@ -29,7 +30,7 @@ type edit struct {
 	checkpoint
 	changes rowcache.Changes
 	base    *rowcache.Cache
-	parser  parser
+	parser  rawjson.Parser
 }
 
 func newEdit(from checkpoint, base *rowcache.Cache) *edit {
@@ -40,14 +41,14 @@ func newEdit(from checkpoint, base *rowcache.Cache) *edit {
 // change is what matters of a change event.
 type change struct {
 	table, op string
-	envelope  object
+	envelope  rawjson.Object
 }
 
-// change finds the table of an unreadable event by its key, if that has one.
-func (p *parser) change(r *broker.Record, envelope object) change {
-	source := p.object(envelope.get("source"))
-	if schema, table := source.get("schema"), source.get("table"); schema != nil && table != nil {
-		return change{table: plain(schema) + "." + plain(table), op: plain(envelope.get("op")), envelope: envelope}
+// changeOf finds the table of an unreadable event by its key, if that has one.
+func changeOf(p *rawjson.Parser, r *broker.Record, envelope rawjson.Object) change {
+	source := p.Object(envelope.Get("source"))
+	if schema, table := source.Get("schema"), source.Get("table"); schema != nil && table != nil {
+		return change{table: rawjson.Plain(schema) + "." + rawjson.Plain(table), op: rawjson.Plain(envelope.Get("op")), envelope: envelope}
 	}
 	if table, _, prefixed := bytes.Cut(r.Key, []byte(":")); prefixed && r.Value != nil {
 		return change{table: string(table)}
@@ -56,9 +57,9 @@ func (p *parser) change(r *broker.Record, envelope object) change {
 }
 
 // apply takes the next input event in. Envelope is its value, if that is an object.
-func (e *edit) apply(r *broker.Record, envelope object) error {
+func (e *edit) apply(r *broker.Record, envelope rawjson.Object) error {
 	e.Next = r.Offset + 1
-	c := e.parser.change(r, envelope)
+	c := changeOf(&e.parser, r, envelope)
 	if _, joined := e.Tables[c.table]; !joined {
 		return nil
 	}
@@ -80,38 +81,38 @@ func (e *edit) apply(r *broker.Record, envelope object) error {
 		return nil
 	}
 	earlier := old
-	if string(c.envelope.get("moved")) == "true" {
+	if string(c.envelope.Get("moved")) == "true" {
 		if earlier, err = e.stored(c.table, deletedKey); err != nil {
 			return err
 		}
 	}
-	row, err := e.parser.rowAfter(c, earlier, r.Offset)
+	row, err := rowAfter(&e.parser, c, earlier, r.Offset)
 	e.put(c.table, key, old, row)
 	e.keepDeleted(c.table, nil)
 	return err
 }
 
 // rowAfter returns the row to store, also when the change is a badEvent.
-func (p *parser) rowAfter(c change, earlier []byte, offset int64) ([]byte, error) {
-	after := c.envelope.get("after")
+func rowAfter(p *rawjson.Parser, c change, earlier []byte, offset int64) ([]byte, error) {
+	after := c.envelope.Get("after")
 	if c.op != "c" && c.op != "u" && c.op != "r" || !bytes.HasPrefix(after, []byte("{")) {
 		return fmt.Appendf(nil, doubtful+"its change at offset %d was unreadable", offset),
 			badEventf("the change to %s is unreadable: it needs source, a known op, and an object in after", c.table)
 	}
-	unchanged := p.array(c.envelope.get("unchanged"))
+	unchanged := p.Array(c.envelope.Get("unchanged"))
 	if unchanged == nil {
 		return bytes.Clone(after), nil
 	}
-	row, known := p.object(after), p.object(earlier)
+	row, known := p.Object(after), p.Object(earlier)
 	if known == nil {
 		return fmt.Appendf(nil, doubtful+"its change at offset %d left out columns that were never seen; snapshot the table", offset), nil
 	}
 	for _, column := range unchanged {
-		if value := known.get(plain(column)); value != nil {
-			row = row.with(plain(column), value)
+		if value := known.Get(rawjson.Plain(column)); value != nil {
+			row = row.With(rawjson.Plain(column), value)
 		}
 	}
-	return row.encode(), nil
+	return row.Encode(), nil
 }
 
 func (e *edit) put(table, key string, old, row []byte) {

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"net/http"
 	"net/http/httptest"
+	"slices"
 	"strings"
 	"sync/atomic"
 	"testing"
@@ -65,6 +66,20 @@ func TestTableJoinNeedsOneOrderedPartition(t *testing.T) {
 	f.wantUnusable(payments(), "one partition")
 }
 
+// timeOut asks for a key that gets no answer, and then gives the join a timeout
+// that no other key will meet, however busy the machine.
+func (f *fixture) timeOut(d Definition, slowKey string) {
+	f.Helper()
+	d.Joins = slices.Clone(d.Joins)
+	d.Joins[0].Timeout = units.Duration(500 * time.Millisecond)
+	f.must(f.service.Declare(f.Context(), "e", d)) // which, unlike Put, a slow connection cannot fail
+	f.ask(slowKey)
+	f.drain()
+	d.Joins = slices.Clone(d.Joins)
+	d.Joins[0].Timeout = units.Duration(maxTimeout)
+	f.put(d)
+}
+
 func sqlJoin(dsn, query string) Definition {
 	return joining(Join{SQL: &SQLJoin{Postgres: dsn, Query: query}})
 }
@@ -95,9 +110,9 @@ func TestSQLJoinCannotWrite(t *testing.T) {
 func TestSQLJoinWaitsOutAnOutageButNotASlowKey(t *testing.T) {
 	f, server := setUp(t), testpg.Start(t)
 	d := sqlJoin(server.DSN("postgres"), "select 1 as n from pg_sleep($1)")
-	d.Joins[0].Timeout, d.Joins[0].Retries = units.Duration(time.Second), new(0)
-	f.put(d)
-	f.ask(`30`, `0`)
+	d.Joins[0].Retries = new(0)
+	f.timeOut(d, `3600`)
+	f.ask(`0`)
 	f.drain()
 	server.Stop(testpg.Fast)
 	f.ask(`0`)
@@ -131,11 +146,11 @@ func TestHTTPJoinTellsMissingFromFailingFromDown(t *testing.T) {
 	}))
 	defer server.Close()
 	f := setUp(t)
-	f.put(joining(Join{
+	f.timeOut(joining(Join{
 		HTTP:    &HTTPJoin{URL: server.URL + "/rows/{key}?token=secret", Headers: map[string]string{"X-Token": "secret"}},
-		Timeout: units.Duration(time.Second), Retries: new(1),
-	}))
-	f.ask(`"a/b?c d#"`, `"absent"`, `"broken"`, `"flaky"`, `"slow"`, `"moved"`, `"page"`, `"huge"`, `".."`, `[1,2]`)
+		Retries: new(1),
+	}), `"slow"`)
+	f.ask(`"a/b?c d#"`, `"absent"`, `"broken"`, `"flaky"`, `"moved"`, `"page"`, `"huge"`, `".."`, `[1,2]`)
 	f.drain()
 	down.Store(true)
 	f.ask(`1`)
@@ -144,7 +159,7 @@ func TestHTTPJoinTellsMissingFromFailingFromDown(t *testing.T) {
 	down.Store(false)
 	row := func(id string) string { return `{"row":{"id":"` + id + `","n":1.50}}` }
 	f.wantJoins(row("a/b?c d#"), `{"row":null}`, row("flaky"), row("1"))
-	f.wantDead("500", "did not answer", "302", "other than JSON", "more than", "another resource", "2 parts")
+	f.wantDead("did not answer", "500", "302", "other than JSON", "more than", "another resource", "2 parts")
 	if shown := fmt.Sprint(f.reasons(), status.LastError, *status.Definition.Redacted().Joins[0].HTTP); strings.Contains(shown, "secret") {
 		t.Fatal(shown)
 	}

@@ -6,6 +6,7 @@ import (
 	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/eventweir/weir/alerts/enrich/internal/rowcache"
+	"github.com/eventweir/weir/alerts/internal/rawjson"
 )
 
 // rowKey is where the row with an event key is kept. The key is one column's
@@ -21,17 +22,17 @@ func rowKey(key string) string {
 
 // keyParts splits what a key expression gave. It is nil if any part is null,
 // since null equals no key.
-func (p *parser) keyParts(key []byte) []string {
-	values := p.array(key)
+func keyParts(p *rawjson.Parser, key []byte) []string {
+	values := p.Array(key)
 	if values == nil {
 		values = [][]byte{key}
 	}
 	parts := make([]string, len(values))
 	for i, value := range values {
-		if isNull(value) {
+		if rawjson.IsNull(value) {
 			return nil
 		}
-		parts[i] = plain(value)
+		parts[i] = rawjson.Plain(value)
 	}
 	return parts
 }

@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/eventweir/weir/alerts/enrich/internal/rowcache"
+	"github.com/eventweir/weir/alerts/internal/rawjson"
 	"github.com/eventweir/weir/broker"
 	"github.com/eventweir/weir/internal/supervise"
 )
@@ -47,7 +48,7 @@ func (t *tables) startOver(ctx context.Context, input broker.Topic, offset int64
 
 	t.rebuilding(cause)
 	t.close()
-	if err := dropTables(ctx, supervise.Fenced(t.engine, t.owner), t.enricher); err != nil {
+	if err := dropTables(ctx, t.engine, t.enricher); err != nil {
 		return err
 	}
 	changelog, err := t.engine.CreateTopic(ctx, changelogOf(t.enricher), changelogConfig(t.defaults))
@@ -66,14 +67,14 @@ func (t *tables) startOver(ctx context.Context, input broker.Topic, offset int64
 // repeated snapshot begins and after which the table is known. It returns the
 // offset that follows those, and the tables that have none.
 func (t *tables) findSnapshots(ctx context.Context, input broker.TopicID, from, to int64) (wholeFrom int64, gone []string, err error) {
-	var p parser
+	var p rawjson.Parser
 	for gone = slices.Clone(t.names); from < to && len(gone) > 0; {
 		var records []broker.Record
 		if records, from, _, err = t.read(ctx, input, from, to); err != nil {
 			return 0, nil, err
 		}
 		for i, r := range records {
-			c := p.change(&records[i], p.object(r.Value))
+			c := changeOf(&p, &records[i], p.Object(r.Value))
 			if at := slices.Index(gone, c.table); at >= 0 && c.op == "t" {
 				wholeFrom, gone = r.Offset+1, slices.Delete(gone, at, at+1)
 			}

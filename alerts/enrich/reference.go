@@ -6,9 +6,8 @@ import (
 	"encoding/binary"
 	"fmt"
 
-	"github.com/go-json-experiment/json/jsontext"
-
 	"github.com/eventweir/weir/alerts/enrich/internal/rowcache"
+	"github.com/eventweir/weir/alerts/internal/rawjson"
 	"github.com/eventweir/weir/broker"
 	"github.com/eventweir/weir/groups"
 )
@@ -101,8 +100,8 @@ func (r *reference) row(key string) ([]byte, error) {
 	if err != nil || len(stored) <= originBytes {
 		return nil, err
 	}
-	value := jsontext.Value(stored[originBytes:])
-	if !value.IsValid(lenient...) {
+	value := stored[originBytes:]
+	if !rawjson.IsValid(value) {
 		return nil, badEventf("the value in topic %q is not JSON", r.name)
 	}
 	return bytes.TrimSpace(value), nil

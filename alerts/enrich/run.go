@@ -18,6 +18,10 @@ const (
 	// idleWait is how often an enricher with no events looks at its group and topics.
 	idleWait = time.Second
 	minLease = time.Minute
+	// windowPace is the least time between the batches of an enricher with windows.
+	// Each also writes a changelog for every window, and sets the rules behind it
+	// committing, which event by event would take the disk from more urgent work.
+	windowPace = 10 * time.Millisecond
 )
 
 // runner is one run of an enricher. After any error the next run begins from
@@ -31,7 +35,8 @@ type runner struct {
 	windows    *windows // nil without any
 	references map[string]*reference
 	progress   Progress
-	proven     bool // it has finished a step
+	delivered  time.Time // when it last had events
+	proven     bool      // it has finished a step
 }
 
 func (k kind) Run(ctx context.Context, job *supervise.Job[Definition, Progress]) error {
@@ -39,7 +44,7 @@ func (k kind) Run(ctx context.Context, job *supervise.Job[Definition, Progress])
 	if err != nil {
 		return supervise.Permanent(err)
 	}
-	r := &runner{kind: k, job: job, group: groupOf(job.Name), plan: p, references: map[string]*reference{}}
+	r := &runner{kind: k.ownedBy(job.Owner), job: job, group: groupOf(job.Name), plan: p, references: map[string]*reference{}}
 	defer r.close()
 	for err = r.open(ctx); err == nil; {
 		err = r.step(ctx)
@@ -54,11 +59,9 @@ func (r *runner) open(ctx context.Context) error {
 	if err := r.prepare(ctx, r.job.Name, r.job.Definition); err != nil {
 		return err
 	}
-	clearing := r.kind
-	clearing.Engine = supervise.Fenced(r.Engine, r.job.Owner)
 	if len(r.plan.windows) > 0 {
-		r.windows = newWindows(r.job.Name, r.plan.windows, clearing.Options)
-	} else if err := dropWindows(ctx, clearing.Engine, r.job.Name); err != nil {
+		r.windows = newWindows(r.job.Name, r.plan.windows, r.Options)
+	} else if err := dropWindows(ctx, r.Engine, r.job.Name); err != nil {
 		return err
 	}
 	dir := r.dirOf(r.job.Name)
@@ -72,10 +75,10 @@ func (r *runner) open(ctx context.Context) error {
 		}
 	}
 	if len(r.plan.tables) == 0 {
-		return clearing.forgetTables(ctx, r.job.Name)
+		return r.forgetTables(ctx, r.job.Name)
 	}
 	r.tables = &tables{
-		enricher: r.job.Name, names: r.plan.tables, engine: r.Engine, groups: r.Groups, owner: r.job.Owner,
+		enricher: r.job.Name, names: r.plan.tables, engine: r.Engine, groups: r.Groups,
 		defaults: r.TopicDefaults, path: filepath.Join(dir, "tables.db"),
 		rebuilding: func(cause string) {
 			r.job.Logger.Info("building the joined tables from the input", "because", cause)
@@ -102,6 +105,9 @@ func (r *runner) close() {
 
 // step waits for one delivery and commits it.
 func (r *runner) step(ctx context.Context) error {
+	if r.windows != nil {
+		time.Sleep(windowPace - time.Since(r.delivered))
+	}
 	input, err := r.findInput(ctx)
 	if err != nil {
 		return err
@@ -118,6 +124,7 @@ func (r *runner) step(ctx context.Context) error {
 	})
 	settled := false
 	if err == nil && len(d.Events) > 0 {
+		r.delivered = time.Now()
 		settled, err = r.settle(ctx, input.ID, d)
 	} else if err == nil {
 		err = r.storeExpiries(ctx)
@@ -180,7 +187,7 @@ func (r *runner) storeExpiries(ctx context.Context) error {
 		return nil
 	}
 	if changes := r.windows.changes(); len(changes) > 0 {
-		if _, err := r.Engine.Commit(ctx, broker.Commit{Appends: changes, Owner: r.job.Owner}); err != nil {
+		if _, err := r.Engine.Commit(ctx, broker.Commit{Appends: changes}); err != nil {
 			return err
 		}
 		r.windows.accept()

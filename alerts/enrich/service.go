@@ -64,6 +64,12 @@ func Open(ctx context.Context, opts Options) (*Service, error) {
 // kind implements supervise.Kind.
 type kind struct{ Options }
 
+// ownedBy fences all that is then stored or cleared up through the engine.
+func (k kind) ownedBy(owner broker.Owner) kind {
+	k.Engine = supervise.Fenced(k.Engine, owner)
+	return k
+}
+
 func groupOf(enricher string) string { return "enricher." + enricher }
 
 // OwnsGroup reports whether an enricher reads through the group.
@@ -132,7 +138,7 @@ func (k kind) ensureOutput(ctx context.Context, d Definition) (broker.Topic, err
 }
 
 func (k kind) Remove(ctx context.Context, name string, _ Definition, owner broker.Owner) error {
-	k.Engine = supervise.Fenced(k.Engine, owner)
+	k = k.ownedBy(owner)
 	if err := errors.Join(dropWindows(ctx, k.Engine, name), k.forgetTables(ctx, name)); err != nil {
 		return err
 	}

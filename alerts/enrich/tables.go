@@ -23,7 +23,6 @@ type tables struct {
 	names    []string
 	engine   broker.Engine
 	groups   *groups.Coordinator
-	owner    broker.Owner
 	defaults broker.TopicConfig
 	path     string
 
@@ -81,9 +80,7 @@ func (t *tables) edit() *edit { return newEdit(t.checkpoint, t.cache) }
 
 // store commits an edit by itself.
 func (t *tables) store(ctx context.Context, e *edit) error {
-	c := e.commit(t.enricher)
-	c.Owner = t.owner
-	placements, err := t.engine.Commit(ctx, c)
+	placements, err := t.engine.Commit(ctx, e.commit(t.enricher))
 	if err != nil {
 		return err
 	}
@@ -147,7 +144,7 @@ func (t *tables) advance(ctx context.Context, offset int64) (gap string, err err
 	e := t.edit()
 	for i := range records {
 		// Only the group dead-letters. A bad change still leaves its row doubtful.
-		if err := e.apply(&records[i], e.parser.object(records[i].Value)); err != nil && !isBadEvent(err) {
+		if err := e.apply(&records[i], e.parser.Object(records[i].Value)); err != nil && !isBadEvent(err) {
 			return "", err
 		}
 	}

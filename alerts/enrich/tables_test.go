@@ -1,6 +1,7 @@
 package enrich
 
 import (
+	"encoding/json"
 	"fmt"
 	"math/rand/v2"
 	"os"
@@ -218,7 +219,14 @@ func TestTransactionsInTheInputLeaveNoGap(t *testing.T) {
 	write(true, payment(1))
 	f.put(payments())
 	f.wantJoins(joined("a"))
-	time.Sleep(idleWait + 200*time.Millisecond)
+	f.await("the tables to pass the last marker", func() bool {
+		var at checkpoint
+		stored, err := f.engine.State(t.Context(), checkpointKey("e"))
+		f.must(err)
+		f.must(json.Unmarshal(stored[0].Value, &at))
+		bounds, err := f.engine.Bounds(t.Context(), at.Input)
+		return err == nil && at.Next == bounds[0].End
+	})
 	f.expireInput()
 	f.publish(payment(1))
 	f.wantJoins(joined("a"), joined("a"))

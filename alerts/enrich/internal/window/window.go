@@ -17,8 +17,8 @@ import (
 )
 
 const (
-	// MaxAhead is how far an event's time may lie beyond its arrival.
-	MaxAhead = 24 * time.Hour
+	// maxAhead is how far an event's time may lie beyond its arrival.
+	maxAhead = 24 * time.Hour
 	// MaxKeyEntries bounds the entries of one key, and so the work on one event.
 	MaxKeyEntries = 100_000
 )
@@ -63,7 +63,7 @@ const (
 	Countable Verdict = iota
 	Duplicate
 	Late
-	Ahead   // by more than MaxAhead
+	Ahead   // of its arrival by more than a day
 	Full    // it needs an entry beyond MaxEntries
 	KeyFull // or beyond MaxKeyEntries
 )
@@ -101,7 +101,7 @@ func (s *State) Entries() int { return s.store.entries }
 
 // Judge lets an event move its partition's clock, and counts nothing.
 func (s *State) Judge(e Event) Verdict {
-	if e.Time.After(e.Arrived.Add(MaxAhead)) {
+	if e.Time.After(e.Arrived.Add(maxAhead)) {
 		return Ahead
 	}
 	s.progress.witness(e)

@@ -1,4 +1,6 @@
-package enrich
+// Package rawjson takes JSON apart one level at a time, and puts objects together
+// again. What it does not open keeps its text, and so its digits.
+package rawjson
 
 import (
 	"bytes"
@@ -7,8 +9,8 @@ import (
 	"github.com/go-json-experiment/json/jsontext"
 )
 
-// object is a JSON object whose members keep their order and their text.
-type object []member
+// Object is a JSON object whose members keep their order and their text.
+type Object []member
 
 type member struct {
 	name  string
@@ -18,11 +20,11 @@ type member struct {
 // lenient admits all that a json column or a producer can hold.
 var lenient = []jsontext.Options{jsontext.AllowDuplicateNames(true), jsontext.AllowInvalidUTF8(true)}
 
-// parser takes JSON apart, reusing one decoder. Its results point into the text.
-type parser struct{ decoder jsontext.Decoder }
+// Parser takes JSON apart, reusing one decoder. Its results point into the text.
+type Parser struct{ decoder jsontext.Decoder }
 
 // values splits a whole array, or an object into names and values by turns.
-func (p *parser) values(text []byte, opening jsontext.Kind, each func(value []byte)) bool {
+func (p *Parser) values(text []byte, opening jsontext.Kind, each func(value []byte)) bool {
 	d := &p.decoder
 	d.Reset(bytes.NewBuffer(text), lenient...)
 	if token, err := d.ReadToken(); err != nil || token.Kind() != opening {
@@ -40,12 +42,12 @@ func (p *parser) values(text []byte, opening jsontext.Kind, each func(value []by
 	return err == nil && len(bytes.TrimSpace(text[d.InputOffset():])) == 0
 }
 
-// object returns nil unless text is an object.
-func (p *parser) object(text []byte) object {
-	o, named := make(object, 0, 8), false
+// Object returns nil unless text is an object.
+func (p *Parser) Object(text []byte) Object {
+	o, named := make(Object, 0, 8), false
 	whole := p.values(text, '{', func(value []byte) {
 		if named = !named; named {
-			o = append(o, member{name: plain(value)})
+			o = append(o, member{name: Plain(value)})
 		} else {
 			o[len(o)-1].value = value
 		}
@@ -56,16 +58,16 @@ func (p *parser) object(text []byte) object {
 	return o
 }
 
-// array returns nil unless text is an array with elements.
-func (p *parser) array(text []byte) (elements [][]byte) {
+// Array returns nil unless text is an array with elements.
+func (p *Parser) Array(text []byte) (elements [][]byte) {
 	if !p.values(text, '[', func(value []byte) { elements = append(elements, value) }) {
 		return nil
 	}
 	return elements
 }
 
-// get returns the last member with a name, which is the one that CEL sees.
-func (o object) get(name string) []byte {
+// Get returns the last member with a name, which is the one that CEL sees.
+func (o Object) Get(name string) []byte {
 	for _, m := range slices.Backward(o) {
 		if m.name == name {
 			return m.value
@@ -74,15 +76,16 @@ func (o object) get(name string) []byte {
 	return nil
 }
 
-// with puts a member last, in place of any with its name. A nil value is null.
-func (o object) with(name string, value []byte) object {
+// With puts a member last, in place of any with its name. A nil value is null.
+func (o Object) With(name string, value []byte) Object {
 	if value == nil {
 		value = []byte("null")
 	}
 	return append(slices.DeleteFunc(o, func(m member) bool { return m.name == name }), member{name, value})
 }
 
-func (o object) encode() []byte {
+// Encode returns the object's text.
+func (o Object) Encode() []byte {
 	size := len("{}")
 	for _, m := range o {
 		size += len(m.name) + len(m.value) + len(`"":,`)
@@ -98,8 +101,8 @@ func (o object) encode() []byte {
 	return append(text, '}')
 }
 
-// plain returns a JSON string's content, and any other value's text.
-func plain(value []byte) string {
+// Plain returns a JSON string's content, and any other value's text.
+func Plain(value []byte) string {
 	if !bytes.HasPrefix(value, []byte(`"`)) {
 		return string(value)
 	}
@@ -107,4 +110,8 @@ func plain(value []byte) string {
 	return string(content)
 }
 
-func isNull(value []byte) bool { return value == nil || string(value) == "null" }
+// IsValid reports whether text is one JSON value.
+func IsValid(text []byte) bool { return jsontext.Value(text).IsValid(lenient...) }
+
+// IsNull reports whether a value is null or absent.
+func IsNull(value []byte) bool { return value == nil || string(value) == "null" }

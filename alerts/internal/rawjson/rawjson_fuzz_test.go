@@ -1,4 +1,4 @@
-package enrich
+package rawjson
 
 import (
 	"bytes"
@@ -16,18 +16,18 @@ func FuzzEditingAnObjectAgreesWithAMap(f *testing.F) {
 		}
 		var want, got map[string]json.RawMessage
 		isObject := json.Unmarshal(text, &want) == nil && want != nil
-		o := new(parser).object(text)
+		o := new(Parser).Object(text)
 		if (o != nil) != isObject {
 			t.Fatalf("%q: being an object should be %v", text, isObject)
 		}
 		if o == nil {
 			return
 		}
-		if !bytes.Equal(o.get(name), want[name]) {
-			t.Fatalf("%q has %q at %q", text, o.get(name), name)
+		if !bytes.Equal(o.Get(name), want[name]) {
+			t.Fatalf("%q has %q at %q", text, o.Get(name), name)
 		}
 		want[name] = []byte("[7]")
-		edited := o.with(name, want[name]).encode()
+		edited := o.With(name, want[name]).Encode()
 		if err := json.Unmarshal(edited, &got); err != nil || !reflect.DeepEqual(got, want) {
 			t.Fatalf("%q with %q became %q: %v", text, name, edited, err)
 		}
