@@ -6,7 +6,7 @@ import (
 	"path/filepath"
 	"strings"
 
-	"github.com/eventweir/weir/broker"
+	"github.com/eventweir/weir/connect/internal/connector"
 	"github.com/eventweir/weir/internal/supervise"
 )
 
@@ -46,12 +46,7 @@ func (d Dirs) Open(field, path string) (root *os.Root, within string, err error)
 		return nil, "", supervise.Invalid(field, "%.200q is in no directory that is allowed; start Weir with one that holds it in %s", path, d.Flag)
 	}
 	if root, err = os.OpenRoot(outermost); err != nil {
-		return nil, "", Unusable(field, err)
+		return nil, "", connector.Unusable(field, err)
 	}
 	return root, within, nil
-}
-
-// Unusable reports that the place that a field names cannot be used as things are.
-func Unusable(field string, err error) error {
-	return broker.Errorf(supervise.CodeUnusable, "%w", &supervise.FieldError{Path: field, Err: err})
 }

@@ -59,7 +59,7 @@ func (k Kind) Admit(ctx context.Context, name string, d Definition, previous *De
 	}
 	if err := k.inDirectory(d, func(tree disk.Tree, dir string) error {
 		if err := makeDir(tree, dir); err != nil {
-			return allowed.Unusable("directory", err)
+			return connector.Unusable("directory", err)
 		}
 		return nil
 	}); err != nil {

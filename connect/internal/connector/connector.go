@@ -22,6 +22,11 @@ func Hide(secret string) string {
 	return Hidden
 }
 
+// Unusable reports that what a field names cannot be used as things are.
+func Unusable(field string, err error) error {
+	return broker.Errorf(supervise.CodeUnusable, "%w", &supervise.FieldError{Path: field, Err: err})
+}
+
 // Group names the consumer group of a connector that reads through one. It has
 // the connector's owner, so both can be in one commit.
 func Group(connector string) string { return "connector." + connector }

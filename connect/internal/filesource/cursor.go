@@ -60,6 +60,20 @@ func marks(f io.ReaderAt, position int64) (head, tail []byte, err error) {
 	return head, tail, err
 }
 
+// confirm fails with errChanged unless the file has the content that the survey found.
+func (f *file) confirm(handle *os.File) error {
+	c := f.cursor
+	if c == nil {
+		c = &cursor{Head: f.head, Tail: xxh3.Hash(f.head), place: place{Position: int64(len(f.head))}}
+	}
+	fits, err := c.fits(handle)
+	if err == nil && !fits {
+		c.fitted = version{}
+		return errChanged
+	}
+	return err
+}
+
 // moveTo makes f the cursor's file.
 func (c *cursor) moveTo(f *file) {
 	if c.Inode != f.inode {

@@ -6,9 +6,10 @@
 // fit, so a cursor follows its file through renames and copies, and to another
 // machine, and never fits one that was truncated or that took its inode.
 //
-// Each round lists the files (listing.go), pairs them with cursors (survey.go),
-// and commits one batch of lines, oldest file first (source.go). Files can change
-// at any instant, so what was read counts only if the file still fits afterwards.
+// Each round lists the files (listing.go), pairs them with cursors (survey.go, pairing.go),
+// holds back those that may be copies (waiting.go), and commits one batch of lines,
+// oldest file first (source.go). Files can change at any instant, so what was read
+// counts only if the file still fits afterwards.
 package filesource
 
 import (
@@ -36,7 +37,7 @@ func (k Kind) Admit(ctx context.Context, _ string, d Definition, _ *Definition) 
 	defer patterns.close()
 	for i, p := range patterns {
 		if info, err := p.root.Stat(p.glob); err == nil && info.IsDir() {
-			return allowed.Unusable(pathField(i), fmt.Errorf("it is a directory; write %q for the files in it", filepath.Join(p.text, "*")))
+			return connector.Unusable(pathField(i), fmt.Errorf("it is a directory; write %q for the files in it", filepath.Join(p.text, "*")))
 		}
 	}
 	_, err = broker.EnsureTopic(ctx, k.Engine, d.Topic, k.TopicDefaults)

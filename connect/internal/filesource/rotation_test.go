@@ -9,6 +9,7 @@ import (
 	"strings"
 	"sync"
 	"testing"
+	"time"
 
 	"github.com/eventweir/weir/broker"
 	"github.com/eventweir/weir/internal/expect"
@@ -125,6 +126,18 @@ func TestRotationsThatRaceWithRoundsLoseAndDoubleNothing(t *testing.T) {
 	}
 }
 
+// copyOverAnOldRotation leaves things as logrotate does when it has deleted the oldest file and made its copy.
+func copyOverAnOldRotation(r *rig) {
+	r.append("a.log.2", "id\n")
+	r.drain()
+	r.append("a.log", "id\n1\n")
+	expect.NoError(r.t, os.Chtimes(r.path("a.log.2"), time.Time{}, time.Now().Add(-time.Hour)))
+	r.drain()
+	r.rename("a.log.2", "a.log.1")
+	r.append("a.log.1", "1\n")
+	r.restart() // since a file that is held open keeps its inode
+}
+
 func TestFilesAreKnownByTheirContent(t *testing.T) {
 	banner := strings.Repeat("#", 2*headBytes)
 	for name, story := range map[string]func(*rig){
@@ -196,6 +209,38 @@ func TestFilesAreKnownByTheirContent(t *testing.T) {
 			r.append("a.log", banner+"\n1\n")
 			r.restart()
 			r.expect(banner, "1")
+		},
+		"it is short, and its copy is given the inode that it had": func(r *rig) {
+			r.append("a.log", "1\n")
+			r.drain()
+			r.rename("a.log", "a.log.1")
+			r.append("a.log.1", "2\n")
+			r.append("a.log", "1\n2\n")
+			r.restart()
+			r.expect("1", "2")
+			r.truncate("a.log")
+			r.append("a.log", "3\n")
+			r.expect("1", "2", "3")
+		},
+		"renamed, and the new file begins with all of it": func(r *rig) {
+			r.append("a.log", "ok\n")
+			r.drain()
+			r.rename("a.log", "a.log.1")
+			r.append("a.log", "ok\n2\n")
+			r.expect("ok")
+			expect.NoError(r.t, os.Chtimes(r.path("a.log.1"), time.Time{}, time.Now().Add(-truncationWithin)))
+			r.expect("ok", "ok", "2")
+		},
+		"its copy takes the inode of an old rotation that had only the header": func(r *rig) {
+			copyOverAnOldRotation(r)
+			r.truncate("a.log")
+			r.expect("id", "id", "1")
+		},
+		"the same, and seen before the truncation": func(r *rig) {
+			copyOverAnOldRotation(r)
+			r.expect("id", "id", "1")
+			r.truncate("a.log")
+			r.expect("id", "id", "1")
 		},
 		"saved anew by an editor": func(r *rig) {
 			r.append("a.log", "1\n")

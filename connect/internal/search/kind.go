@@ -11,7 +11,6 @@ import (
 	"reflect"
 	"time"
 
-	"github.com/eventweir/weir/broker"
 	"github.com/eventweir/weir/connect/internal/connector"
 	"github.com/eventweir/weir/connect/internal/envelope"
 	"github.com/eventweir/weir/connect/internal/sink"
@@ -49,7 +48,7 @@ func (k Kind) check(ctx context.Context, d Definition) error {
 	}
 	defer s.client.Close()
 	if err := s.check(ctx); err != nil {
-		return broker.Errorf(supervise.CodeUnusable, "%w", &supervise.FieldError{Path: "url", Err: err})
+		return connector.Unusable("url", err)
 	}
 	return nil
 }
