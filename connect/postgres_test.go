@@ -27,11 +27,6 @@ func newDatabase(t *testing.T, schema string) string {
 	return dsn
 }
 
-func (w *weir) setSink(name, kind, url, fields string) error {
-	_, err := w.Connectors().Set(w.t.Context(), name, fmt.Appendf(nil, `{%q: {"url": %q, %s}}`, kind, url, fields))
-	return err
-}
-
 // capture streams tables to topics named "db.SCHEMA.TABLE", unless fields says otherwise.
 func (w *weir) capture(dsn, fields string) {
 	w.t.Helper()
@@ -41,47 +36,6 @@ func (w *weir) capture(dsn, fields string) {
 		s, _ := w.Sources().Get(w.t.Context(), "db")
 		return differs("the source's state "+s.LastError, s.State, "streaming")
 	})
-}
-
-// send publishes values to the topic "t", each after its key and a space.
-func (w *weir) send(keyed ...string) {
-	w.t.Helper()
-	var events []client.Event
-	for _, text := range keyed {
-		key, value, has := strings.Cut(text, " ")
-		if events = append(events, client.Event{Key: []byte(key)}); has {
-			events[len(events)-1].Value = []byte(value)
-		}
-	}
-	check(w.t, w.publish("t", events, nil))
-}
-
-// awaitSink waits until a sink has carried and dead-lettered so many events, and has none waiting.
-func (w *weir) awaitSink(name string, events, dead int64) (c client.Connector) {
-	w.t.Helper()
-	eventually(w.t, func() (err error) {
-		var counts client.SinkCounts
-		if c, err = w.Connectors().Get(w.t.Context(), name); c.Postgres != nil {
-			counts = c.Postgres.SinkCounts
-		} else if c.Search != nil {
-			counts = c.Search.SinkCounts
-		}
-		return differs(fmt.Sprint("events, dead letters and lag, after ", c.LastError, err), []int64{c.Events, counts.DeadLetters, c.Lag}, []int64{events, dead, 0})
-	})
-	return c
-}
-
-// expectDead checks that the dead letters of the sink "s" have, in order, reasons with these texts.
-func (w *weir) expectDead(reasons ...string) {
-	w.t.Helper()
-	letters := slices.Concat(must(w.read("connector.s.dead"))...)
-	check(w.t, differs("dead letters", len(letters), len(reasons)))
-	for i, letter := range letters {
-		reason := letter.Headers[slices.IndexFunc(letter.Headers, func(h client.Header) bool { return h.Name == "weir_dead_reason" })].Value
-		if !strings.Contains(string(reason), reasons[i]) {
-			w.t.Errorf("dead letter %d has the reason %q, want %q in it", i, reason, reasons[i])
-		}
-	}
 }
 
 func rowsOf(t *testing.T, dsn, table string) string {
@@ -298,6 +252,95 @@ func TestRefusedRecordIsDeadLetteredAndStopsNothing(t *testing.T) {
 	check(t, differs("rows", rowsOf(t, to, "t"), `(1,a,,own) (2,"too long",,own) (5,,2,own) (9,';-,,own)`))
 }
 
+func TestRowThatAPolicyOrATypeRefusesIsDeadLettered(t *testing.T) {
+	t.Parallel()
+	role := fmt.Sprint("role_", rand.Uint32())
+	to, w := newDatabase(t, fmt.Sprintf(`CREATE ROLE %s LOGIN; GRANT CREATE ON SCHEMA public TO %[1]s; CREATE TABLE audit (id int);
+		CREATE TABLE t (id int PRIMARY KEY); GRANT ALL ON t TO %[1]s; ALTER TABLE t ENABLE ROW LEVEL SECURITY;
+		CREATE FUNCTION judge() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN
+			IF NEW.id = 3 THEN PERFORM pg_describe_object(1, 1, 0); END IF; -- which is an internal error
+			IF NEW.id = 4 THEN RAISE 'not four' USING ERRCODE = 'U0004'; END IF;
+			IF NEW.id = 6 THEN INSERT INTO audit VALUES (6); END IF;
+			RETURN NEW; END $$;
+		CREATE TRIGGER judge BEFORE INSERT ON t FOR EACH ROW EXECUTE FUNCTION judge();
+		CREATE FUNCTION fail() RETURNS trigger LANGUAGE plpgsql AS 'BEGIN PERFORM pg_describe_object(2, 1, 0); END'`, role)), startWeir(t)
+	set := func() error {
+		return w.setSink("s", "postgres", to+"&user="+role, `"topics": ["t"], "table": "t", "mode": "append"`)
+	}
+	if err := set(); err == nil || !strings.Contains(err.Error(), "CREATE POLICY") {
+		t.Fatalf("a table with no policy gave %v", err)
+	}
+	testpg.Exec(t, to, "CREATE POLICY p ON t TO "+role+" USING (id <> 2)")
+	w.create("t", 1)
+	w.send(`k {"id": 1}`, `k {"id": 2}`, `k {"id": 3}`, `k {"id": 4}`, `k {"id": 5}`)
+	check(t, set())
+	w.awaitSink("s", 2, 3)
+	w.expectDead("row-level security", "XX000", "not four")
+
+	// The same codes are retried when the row is not at fault.
+	awaitRetry := func(code string) {
+		eventually(t, func() error {
+			c := must(w.Connectors().Get(t.Context(), "s"))
+			return differs(c.LastError, c.State == "retrying" && strings.Contains(c.LastError, code), true)
+		})
+	}
+	w.send(`k {"id": 6}`)
+	awaitRetry("42501")
+	testpg.Exec(t, to, "CREATE TRIGGER fail BEFORE INSERT ON t EXECUTE FUNCTION fail(); GRANT ALL ON audit TO "+role)
+	must(w.Connectors().Retry(t.Context(), "s"))
+	awaitRetry("XX000")
+	testpg.Exec(t, to, "DROP TRIGGER fail ON t")
+	must(w.Connectors().Retry(t.Context(), "s"))
+	w.awaitSink("s", 3, 3)
+	check(t, differs("rows", rowsOf(t, to, "t"), "(1) (5) (6)"))
+}
+
+func TestRedrivenChangeUndoesNoLaterOne(t *testing.T) {
+	t.Parallel()
+	to, w := newDatabase(t, `CREATE TABLE t (id int PRIMARY KEY, name text CONSTRAINT picky CHECK (name <> 'bad'), n int);
+		INSERT INTO t VALUES (6), (7); CREATE TABLE child AS SELECT id FROM t; ALTER TABLE child ADD FOREIGN KEY (id) REFERENCES t`), startWeir(t)
+	bad := func(id, lsn int) string {
+		return change(fmt.Sprint(id), "c", lsn, fmt.Sprintf(`"after":{"id":%d,"name":"bad","n":0}`, id))
+	}
+	w.create("t", 1)
+	check(t, w.setSink("s", "postgres", to, `"topics": ["t"], "table": "t", "filter": "key != 'filtered'"`))
+	w.send(bad(1, 1), bad(2, 2), bad(3, 3), bad(4, 4), bad(5, 5), change("6", "d", 6, `"before":{"id":6}`), "6", change("7", "d", 7, `"before":{"id":7}`))
+	w.awaitSink("s", 1, 7)
+	w.create("t", 4) // so that some later changes are in other partitions
+	w.send(
+		change("1", "u", 11, `"after":{"id":1,"name":"later","n":1}`),
+		change("2", "d", 12, `"before":{"id":2}`),
+		change("3", "u", 13, `"after":{"id":3,"n":3},"unchanged":["name"]`),
+		change("filtered", "d", 14, `"before":{"id":4}`),
+		change("7", "c", 15, `"after":{"id":7,"name":"again","n":7}`))
+	w.awaitSink("s", 4, 8)
+	testpg.Exec(t, to, "ALTER TABLE t DROP CONSTRAINT picky; DROP TABLE child")
+	must(w.RedriveGroup(t.Context(), "connector.s", 7))
+	w.awaitSink("s", 11, 8)
+	const rows = "(1,later,1) (3,bad,3) (4,bad,0) (5,bad,0) (7,again,7)"
+	check(t, differs("rows", rowsOf(t, to, "t"), rows))
+
+	check(t, w.DeleteTopic(t.Context(), "t"))
+	must(w.RedriveGroup(t.Context(), "connector.s", 0))
+	if c := w.awaitSink("s", 11, 9); !strings.Contains(c.LastError, "no longer in its topic") {
+		t.Errorf("the last error is %q", c.LastError)
+	}
+}
+
+func TestTombstoneDeletesNoOtherRow(t *testing.T) {
+	t.Parallel()
+	to, w := newDatabase(t, "CREATE TABLE t (id int PRIMARY KEY, code int UNIQUE); INSERT INTO t VALUES (8, 9)"), startWeir(t)
+	w.create("t", 1)
+	w.send("9", // the events' keys are ids
+		change("1", "c", 1, `"after":{"id":1,"code":2}`), change("2", "c", 2, `"after":{"id":2,"code":3}`), change("2", "d", 3, `"before":{"id":2,"code":3}`))
+	check(t, w.setSink("s", "postgres", to, `"topics": ["t"], "table": "t", "key": ["code"]`))
+	w.awaitSink("s", 3, 1)
+	w.send("2", "9")
+	w.awaitSink("s", 4, 2)
+	check(t, differs("rows", rowsOf(t, to, "t"), "(1,2) (8,9)"))
+	w.expectDead("could name another row", "could name another row")
+}
+
 func TestOffsetsInTheDatabaseAreTheTruth(t *testing.T) {
 	t.Parallel()
 	to, w := newDatabase(t, "CREATE TABLE t (n int)"), startWeir(t)
@@ -334,12 +377,63 @@ func TestOffsetsInTheDatabaseAreTheTruth(t *testing.T) {
 	w.send(`k {"n": 4}`)
 	expect(5, 1, "(1) (2) (3) (4)")
 
-	must(w.SeekGroup(t.Context(), "connector.s", client.Seek{Offsets: []client.Position{{Topic: "t", Offset: 4}}}))
+	w.seekSink(4)
 	expect(6, 1, "(1) (2) (3) (4) (4)")
 
 	check(t, w.DeleteTopic(t.Context(), "t"))
 	w.send(`k {"n": 5}`)
 	expect(7, 1, "(1) (2) (3) (4) (4) (5)")
+}
+
+func TestSeekOrRestoreRepeatsNoAppendUnasked(t *testing.T) {
+	t.Parallel()
+	to, w := newDatabase(t, "CREATE TABLE t (n int)"), startWeir(t)
+	w.create("t", 2)
+	send := func(partition int32, numbers ...int) {
+		var events []client.Event
+		for _, n := range numbers {
+			events = append(events, client.Event{ToPartition: &partition, Value: fmt.Appendf(nil, `{"n": %d}`, n)})
+		}
+		check(t, w.publish("t", events, nil))
+	}
+	send(0, 1)
+	check(t, w.setSink("s", "postgres", to, `"topics": ["t"], "table": "t", "mode": "append"`))
+	w.awaitSink("s", 1, 0)
+
+	// One partition is sought back while a batch of the other waits for a lock.
+	locker := must(pgx.Connect(t.Context(), to))
+	defer locker.Close(t.Context())
+	must(locker.Exec(t.Context(), "BEGIN; LOCK t IN SHARE MODE"))
+	send(1, 2, 3)
+	eventually(t, func() error {
+		return differs("waiting", testpg.Value[bool](t, to, "SELECT EXISTS (SELECT FROM pg_locks JOIN pg_stat_activity USING (pid) WHERE NOT granted AND datname = current_database())"), true)
+	})
+	w.seekSink(0)
+	must(locker.Exec(t.Context(), "COMMIT"))
+	w.awaitSink("s", 4, 0)
+	check(t, differs("rows", rowsOf(t, to, "t"), "(1) (1) (2) (3)"))
+
+	// The backup has 4, which is written after it, and lacks 5, whose offset then goes to 6.
+	must(w.Connectors().SetPaused(t.Context(), "s", true))
+	send(0, 4)
+	w.run(nil, "backup", "backup.tar")
+	must(w.Connectors().SetPaused(t.Context(), "s", false))
+	send(0, 5)
+	w.awaitSink("s", 6, 0)
+	w.server.Kill()
+	check(t, os.RemoveAll(filepath.Join(w.server.Dir, "weir-data")))
+	w.run(nil, "restore", "backup.tar", "--data", "weir-data")
+	w.server.Restart()
+	send(0, 6)
+	must(w.Connectors().SetPaused(t.Context(), "s", false))
+	w.awaitSink("s", 6, 0)
+	check(t, differs("rows", rowsOf(t, to, "t"), "(1) (1) (2) (3) (4) (5) (6)"))
+
+	// A new sink of the same name owes nothing to the old one's checkpoint.
+	check(t, w.Connectors().Delete(t.Context(), "s"))
+	testpg.Exec(t, to, "DELETE FROM t")
+	check(t, w.setSink("s", "postgres", to, `"topics": ["t"], "table": "t", "mode": "append"`))
+	w.awaitRows("s", to, "t", "(1) (2) (3) (4) (6)")
 }
 
 func TestPauseDuringACommitLeavesTheGroupInStep(t *testing.T) {

@@ -14,7 +14,6 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/eventweir/weir/client"
 	"github.com/eventweir/weir/internal/testweir"
 )
 
@@ -94,7 +93,7 @@ func TestSearchIndexFollowsKeysAsPartitionsGrow(t *testing.T) {
 	w.awaitSink("s", 9, 3)
 	x.expect("7 - 8", "a", "b", "c")
 
-	must(w.SeekGroup(t.Context(), "connector.s", client.Seek{Offsets: []client.Position{{Topic: "t"}}}))
+	w.seekSink(0)
 	eventually(t, func() error {
 		c := must(w.Connectors().Get(t.Context(), "s"))
 		return differs("replayed", c.Events >= 15 && c.Lag == 0 && c.Search.Stale > 0, true)
@@ -105,9 +104,7 @@ func TestSearchIndexFollowsKeysAsPartitionsGrow(t *testing.T) {
 func TestSearchIndexFollowsChanges(t *testing.T) {
 	t.Parallel()
 	x, w := newIndex(t, os.Getenv("WEIR_TEST_SEARCH")), startWeir(t)
-	change := func(key, op string, lsn int, rest string) string {
-		return fmt.Sprintf(`%s {"op":%q,%s,"source":{"txId":1,"lsn":%d,"seq":0}}`, key, op, rest, lsn)
-	}
+	w.create("t", 1)
 	check(t, x.sink(w, "changes"))
 	w.send(change("1", "r", 10, `"after":{"n":1}`), change("2", "c", 20, `"after":{"n":2}`), change("3", "c", 20, `"after":{"n":3}`))
 	w.awaitSink("s", 3, 0)
@@ -117,6 +114,21 @@ func TestSearchIndexFollowsChanges(t *testing.T) {
 	w.awaitSink("s", 7, 2)
 	x.expect("1 4 -", "1", "2", "3")
 	w.expectDead("REPLICA IDENTITY FULL", "truncated")
+
+	// A seek passes over a delete, and compaction has taken another.
+	must(w.Connectors().SetPaused(t.Context(), "s", true))
+	w.send(change("1", "d", 60, `"before":{"n":1}`), "1", change("3", "c", 70, `"after":{"n":5}`), "2")
+	w.seekSink(10)
+	must(w.Connectors().SetPaused(t.Context(), "s", false))
+	w.awaitSink("s", 10, 2)
+	x.expect("- - 5", "1", "2", "3")
+
+	// A tombstone that comes again spares the document's later life.
+	w.send(change("1", "c", 80, `"after":{"n":6}`))
+	w.awaitSink("s", 11, 2)
+	w.seekSink(10)
+	w.awaitSink("s", 15, 2)
+	x.expect("6 - 5", "1", "2", "3")
 }
 
 func TestBusySearchServerLosesNothing(t *testing.T) {

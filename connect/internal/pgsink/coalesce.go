@@ -67,12 +67,3 @@ func sets(outcomes []outcome) (removed []row, written []*set) {
 	}
 	return removed, written
 }
-
-func (r row) given() (columns []int) {
-	for i, cell := range r {
-		if cell.given {
-			columns = append(columns, i)
-		}
-	}
-	return columns
-}

@@ -15,7 +15,6 @@ import (
 	"slices"
 	"time"
 
-	"github.com/eventweir/weir/broker"
 	"github.com/eventweir/weir/connect/internal/connector"
 	"github.com/eventweir/weir/connect/internal/envelope"
 	"github.com/eventweir/weir/connect/internal/sink"
@@ -56,7 +55,7 @@ func (k Kind) Run(ctx context.Context, job *connector.Job[Definition, Progress])
 	defer db.close()
 	w := &writer{database: db, warn: job.Warn}
 	loop := sink.Loop{
-		Env: k.Env, Name: job.Name, Input: d.Input, Destination: w, Warn: job.Warn,
+		Env: k.Env, Name: job.Name, Owner: job.Owner, Input: d.Input, Destination: w, Warn: job.Warn,
 		Report: func(totals connector.Totals, counts sink.Counts) {
 			job.Report(supervise.Streaming, totals, Progress{Counts: counts, IgnoredFields: slices.Clone(w.ignored)})
 		},
@@ -74,5 +73,5 @@ func (k Kind) Remove(ctx context.Context, name string, _ Definition) error {
 
 // unusable says what must be put right in the database, and which field it concerns.
 func unusable(field, format string, args ...any) error {
-	return broker.Errorf(supervise.CodeUnusable, "%w", &supervise.FieldError{Path: field, Err: fmt.Errorf(format, args...)})
+	return connector.Unusable(field, fmt.Errorf(format, args...))
 }

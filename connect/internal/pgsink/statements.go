@@ -148,10 +148,17 @@ func (s statements) exec(ctx context.Context, sql string, p parameters) (rows in
 type parameters [][]byte
 
 // rows adds some columns of rows, and returns a subquery that has them under their names and types.
+//
+// Each array is behind a SELECT, where the planner cannot count it. A join then takes
+// the key's index, where it would otherwise read and hash the whole table for each batch.
 func (p *parameters) rows(t *table, columns []int, rows []row) string {
 	arrays := make([]string, len(columns))
 	for n, i := range columns {
-		var array []byte
+		size := 20
+		for _, row := range rows {
+			size += 4 + len(row[i].text)
+		}
+		array := make([]byte, 0, size)
 		// The dimensions, whether there may be nulls, the element type, the length and the lower bound.
 		for _, word := range []uint32{1, 1, pgtype.TextOID, uint32(len(rows)), 1} {
 			array = binary.BigEndian.AppendUint32(array, word)
@@ -164,9 +171,7 @@ func (p *parameters) rows(t *table, columns []int, rows []row) string {
 			array = append(binary.BigEndian.AppendUint32(array, uint32(length)), row[i].text...)
 		}
 		*p = append(*p, array)
-		arrays[n] = fmt.Sprintf("$%d::text[]", len(*p))
+		arrays[n] = fmt.Sprintf("unnest((SELECT $%d::text[]))::%s AS %s", len(*p), t.columns[i].cast, t.columns[i].sql)
 	}
-	return fmt.Sprintf("(SELECT %s FROM unnest(%s) u (%s))",
-		t.list(columns, ", ", func(c *column) string { return "u." + c.sql + "::" + c.cast + " AS " + c.sql }),
-		strings.Join(arrays, ", "), t.list(columns, ", ", named))
+	return "(SELECT " + strings.Join(arrays, ", ") + ")"
 }

@@ -35,7 +35,9 @@ type column struct {
 const tableSQL = `
 SELECT c.oid, c.relkind IN ('r', 'p'),
        array_to_string(array(SELECT p FROM unnest($3::text[]) p WHERE NOT has_table_privilege(c.oid, p)), ', '),
-       has_schema_privilege(n.oid, 'USAGE')
+       has_schema_privilege(n.oid, 'USAGE'),
+       row_security_active(c.oid) AND NOT EXISTS (SELECT FROM pg_policy, unnest(polroles) r
+           WHERE polrelid = c.oid AND polpermissive AND CASE r WHEN 0 THEN true ELSE pg_has_role(r, 'USAGE') END)
 FROM pg_class c JOIN pg_namespace n ON n.oid = c.relnamespace WHERE n.nspname = $1 AND c.relname = $2`
 
 // The walk goes from each column's type through domains and arrays.
@@ -92,9 +94,9 @@ func (db *database) findTable(ctx context.Context) (oid uint32, err error) {
 	if db.definition.appends() {
 		needs = "{INSERT}"
 	}
-	var isTable, reachable bool
+	var isTable, reachable, shutOut bool
 	var lacks string
-	switch err := db.conn.QueryRow(ctx, tableSQL, name.Schema, name.Table, needs).Scan(&oid, &isTable, &lacks, &reachable); {
+	switch err := db.conn.QueryRow(ctx, tableSQL, name.Schema, name.Table, needs).Scan(&oid, &isTable, &lacks, &reachable, &shutOut); {
 	case errors.Is(err, pgx.ErrNoRows):
 		return 0, unusable("table", "there is no table %s in database %q; create it, since the sink does not", name, db.conn.Config().Database)
 	case err != nil:
@@ -105,6 +107,8 @@ func (db *database) findTable(ctx context.Context) (oid uint32, err error) {
 		return 0, unusable("table", "the role may not use the schema; run: GRANT USAGE ON SCHEMA %s TO %s", pgclient.QuoteIdentifier(name.Schema), db.role())
 	case lacks != "":
 		return 0, unusable("table", "the role may not write %s; run: GRANT %s ON %s TO %s", name, lacks, name.SQL(), db.role())
+	case shutOut:
+		return 0, unusable("table", "row security lets the role write no row of %s; run: CREATE POLICY weir ON %s TO %s USING (true)", name, name.SQL(), db.role())
 	}
 	return oid, nil
 }

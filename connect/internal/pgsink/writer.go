@@ -2,13 +2,11 @@ package pgsink
 
 import (
 	"context"
-	"errors"
+	"encoding/json"
 	"fmt"
 	"slices"
 	"strings"
 	"time"
-
-	"github.com/jackc/pgx/v5/pgconn"
 
 	"github.com/eventweir/weir/connect/internal/sink"
 )
@@ -18,9 +16,6 @@ const (
 	batchTimeout     = 30 * time.Minute
 	maxIgnoredFields = 32
 )
-
-var errNoRow = errors.New("the change leaves out unchanged values, and the table lacks the row that would have them; " +
-	"snapshot the source table again, or give it REPLICA IDENTITY FULL")
 
 // writer implements sink.Destination and sink.Keeper.
 type writer struct {
@@ -37,7 +32,10 @@ func (w *writer) Write(ctx context.Context, b *sink.Batch) error {
 	if err != nil {
 		return err
 	}
-	changes := (&reader{table: t, definition: w.definition, ignore: w.ignore}).read(b)
+	changes, err := w.read(ctx, t, b)
+	if err != nil {
+		return err
+	}
 	if err = w.begin(ctx); err == nil {
 		err = w.apply(ctx, t, changes, b)
 	}
@@ -48,6 +46,23 @@ func (w *writer) Write(ctx context.Context, b *sink.Batch) error {
 		return fmt.Errorf("write to %s: %w", w.definition.table(), err)
 	}
 	return nil
+}
+
+func (w *writer) read(ctx context.Context, t *table, b *sink.Batch) (changes []change, err error) {
+	r := newReader(t, w.definition, w.ignore)
+	if w.definition.appends() {
+		return r.read(b), nil
+	}
+	if b.Memo != nil {
+		if err := json.Unmarshal(b.Memo, &r.keys); err != nil {
+			return nil, fmt.Errorf("read what the sink knows of its events' keys: %w", err)
+		}
+	}
+	changes = r.read(b)
+	if b.Memo, err = json.Marshal(r.keys); err != nil {
+		return nil, err
+	}
+	return r.catchUp(ctx, b, changes)
 }
 
 func (w *writer) ignore(field []byte) {
@@ -73,7 +88,7 @@ func (w *writer) isolate(ctx context.Context, s statements, changes []change, b 
 	switch failure, err := w.attempt(ctx, s, changes); {
 	case failure == nil || err != nil:
 		return err
-	case !isRefusal(failure):
+	case !isRefusal(failure), len(changes) == 1 && codeOf(failure) == internalError && s.failsWithNoRows(ctx):
 		return failure
 	case len(changes) == 1:
 		b.Reject(changes[0].event, explain(failure))
@@ -94,33 +109,8 @@ func (w *writer) attempt(ctx context.Context, s statements, changes []change) (f
 	if failure = s.apply(ctx, changes); failure == nil {
 		return nil, w.run(ctx, "RELEASE attempt")
 	}
-	const lockNotAvailable = "55P03"
-	if refused, ok := errors.AsType[*pgconn.PgError](failure); ok && refused.Code == lockNotAvailable || w.run(ctx, "ROLLBACK TO attempt; RELEASE attempt") != nil {
+	if codeOf(failure) == lockNotAvailable || w.run(ctx, "ROLLBACK TO attempt; RELEASE attempt") != nil {
 		return nil, failure
 	}
 	return failure, nil
-}
-
-// refusals begin the SQLSTATEs that a row can earn by its content.
-var refusals = []string{
-	"21",    // two keys that differ as text are equal
-	"22",    // a bad value
-	"23",    // a constraint
-	"27",    // a trigger changed the same row
-	"42601", // a bad value of a type such as tsvector
-	"54",    // too large, as for an index
-	"P0",    // a trigger raised an exception
-}
-
-func isRefusal(err error) bool {
-	refused, ok := errors.AsType[*pgconn.PgError](err)
-	return errors.Is(err, errNoRow) || ok && slices.ContainsFunc(refusals, func(class string) bool { return strings.HasPrefix(refused.Code, class) })
-}
-
-// explain leaves out Postgres's detail, which quotes the whole row, since a reason is also logged.
-func explain(err error) error {
-	if refused, ok := errors.AsType[*pgconn.PgError](err); ok {
-		return fmt.Errorf("the database refused it: %s (SQLSTATE %s)", refused.Message, refused.Code)
-	}
-	return err
 }

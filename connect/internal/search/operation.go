@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"math"
-	"strconv"
 	"strings"
 	"unicode/utf8"
 
@@ -26,37 +25,8 @@ type operation struct {
 	document []byte
 }
 
-// versions holds the last version that each partition gave out. It is the sink's memo.
-type versions struct {
-	Incarnation string           `json:"incarnation"`
-	Last        map[string]int64 `json:"last"`
-}
-
-// ofValue returns when an event arrived. Unlike an offset, that still grows when a key
-// moves to a new partition or a recreated topic. Gateways' clocks differ, so it is
-// kept from falling along a partition.
-func (v *versions) ofValue(e *groups.Event) int64 {
-	if e.Redriven { // it has its dead letter's time of arrival, and must not pass for new
-		return max(0, min(e.Time.UnixMilli(), e.Received.UnixMilli()))
-	}
-	return v.atLeast(e, e.Received.UnixMilli())
-}
-
-func (v *versions) atLeast(e *groups.Event, version int64) int64 {
-	partition := e.Topic + "/" + strconv.Itoa(int(e.Partition))
-	v.Last[partition] = max(v.Last[partition], version)
-	return v.Last[partition]
-}
-
-func valueOperation(e *groups.Event, v *versions) (operation, error) {
-	return newOperation(e, v.ofValue(e), e.Value)
-}
-
-// changeOperation takes the commit's LSN as the version. A tombstone has that of the change before it.
+// changeOperation takes the commit's LSN as the version.
 func changeOperation(e *groups.Event, v *versions) (operation, error) {
-	if e.Value == nil {
-		return newOperation(e, v.atLeast(e, 0), nil)
-	}
 	c, err := envelope.Parse(e.Value)
 	switch {
 	case err != nil:
@@ -70,7 +40,7 @@ func changeOperation(e *groups.Event, v *versions) (operation, error) {
 	case c.Op == envelope.Delete:
 		c.After = nil
 	}
-	v.atLeast(e, int64(c.Source.LSN))
+	v.noteChange(e, int64(c.Source.LSN), c.Op == envelope.Delete)
 	return newOperation(e, int64(c.Source.LSN), c.After)
 }
 

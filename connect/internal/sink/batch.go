@@ -37,7 +37,8 @@ type Batch struct {
 	// Events have JSON values if their topic is bound to a schema. A Keeper may be given none.
 	Events []groups.Event
 	// Ahead holds, under Loop.Order, the record that each partition has next.
-	Ahead []broker.Record
+	Ahead   []broker.Record
+	History History
 	// Incarnation changes when offsets may repeat: after a seek, or a restore of Weir.
 	Incarnation string
 	// Memo is small state of the destination's. What Write leaves here is stored

@@ -4,24 +4,44 @@ import (
 	"maps"
 	"slices"
 
+	"github.com/eventweir/weir/broker"
 	"github.com/eventweir/weir/groups"
 )
 
-// checkpoint is what a Keeper holds. It can be one step ahead of the group, whose
-// acknowledgement comes second, or behind it, if the destination was restored.
+// checkpoint is what a Keeper holds. It is one step ahead of the group until the
+// acknowledgement, further ahead if Weir was restored, and behind if the destination was.
 type checkpoint struct {
-	Incarnation string `json:"incarnation"`
-	// Serial counts batches. See ledger.
-	Serial int64            `json:"serial"`
-	Topics map[string]marks `json:"topics"`
+	stamp
+	// Epoch is the engine's, and ArrivedMs the latest arrival of an event that was written.
+	Epoch     string `json:"epoch"`
+	ArrivedMs int64  `json:"arrived_ms"`
+	// LastRejecting is the serial of the last batch that rejected an event.
+	LastRejecting int64            `json:"last_rejecting,omitempty"`
+	Topics        map[string]marks `json:"topics"`
 	// Unsettled holds what offsets cannot say of events that may come again.
 	Unsettled []fate `json:"unsettled,omitempty"`
 }
 
-// marks holds the next offset to write in each partition of a topic.
+// stamp names a checkpoint.
+type stamp struct {
+	// Sink is the group's first incarnation, by which a sink disregards an earlier one of its name.
+	Sink string `json:"sink"`
+	// Incarnation is the group's.
+	Incarnation string `json:"incarnation"`
+	// Serial counts batches.
+	Serial int64 `json:"serial"`
+}
+
+// marks holds a mark for each partition of a topic.
 type marks struct {
-	ID   string  `json:"id"`
-	Next []int64 `json:"next"`
+	ID         string `json:"id"`
+	Partitions []mark `json:"partitions"`
+}
+
+type mark struct {
+	// From is where the group stood before the batch, and Next the next offset to write.
+	From int64 `json:"from"`
+	Next int64 `json:"next"`
 }
 
 // fate is what became of an event that was rejected or redriven.
@@ -46,43 +66,52 @@ func nameOf(e *groups.Event) delivered {
 	return d
 }
 
-// follow takes in the group's partitions, and forgets the fates that it has settled.
-func (c *checkpoint) follow(incarnation string, group *groups.Description) {
-	if c.Incarnation != incarnation {
-		*c = checkpoint{Incarnation: incarnation, Serial: c.Serial}
+// markOf returns the mark of one of the group's partitions, or nil.
+func (c *checkpoint) markOf(o groups.Offset) *mark {
+	if m := c.Topics[o.Topic]; m.ID == o.TopicID.String() && int(o.Partition) < len(m.Partitions) {
+		return &m.Partitions[o.Partition]
 	}
-	topics, committed := map[string]marks{}, map[delivered]int64{}
+	return nil
+}
+
+// follow takes in the group's partitions, and forgets the fates that it has settled.
+//
+// A seek voids the marks, unless it came between a batch and its acknowledgement. Then
+// the group's offsets are stale, and only a partition that was moved back is written again.
+func (c *checkpoint) follow(group *groups.Description, acknowledged stamp) {
+	topics, unsettledFrom := map[string]marks{}, map[delivered]int64{}
 	for _, o := range group.Offsets { // in order of partition
-		next, id := o.Committed, o.TopicID.String()
-		if old := c.Topics[o.Topic]; old.ID == id && int(o.Partition) < len(old.Next) {
-			next = max(next, old.Next[o.Partition])
+		next := mark{From: o.Committed, Next: o.Committed}
+		if m := c.markOf(o); m != nil && (c.Incarnation == group.Incarnation || c.Serial > acknowledged.Serial && o.Committed >= m.From) {
+			next.Next = max(next.Next, m.Next)
+			unsettledFrom[delivered{Topic: o.Topic, Partition: o.Partition}] = o.Committed
 		}
-		topics[o.Topic] = marks{ID: id, Next: append(topics[o.Topic].Next, next)}
-		committed[delivered{Topic: o.Topic, Partition: o.Partition}] = o.Committed
+		topics[o.Topic] = marks{ID: o.TopicID.String(), Partitions: append(topics[o.Topic].Partitions, next)}
 	}
 	c.Unsettled = slices.DeleteFunc(c.Unsettled, func(f fate) bool {
 		if f.Of.LetterMs != 0 {
 			return group.Redriving == 0
 		}
-		return topics[f.Of.Topic].ID != c.Topics[f.Of.Topic].ID || f.Of.Offset < committed[delivered{Topic: f.Of.Topic, Partition: f.Of.Partition}]
+		from, kept := unsettledFrom[delivered{Topic: f.Of.Topic, Partition: f.Of.Partition}]
+		return !kept || f.Of.Offset < from
 	})
-	c.Topics = topics
+	c.Incarnation, c.Topics = group.Incarnation, topics
 }
 
 // markFinder returns a function that finds the mark of an event's partition, or nil.
-func (c *checkpoint) markFinder() func(*groups.Event) *int64 {
-	var last *groups.Event
-	var next []int64
-	return func(e *groups.Event) *int64 {
-		if last == nil || e.TopicID != last.TopicID {
-			if last, next = new(*e), nil; c.Topics[e.Topic].ID == e.TopicID.String() {
-				next = c.Topics[e.Topic].Next
+func (c *checkpoint) markFinder() func(*groups.Event) *mark {
+	var topic broker.TopicID
+	var partitions []mark
+	return func(e *groups.Event) *mark {
+		if e.TopicID != topic {
+			if topic, partitions = e.TopicID, nil; c.Topics[e.Topic].ID == topic.String() {
+				partitions = c.Topics[e.Topic].Partitions
 			}
 		}
-		if e.Redriven || int(e.Partition) >= len(next) {
+		if e.Redriven || int(e.Partition) >= len(partitions) {
 			return nil
 		}
-		return &next[e.Partition]
+		return &partitions[e.Partition]
 	}
 }
 
@@ -96,7 +125,7 @@ func (c *checkpoint) sift(events []groups.Event, rejected func(*groups.Event, st
 	for i := range events {
 		e := &events[i]
 		reason, known := fates[nameOf(e)]
-		if mark := markOf(e); !known && (mark == nil || e.Offset >= *mark) {
+		if mark := markOf(e); !known && (mark == nil || e.Offset >= mark.Next) {
 			fresh = append(fresh, *e)
 		} else if reason != "" {
 			rejected(e, reason)
@@ -107,15 +136,19 @@ func (c *checkpoint) sift(events []groups.Event, rejected func(*groups.Event, st
 
 // after returns the checkpoint that follows a batch.
 func (c *checkpoint) after(b *Batch) *checkpoint {
-	next := &checkpoint{Incarnation: c.Incarnation, Serial: c.Serial + 1, Topics: maps.Clone(c.Topics), Unsettled: slices.Clone(c.Unsettled)}
+	next := new(*c)
+	next.Topics, next.Unsettled = maps.Clone(c.Topics), slices.Clone(c.Unsettled)
+	if next.Serial++; len(b.reasons) > 0 {
+		next.LastRejecting = next.Serial
+	}
 	for name, m := range next.Topics {
-		next.Topics[name] = marks{ID: m.ID, Next: slices.Clone(m.Next)}
+		next.Topics[name] = marks{ID: m.ID, Partitions: slices.Clone(m.Partitions)}
 	}
 	markOf := next.markFinder()
 	for i := range b.Events {
 		e := &b.Events[i]
 		if mark := markOf(e); mark != nil {
-			*mark = max(*mark, e.Offset+1)
+			mark.Next, next.ArrivedMs = max(mark.Next, e.Offset+1), max(next.ArrivedMs, e.Received.UnixMilli())
 		}
 		if reason, rejected := b.reasons[i]; rejected || e.Redriven {
 			next.Unsettled = append(next.Unsettled, fate{nameOf(e), reason})

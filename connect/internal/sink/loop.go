@@ -11,6 +11,7 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/eventweir/weir/broker"
@@ -25,18 +26,12 @@ const (
 	minIdle = 20 * time.Millisecond
 )
 
-// Counts is the progress that every sink reports beside connector.Totals.
-type Counts struct {
-	// How many events it has dead-lettered.
-	DeadLetters int64 `json:"dead_letters"`
-	// How many offsets were removed from its topics before it read them.
-	Missed int64 `json:"missed,omitzero" validate:"optional"`
-}
-
 // Loop is one run of a sink.
 type Loop struct {
 	connector.Env
-	Name        string
+	Name string
+	// Owner is needed for a Keeper.
+	Owner       broker.Owner
 	Input       Input
 	Destination Destination
 	// MaxEvents and MaxBytes bound a batch, by default to groups.MaxEvents and 8 MiB.
@@ -55,38 +50,7 @@ type Loop struct {
 	partitions int
 }
 
-// ledger is stored with each acknowledgement.
-type ledger struct {
-	Counts
-	Events int64 `json:"events"`
-	// Serial is that of the last checkpoint. A Keeper that has an earlier one has lost batches.
-	Serial int64           `json:"serial,omitempty"`
-	Memo   json.RawMessage `json:"memo,omitempty"`
-}
-
-func ledgerKey(name string) string { return "sink/" + name + "/" }
-
-func (l *ledger) read(ctx context.Context, engine broker.Engine, name string) error {
-	stored, err := engine.State(ctx, ledgerKey(name))
-	if err == nil && len(stored) > 0 {
-		err = json.Unmarshal(stored[0].Value, l)
-	}
-	if err != nil {
-		return fmt.Errorf("read the sink's ledger: %w", err)
-	}
-	return nil
-}
-
-// Memo returns the stored Batch.Memo of a sink whose loop is not running.
-func Memo(ctx context.Context, env connector.Env, name string) (json.RawMessage, error) {
-	var l ledger
-	err := l.read(ctx, env.Engine, name)
-	return l.Memo, err
-}
-
 func (l *Loop) group() string { return connector.Group(l.Name) }
-
-func (l *Loop) incarnation(ofGroup string) string { return l.Engine.Epoch() + "/" + ofGroup }
 
 // Run works until ctx ends or something fails.
 func (l *Loop) Run(ctx context.Context) error {
@@ -126,41 +90,6 @@ func (l *Loop) load(ctx context.Context) error {
 		l.report(0)
 	}
 	return nil
-}
-
-// resume reads the checkpoint, and moves the group back to it if the destination has lost batches.
-func (l *Loop) resume(ctx context.Context, keeper Keeper, group *groups.Description) error {
-	l.checkpoint = new(checkpoint)
-	text, err := keeper.Checkpoint(ctx)
-	if err != nil {
-		return err
-	}
-	if text != nil {
-		if err := json.Unmarshal(text, l.checkpoint); err != nil {
-			return fmt.Errorf("the destination's checkpoint is damaged; delete it to go on from the group's offsets: %w", err)
-		}
-	}
-	var seek groups.Seek
-	if c := l.checkpoint; c.Incarnation == l.incarnation(group.Incarnation) && c.Serial < l.ledger.Serial {
-		for _, o := range group.Offsets {
-			m := c.Topics[o.Topic]
-			bounds, err := l.Engine.Bounds(ctx, o.TopicID)
-			if err != nil {
-				return err
-			}
-			at := groups.Position{Topic: o.Topic, Partition: o.Partition, Offset: bounds[o.Partition].Start}
-			if m.ID == o.TopicID.String() && int(o.Partition) < len(m.Next) {
-				at.Offset = max(at.Offset, m.Next[o.Partition])
-			}
-			seek.Offsets = append(seek.Offsets, at)
-		}
-	}
-	if len(seek.Offsets) > 0 {
-		l.Warn(fmt.Errorf("the destination lacks the last %d batches, so those that the topics still hold are written again", l.ledger.Serial-l.checkpoint.Serial))
-		_, err = l.Groups.Seek(ctx, l.group(), seek)
-	}
-	l.checkpoint.Serial = max(l.checkpoint.Serial, l.ledger.Serial)
-	return err
 }
 
 func (l *Loop) report(lag int64) {
@@ -208,7 +137,7 @@ func (l *Loop) settle(ctx context.Context, d groups.Delivery, group *groups.Desc
 	if err := l.Groups.Extend(ctx, l.group(), d.Receipt, 0); err != nil {
 		return 0, err
 	}
-	b := &Batch{Events: d.Events, Incarnation: l.incarnation(group.Incarnation), Memo: l.ledger.Memo, checkpoint: l.checkpoint}
+	b := &Batch{Events: d.Events, History: History{l, group}, Incarnation: l.Engine.Epoch() + "/" + group.Incarnation, Memo: l.ledger.Memo, checkpoint: l.checkpoint}
 	ack := groups.Ack{Receipt: d.Receipt, Reasons: map[groups.Position]string{}}
 	reject := func(e *groups.Event, reason string) {
 		ack.Reject, ack.Reasons[positionOf(e)] = append(ack.Reject, positionOf(e)), reason
@@ -230,7 +159,7 @@ func (l *Loop) settle(ctx context.Context, d groups.Delivery, group *groups.Desc
 		}
 	}
 	if l.checkpoint != nil {
-		l.checkpoint.follow(b.Incarnation, group)
+		l.checkpoint.follow(group, l.ledger.Acknowledged)
 		b.Events = l.checkpoint.sift(b.Events, reject)
 	}
 	if err := l.write(ctx, b); err != nil {
@@ -266,13 +195,7 @@ func (l *Loop) write(ctx context.Context, b *Batch) error {
 
 func (l *Loop) acknowledge(ctx context.Context, ack groups.Ack, settled int, gaps []groups.Gap, memo json.RawMessage) error {
 	if ack.Only != nil && len(ack.Reject) > 0 {
-		all := ack.Only
-		ack.Only = all[:0]
-		for _, at := range all {
-			if _, rejected := ack.Reasons[at]; !rejected {
-				ack.Only = append(ack.Only, at)
-			}
-		}
+		ack.Only = slices.DeleteFunc(ack.Only, func(at groups.Position) bool { _, rejected := ack.Reasons[at]; return rejected })
 	}
 	next := l.ledger
 	next.Memo = memo
@@ -284,13 +207,13 @@ func (l *Loop) acknowledge(ctx context.Context, ack groups.Ack, settled int, gap
 			gap.From, gap.To-1, gap.Topic, gap.Partition))
 	}
 	if l.checkpoint != nil {
-		next.Serial = l.checkpoint.Serial
+		next.Acknowledged = l.checkpoint.stamp
 	}
-	value, err := json.Marshal(next)
+	state, err := next.state(l.Name)
 	if err != nil {
 		return err
 	}
-	if _, err := l.Groups.Commit(ctx, l.group(), ack, broker.Commit{State: []broker.State{{Key: ledgerKey(l.Name), Value: value}}}); err != nil {
+	if _, err := l.Groups.Commit(ctx, l.group(), ack, broker.Commit{State: state}); err != nil {
 		return err
 	}
 	if l.ledger = next; len(ack.Reject) > 0 {

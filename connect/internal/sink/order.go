@@ -12,14 +12,15 @@ import (
 // Rank is an event's place in an order that spans partitions.
 type Rank struct{ Major, Minor uint64 }
 
-func (r Rank) compare(other Rank) int {
+// Compare orders ranks as cmp.Compare does.
+func (r Rank) Compare(other Rank) int {
 	return cmp.Or(cmp.Compare(r.Major, other.Major), cmp.Compare(r.Minor, other.Minor))
 }
 
 // rankAfter keeps a partition in its own order: a record with no rank, or a lower
 // one than its predecessor, shares that one's.
 func (l *Loop) rankAfter(previous Rank, r *broker.Record) Rank {
-	if rank, ok := l.Order(r); ok && rank.compare(previous) > 0 {
+	if rank, ok := l.Order(r); ok && rank.Compare(previous) > 0 {
 		return rank
 	}
 	return previous
@@ -50,7 +51,7 @@ func (l *Loop) merge(ctx context.Context, events []groups.Event, group *groups.D
 		}
 		if next != nil {
 			ahead = append(ahead, *next)
-			if rank := l.rankAfter(tails[p].rank, next); horizon == nil || rank.compare(*horizon) < 0 {
+			if rank := l.rankAfter(tails[p].rank, next); horizon == nil || rank.Compare(*horizon) < 0 {
 				horizon = &rank
 			}
 		}
@@ -61,13 +62,13 @@ func (l *Loop) merge(ctx context.Context, events []groups.Event, group *groups.D
 
 	order, waiting := make([]int, 0, len(events)), map[broker.Partition]bool{}
 	for i := range events {
-		if horizon == nil || ranks[i].compare(*horizon) <= 0 {
+		if horizon == nil || ranks[i].Compare(*horizon) <= 0 {
 			order = append(order, i)
 		} else if _, ranked := l.Order(&events[i].Record); ranked && !waiting[partitionOf(&events[i])] {
 			ahead, waiting[partitionOf(&events[i])] = append(ahead, events[i].Record), true
 		}
 	}
-	slices.SortFunc(order, func(i, j int) int { return cmp.Or(ranks[i].compare(ranks[j]), i-j) })
+	slices.SortFunc(order, func(i, j int) int { return cmp.Or(ranks[i].Compare(ranks[j]), i-j) })
 	ready = make([]groups.Event, len(order))
 	for n, i := range order {
 		ready[n] = events[i]
