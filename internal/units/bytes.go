@@ -61,3 +61,16 @@ func FormatBytes(n int64) string {
 	}
 	return "0B"
 }
+
+// Bytes is a size in JSON: a number, or a string such as "32MiB". It is written as a number.
+type Bytes int64
+
+// UnmarshalJSON implements json.Unmarshaler.
+func (b *Bytes) UnmarshalJSON(raw []byte) error {
+	if string(raw) == "null" {
+		return nil
+	}
+	n, err := ParseBytes(strings.Trim(string(raw), `"`))
+	*b = Bytes(n)
+	return err
+}

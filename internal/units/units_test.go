@@ -1,6 +1,7 @@
 package units
 
 import (
+	"encoding/json"
 	"math"
 	"strings"
 	"testing"
@@ -79,5 +80,15 @@ func TestBadSizesAreRefusedWithTheirCause(t *testing.T) {
 		if got, err := ParseBytes(text); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("ParseBytes(%q) = %v, %v; want an error with %q", text, got, err, want)
 		}
+	}
+}
+
+func TestSizesInJSONAreNumbersOrHaveUnits(t *testing.T) {
+	var got [3]Bytes
+	if err := json.Unmarshal([]byte(`[1025, "64KiB", null]`), &got); err != nil || got != [3]Bytes{1025, 64 << 10, 0} {
+		t.Errorf("read %v, %v", got, err)
+	}
+	if err := json.Unmarshal([]byte(`[-1]`), &got); err == nil {
+		t.Error("read a negative size")
 	}
 }

@@ -31,13 +31,13 @@ type Definition struct {
 	// Which of an event's times picks its folder. The default is received.
 	DateBy string `json:"date_by,omitempty" enums:"received,time"`
 	// A file closes once its events have this many bytes, before encoding. The default is 128 MiB.
-	MaxBytes int64 `json:"max_bytes,omitempty,omitzero"`
+	MaxBytes units.Bytes `json:"max_bytes,omitempty,omitzero" swaggertype:"integer"`
 	// A file closes this long after its first event was taken. The default is 5m.
 	MaxAge units.Duration `json:"max_age,omitempty,omitzero"`
 }
 
 func (d Definition) format() string        { return cmp.Or(d.Format, formatParquet) }
-func (d Definition) maxBytes() int64       { return cmp.Or(d.MaxBytes, defaultFileBytes) }
+func (d Definition) maxBytes() int64       { return cmp.Or(int64(d.MaxBytes), defaultFileBytes) }
 func (d Definition) maxAge() time.Duration { return cmp.Or(time.Duration(d.MaxAge), defaultAge) }
 
 // shelf is a folder, in a form that is quick to work out for each event.
