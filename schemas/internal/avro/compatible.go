@@ -3,7 +3,6 @@ package avro
 import (
 	"slices"
 	"strconv"
-	"strings"
 
 	"github.com/eventweir/weir/schemas/internal/compat"
 )
@@ -59,8 +58,9 @@ func (r *resolution) unionReads(reader, writer *Schema) (p compat.Problems) {
 
 // answersTo ignores namespaces, except in aliases.
 func (s *Schema) answersTo(writer *Schema) bool {
-	short := func(name string) string { return name[strings.LastIndexByte(name, '.')+1:] }
-	return short(s.name) == short(writer.name) || slices.Contains(s.aliases, writer.name)
+	_, ours := splitName(s.name, "")
+	_, theirs := splitName(writer.name, "")
+	return ours == theirs || slices.Contains(s.aliases, writer.name)
 }
 
 func (r *resolution) sameKind(reader, writer *Schema) (p compat.Problems) {

@@ -134,7 +134,7 @@ func (e *encoder) takes(s *Schema, kind jsontext.Kind) bool {
 	case kindFloat, kindDouble:
 		return kind == '0' || kind == '"'
 	case kindBytes, kindFixed:
-		return kind == '"' || kind == '0' && s.logical.precision > 0
+		return kind == '"' || kind == '0' && s.logical.precision > 0 && e.dialect != defaultValue
 	case kindArray:
 		return kind == '['
 	case kindMap, kindRecord:

@@ -3,17 +3,18 @@ package avro
 import "strings"
 
 // Normalize rewrites a schema, as jsondoc's Any returns it, so that the ways in
-// which libraries print the same one agree: names are full, and a type that has
-// no attributes is a string. Documentation, defaults and properties remain.
+// which libraries print the same one agree: a name has its namespace only where
+// that is not the enclosing one, and a type that has no attributes is a string.
+// Documentation, defaults and properties remain. The tree need not be a valid
+// schema, and does not grow, as it would if a long namespace were added to each name.
 func Normalize(tree any) any { return normalize(tree, "") }
 
 func normalize(tree any, namespace string) any {
 	switch tree := tree.(type) {
 	case string:
-		if kind(tree).isPrimitive() {
-			return tree
+		if own, short := splitName(tree, namespace); own == namespace && !kind(short).isPrimitive() {
+			return short
 		}
-		return qualify(tree, namespace)
 	case []any:
 		for i := range tree {
 			tree[i] = normalize(tree[i], namespace)
@@ -35,13 +36,15 @@ func normalizeObject(object map[string]any, namespace string) {
 	case "map":
 		object["values"] = normalize(object["values"], namespace)
 	case "record", "error", "enum", "fixed":
+		enclosing := namespace
 		if own, has := object["namespace"].(string); has {
 			namespace = own
 		}
 		name, _ := object["name"].(string)
-		name = qualify(name, namespace)
-		object["name"], namespace = name, name[:max(strings.LastIndexByte(name, '.'), 0)]
-		delete(object, "namespace")
+		namespace, object["name"] = splitName(name, namespace)
+		if object["namespace"] = namespace; namespace == enclosing {
+			delete(object, "namespace")
+		}
 		if aliases, has := object["aliases"]; has {
 			object["aliases"] = normalize(aliases, namespace)
 		}
@@ -56,9 +59,20 @@ func normalizeObject(object map[string]any, namespace string) {
 	}
 }
 
-func qualify(name, namespace string) string {
-	if namespace == "" || strings.Contains(name, ".") {
-		return name
+// splitName reads a name that is written within a namespace. One that begins with
+// its only dot has no namespace.
+func splitName(name, enclosing string) (namespace, short string) {
+	if dot := strings.LastIndexByte(name, '.'); dot >= 0 {
+		return name[:dot], name[dot+1:]
 	}
-	return namespace + "." + name
+	return enclosing, name
+}
+
+// qualify returns the full name.
+func qualify(name, enclosing string) string {
+	namespace, short := splitName(name, enclosing)
+	if namespace == "" {
+		return short
+	}
+	return namespace + "." + short
 }

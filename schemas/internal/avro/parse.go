@@ -12,7 +12,11 @@ import (
 	"github.com/eventweir/weir/schemas/internal/jsondoc"
 )
 
-const maxNameBytes, maxAliases = 1024, 100
+const (
+	maxNameBytes = 1024
+	// maxFullNameBytes bounds all of a schema's, since each has a copy of its namespace.
+	maxFullNameBytes = 4 << 20
+)
 
 // Parse reads a schema that may use the types that imports define, each of
 // which may use those before it.
@@ -27,7 +31,7 @@ func Parse(text []byte, imports [][]byte) (s *Schema, err error) {
 		union.findTwins()
 	}
 	err = b.encodeDefaults()
-	s.defaultBytes = b.defaultBytes
+	s.expandedBytes = b.fullNameBytes + b.defaultBytes
 	return s, err
 }
 
@@ -38,9 +42,10 @@ type builder struct {
 	// defined holds the names of the present document, which may replace an import's.
 	defined map[string]bool
 	// records lists each after those that it contains, unless they contain it.
-	records      []*Schema
-	unions       []*Schema
-	defaultBytes int
+	records []*Schema
+	unions  []*Schema
+
+	fullNameBytes, defaultBytes int
 }
 
 func (b *builder) document(text []byte) (*Schema, error) {
@@ -103,10 +108,9 @@ func (b *builder) define(s *Schema, v jsondoc.Value, namespace string) (string, 
 	if own := memberOf(v, "namespace"); is(own, '"') {
 		namespace = textOf(own)
 	}
-	s.name = qualify(textOf(memberOf(v, "name")), namespace)
-	dot := strings.LastIndexByte(s.name, '.')
-	namespace = s.name[:max(dot, 0)]
-	switch err := checkName(s.name[dot+1:]); {
+	namespace, short := splitName(textOf(memberOf(v, "name")), namespace)
+	s.name = qualify(short, namespace)
+	switch err := checkName(short); {
 	case err != nil:
 		return "", fmt.Errorf("%s: %w", s.kind, err)
 	// The specification has no hyphens, but Confluent's registry holds such namespaces.
@@ -117,11 +121,11 @@ func (b *builder) define(s *Schema, v jsondoc.Value, namespace string) (string, 
 	}
 	b.named[s.name], b.defined[s.name] = s, true
 	aliases, err := textsOf(memberOf(v, "aliases"))
-	if len(aliases) > maxAliases { // each takes a copy of the namespace
-		err = fmt.Errorf("there can be up to %d", maxAliases)
-	}
 	if err != nil {
 		return "", fmt.Errorf("the aliases of %.100q: %w", s.name, err)
+	}
+	if b.fullNameBytes += (1 + len(aliases)) * len(s.name); b.fullNameBytes > maxFullNameBytes {
+		return "", fmt.Errorf("its names and aliases take more than %d MiB with their namespaces", maxFullNameBytes>>20)
 	}
 	for _, alias := range aliases {
 		s.aliases = append(s.aliases, qualify(alias, namespace))
@@ -161,6 +165,9 @@ func (b *builder) buildField(v jsondoc.Value, namespace string) (f field, err er
 	if f.aliases, err = textsOf(memberOf(v, "aliases")); err != nil {
 		return f, fmt.Errorf("its aliases: %w", err)
 	}
+	if order := memberOf(v, "order"); isGiven(order) && !slices.Contains([]string{"ascending", "descending", "ignore"}, strings.ToLower(textOf(order))) {
+		return f, errors.New(`its "order" must be ascending, descending or ignore`)
+	}
 	if value := memberOf(v, "default"); value.Exists() {
 		f.defaultText = string(value.Raw())
 	}
@@ -185,7 +192,7 @@ func (b *builder) buildEnum(s *Schema, v jsondoc.Value, namespace string) (err e
 	if len(s.index) < len(s.symbols) {
 		return fmt.Errorf("enum %.100q repeats a symbol", s.name)
 	}
-	if value := memberOf(v, "default"); value.Exists() {
+	if value := memberOf(v, "default"); isGiven(value) {
 		if _, s.hasDefault = s.index[textOf(value)]; !s.hasDefault {
 			return fmt.Errorf("the default of enum %.100q is none of its symbols", s.name)
 		}
@@ -235,6 +242,9 @@ func checkName(name string) error {
 
 func is(v jsondoc.Value, first byte) bool { return v.Exists() && byte(v.Kind()) == first }
 
+// isGiven takes null for absent.
+func isGiven(v jsondoc.Value) bool { return v.Exists() && !is(v, 'n') }
+
 func memberOf(object jsondoc.Value, name string) jsondoc.Value {
 	if is(object, '{') {
 		for key, value := range object.Members() {
@@ -260,7 +270,7 @@ func textsOf(list jsondoc.Value) (texts []string, _ error) {
 		for _, v := range list.Elements() {
 			texts = append(texts, textOf(v))
 		}
-	} else if list.Exists() && !is(list, 'n') {
+	} else if isGiven(list) {
 		texts = []string{""}
 	}
 	if slices.Contains(texts, "") {

@@ -48,7 +48,7 @@ type Schema struct {
 	symbols []string
 	// shape is a hash of the names and types of a record's fields, in any order.
 	shape uint64
-	// index finds a field or a symbol by name.
+	// index finds a field, a symbol or a branch by name.
 	index map[string]int
 	// hasDefault reports that an enum has a symbol for those it does not know.
 	hasDefault bool
@@ -63,8 +63,8 @@ type Schema struct {
 	twins   []bool
 	size    int
 	logical logical
-	// defaultBytes, in the schema that Parse returns, is the size of all encoded defaults.
-	defaultBytes int
+	// expandedBytes, in the schema that Parse returns, is the size of all full names and encoded defaults.
+	expandedBytes int
 }
 
 type field struct {
@@ -146,4 +146,4 @@ func (b *builder) encodeDefaults() error {
 func (s *Schema) Name() string { return s.name }
 
 // Weight stands for the memory that a schema holds beyond what its text suggests.
-func (s *Schema) Weight() int { return 256 + s.defaultBytes/8 }
+func (s *Schema) Weight() int { return 256 + s.expandedBytes/8 }
