@@ -76,7 +76,7 @@ func (a *activation) value() ref.Val {
 func parse(text []byte) (tree any) {
 	decoder := json.NewDecoder(bytes.NewReader(text))
 	decoder.UseNumber()
-	if decoder.Decode(&tree) != nil || decoder.More() {
+	if decoder.Decode(&tree) != nil || len(bytes.TrimSpace(text[decoder.InputOffset():])) > 0 {
 		return nil
 	}
 	return tree

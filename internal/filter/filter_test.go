@@ -38,6 +38,7 @@ func TestExpressionsSeeTheWholeEvent(t *testing.T) {
 		{`!has(value.missing) && value.?missing.orValue(1) == 1`, order, true},
 		{`value.total > 1`, `not JSON`, false},
 		{`value == null && text.startsWith("1 and")`, `1 and more`, true},
+		{`value == null`, `{"total": 2}} and more`, true},
 	} {
 		if got, err := match(t, c.expression, c.value); err != nil || got != c.want {
 			t.Errorf("%s on %s: got %v, %v", c.expression, c.value, got, err)
