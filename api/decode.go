@@ -2,6 +2,7 @@ package api
 
 import (
 	"bytes"
+	"encoding"
 	"errors"
 	"fmt"
 	"reflect"
@@ -44,21 +45,20 @@ func decodeJSON[Request any](text []byte) (request Request, err error) {
 // describeMismatch words an error in terms of JSON, not of Go.
 func describeMismatch(err *json.SemanticError) string {
 	if err.JSONPointer == "" {
-		return "the body must be a JSON object"
+		return "the body must be " + describeType(err.GoType)
 	}
 	field := strings.ReplaceAll(string(err.JSONPointer[1:]), "/", ".")
 	switch {
 	case errors.Is(err, json.ErrUnknownName):
 		return fmt.Sprintf("unknown field %.64q; %s", field, spelling.Advice(err.JSONPointer.LastToken(), fieldNames(err.GoType)))
-	case reflect.PointerTo(err.GoType).Implements(reflect.TypeFor[json.Unmarshaler]()):
+	case implements[json.Unmarshaler](err.GoType), implements[encoding.TextUnmarshaler](err.GoType) && err.JSONKind == '"':
 		return fmt.Sprintf("field %q: %v", field, err.Err)
-	case err.GoType == reflect.TypeFor[units.Duration]():
-		if err.JSONKind == '"' {
-			return fmt.Sprintf("field %q: %v", field, err.Err)
-		}
-		return fmt.Sprintf(`field %q must be a string with a unit, such as "30s" or "7d"`, field)
 	}
 	return fmt.Sprintf("field %q must be %s", field, describeType(err.GoType))
+}
+
+func implements[Interface any](t reflect.Type) bool {
+	return reflect.PointerTo(t).Implements(reflect.TypeFor[Interface]())
 }
 
 func fieldNames(t reflect.Type) (names []string) {
@@ -71,18 +71,19 @@ func fieldNames(t reflect.Type) (names []string) {
 }
 
 func describeType(t reflect.Type) string {
-	switch t.Kind() {
-	case reflect.Bool:
-		return "true or false"
-	case reflect.String:
+	switch kind := t.Kind(); {
+	case t == reflect.TypeFor[units.Duration]():
+		return `a string with a unit, such as "30s" or "7d"`
+	case kind == reflect.String, implements[encoding.TextUnmarshaler](t):
 		return "a string"
-	case reflect.Slice:
+	case kind == reflect.Bool:
+		return "true or false"
+	case kind == reflect.Slice, kind == reflect.Array:
 		return "an array"
-	case reflect.Struct, reflect.Map:
-		return "an object"
-	default:
+	case reflect.Int <= kind && kind <= reflect.Uint64:
 		return fmt.Sprintf("a whole number of at most %d bits", t.Bits())
 	}
+	return "an object"
 }
 
 // assign sets *to if a request gave the field.

@@ -1,6 +1,7 @@
 package api
 
 import (
+	"cmp"
 	"maps"
 	"net/url"
 	"reflect"
@@ -100,6 +101,35 @@ func FuzzTraceContextFollowsItsGrammar(f *testing.F) {
 		}
 		if kept := traceState([]string{state}); len(kept) > maxTraceStateBytes || !isPrintableASCII(kept) || traceState([]string{kept}) != kept {
 			t.Fatalf("%q became %q", state, kept)
+		}
+	})
+}
+
+// FuzzNoBodyFailsTheServer covers the bodies that other systems define: those of the
+// schema registry, the REST Proxy and mirrors.
+func FuzzNoBodyFailsTheServer(f *testing.F) {
+	const schema = `{"schema": "{\"type\": \"array\", \"items\": \"long\"}", "references": []}`
+	id := strings.Repeat("0", 32)
+	requests := []struct{ line, header, seed string }{
+		{line: "POST /registry/subjects/s/versions", seed: schema},
+		{line: "POST /registry/subjects/s", seed: schema},
+		{line: "POST /registry/compatibility/subjects/s/versions", seed: `{"schemaType": "JSON", "schema": "{\"enum\": [1]}"}`},
+		{line: "PUT /registry/config/s", seed: `{"compatibility": "full", "normalize": true, "alias": null}`},
+		{produceV2, jsonV2, `{"records": [{"key": "k", "value": {"a": 1}, "partition": 0}]}`},
+		{produceV2, avroV2, `{"value_schema": "[\"null\", \"long\"]", "records": [{"value": {"long": 1}}]}`},
+		{line: produceV3, seed: `{"headers": [{"name": "a", "value": "AA=="}], "timestamp": 1, "value": {"type": "BINARY", "data": "AA"}}`},
+		{line: "POST /v1/mirror/trace", seed: `{"topic": "x"}`},
+		{line: "POST /v1/mirror/read", seed: `[{"topic": "` + id + `", "partition": 0}]`},
+		{line: "POST /v1/mirror/lanes/m/0", seed: `[{"checkpoint": {"topic": "` + id + `", "version": 1}}]` + "\n"},
+	}
+	for i, r := range requests {
+		f.Add(uint8(i), r.seed)
+	}
+	w := start(f, alone)
+	f.Fuzz(func(t *testing.T, which uint8, body string) {
+		r := requests[int(which)%len(requests)]
+		if got := w.do(r.line, body, cmp.Or(r.header, "Content-Type: application/json")); got.err != nil || got.status >= 500 {
+			t.Fatalf("%s with %q: got %d %s (%v)", r.line, body, got.status, got.body, got.err)
 		}
 	})
 }

@@ -101,7 +101,7 @@ func TestBadSettingsAreRefused(t *testing.T) {
 		{topic, `{"compact": true, "compact": false}`, "duplicate"},
 		{topic, `{"partitions": 2`, "ends before"},
 		{topic, `{} {}`, "column 4"},
-		{topic, `[]`, "must be a JSON object"},
+		{topic, `[]`, "the body must be an object"},
 		{group, `{"topics": "orders"}`, `field "topics" must be an array`},
 		{group, `{"topics": ["orders"], "backoff": {"mim": "1s"}}`, `unknown field "backoff.mim"; did you mean "min"?`},
 		{seek, `{"offsets": []}`, `either "to"`},
@@ -110,6 +110,9 @@ func TestBadSettingsAreRefused(t *testing.T) {
 		{"POST /v1/groups/billing/nack", `{"receipts": "x"}`, `did you mean "receipt"?`},
 		{"POST /v1/groups/billing/poll?topics=orders", `{"ack": "x"}`, "takes no body"},
 		{"POST /v1/commit", `{"events": [{"topic": "a", "value": 1}], "ack": {"group": "billing"}}`, `"ack" needs`},
+		{"POST /v1/mirror/trace", `{"topic": "orders"}`, `field "topic": `},
+		{"POST /v1/mirror/trace", `{"topic": 1}`, `field "topic" must be a string`},
+		{"POST /v1/mirror/read", `{}`, "the body must be an array"},
 	} {
 		w.do(c[0], c[1]).fails(400, broker.CodeInvalidRequest, c[2])
 	}
