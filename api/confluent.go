@@ -94,7 +94,7 @@ func (x *exchange) acceptBasic() {
 
 // confluentCodes are those that Confluent gives to statuses of any cause.
 var confluentCodes = map[int]int{
-	http.StatusUnauthorized: 40101, http.StatusForbidden: 40301, http.StatusTooManyRequests: 42901, http.StatusInternalServerError: 50001,
+	http.StatusUnauthorized: 40101, http.StatusForbidden: confluent.CodeForbidden, http.StatusTooManyRequests: 42901, http.StatusInternalServerError: 50001,
 }
 
 // confluentProblem returns the problem that stands for a *confluent.Error, if err is one.

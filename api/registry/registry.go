@@ -42,7 +42,6 @@ var errorCodes = map[broker.Code]int{
 }
 
 const (
-	codeForbidden      = 40301
 	codeNoLevel        = 40408
 	codeNoMode         = 40409
 	codeInvalidVersion = 42202
@@ -173,7 +172,7 @@ func (r *request) catalog() (*schemas.Catalog, error) {
 func (r *request) maySee(c *schemas.Catalog) error {
 	visible, err := r.visibility(c)
 	if subject := r.subject(); err == nil && subject != "" && !visible(subject) {
-		return confluent.Errorf(codeForbidden, `subject %.256q belongs to no topic in this token's "publish" or "consume"`, subject)
+		return confluent.Errorf(confluent.CodeForbidden, `subject %.256q belongs to no topic in this token's "publish" or "consume"`, subject)
 	}
 	return err
 }

@@ -49,15 +49,15 @@ func isBlank(value jsontext.Value) bool {
 
 func (r *request) register() error {
 	subject := r.subject()
-	if !confluent.MayRegister(r.Caller(), subject) {
-		return confluent.Errorf(codeForbidden, `subject %.256q belongs to no topic in this token's "publish"`, subject)
+	if err := confluent.MayRegister(r.Caller(), subject); err != nil {
+		return err
 	}
 	s, err := r.submission()
 	if err != nil {
 		return err
 	}
 	if s.ID > 0 && !r.Caller().Admin {
-		return confluent.Errorf(codeForbidden, `only an administrator may choose a schema's "id"`)
+		return confluent.Errorf(confluent.CodeForbidden, `only an administrator may choose a schema's "id"`)
 	}
 	v, added, err := r.registry.Register(r.Context(), subject, s)
 	if err != nil {

@@ -23,7 +23,6 @@ const (
 )
 
 const (
-	codeForbidden          = 40301
 	codeTopicNotFound      = 40401
 	codePartitionNotFound  = 40402
 	codeKeySchemaMissing   = 42201

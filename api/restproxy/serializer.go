@@ -4,15 +4,12 @@ import (
 	"bytes"
 	"cmp"
 	"encoding/base64"
-	"errors"
 	"fmt"
 	"net/http"
-	"time"
 
 	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/eventweir/weir/api/internal/confluent"
-	"github.com/eventweir/weir/broker"
 	"github.com/eventweir/weir/schemas"
 )
 
@@ -55,59 +52,6 @@ type serializer struct {
 	// version and writer are set for a format that has a schema.
 	version schemas.Version
 	writer  schemas.Writer
-}
-
-// production gathers the records of one commit.
-type production struct {
-	proxy
-	confluent.Producer
-	// topic has no id if it is yet to be created.
-	topic    broker.Topic
-	messages []broker.Message
-	began    time.Time
-}
-
-// begin reserves memory for the copies that decoding makes of a text.
-func (p proxy) begin(c confluent.Producer, text []byte) (*production, error) {
-	topic, err := p.topic(c)
-	if broker.CodeOf(err) == broker.CodeTopicNotFound { // the router creates it, or says why not
-		topic, err = broker.Topic{Name: c.Param("topic"), Config: p.Router.Defaults()}, nil
-	}
-	return &production{proxy: p, Producer: c, topic: topic, began: time.Now()}, cmp.Or(err, c.Reserve(int64(len(text))))
-}
-
-func (p *production) tooMany() error {
-	return broker.Errorf(broker.CodeTooLarge, "the body has more than %d records; split it into several requests", p.MaxRecords())
-}
-
-// add serializes a record. Its partition may be nil.
-func (p *production) add(e broker.Event, partition *int32, keys, values serializer, k, v jsontext.Value) (err error) {
-	m := broker.Message{Topic: p.topic.Name, Partition: broker.AnyPartition, Event: e}
-	if partition != nil {
-		if err := checkPartition(p.topic, *partition); err != nil {
-			return p.inRecord(err)
-		}
-		m.Partition = *partition
-	}
-	if m.Event.Key, err = p.serialize(keys, key, k); err != nil {
-		return err
-	}
-	if m.Event.Value, err = p.serialize(values, value, v); err != nil {
-		return err
-	}
-	if time.Since(p.began) > schemas.MaxEncodingTime {
-		return schemas.ErrTooSlow
-	}
-	p.messages = append(p.messages, m)
-	return nil
-}
-
-// inRecord has a failure name the record that is being added.
-func (p *production) inRecord(err error) error {
-	if e, ok := errors.AsType[*confluent.Error](confluent.Translate(err, errorCodes)); ok {
-		return confluent.Errorf(e.Code, "record %d: %s", len(p.messages), e.Message)
-	}
-	return err
 }
 
 func isNull(data jsontext.Value) bool { return len(data) == 0 || data.Kind() == 'n' }
@@ -208,18 +152,14 @@ func (p *production) findSchema(c choice, r role) (schemas.Version, error) {
 }
 
 func (p *production) register(subject string, d schemas.Definition) (schemas.Version, error) {
-	if !confluent.MayRegister(p.Caller(), subject) {
-		return schemas.Version{}, forbiddenSubject(subject)
+	if err := confluent.MayRegister(p.Caller(), subject); err != nil {
+		return schemas.Version{}, err
 	}
 	v, added, err := p.Schemas.Register(p.Context(), subject, schemas.Submission{Definition: d})
 	if added {
 		p.Audit()
 	}
 	return v, err
-}
-
-func forbiddenSubject(subject string) error {
-	return confluent.Errorf(codeForbidden, `subject %.256q belongs to no topic in this token's "publish"`, subject)
 }
 
 // subjectOf applies a naming strategy. The values of a bound topic have its subject.
@@ -242,8 +182,8 @@ func (p *production) subjectOf(c choice, r role, d schemas.Definition) (subject 
 			subject = p.topic.Name + "-" + subject
 		}
 	}
-	if err == nil && subject != own && !confluent.MayRegister(p.Caller(), subject) {
-		err = forbiddenSubject(subject)
+	if err == nil && subject != own {
+		err = confluent.MayRegister(p.Caller(), subject)
 	}
 	return subject, err
 }

@@ -97,6 +97,9 @@ type Error struct {
 	Message string `json:"message"`
 }
 
+// CodeForbidden is that of any refusal for want of a scope.
+const CodeForbidden = 40301
+
 // Errorf returns an *Error.
 func Errorf(code int, format string, args ...any) error {
 	return &Error{Code: code, Message: fmt.Sprintf(format, args...)}
@@ -149,10 +152,13 @@ func Describe(body []byte, err error) error {
 	return Errorf(http.StatusUnprocessableEntity, "field %.200q has a value of the wrong type or range", semantic.JSONPointer)
 }
 
-// MayRegister reports whether a caller may add versions to a subject: one of a
-// topic that it may publish to, or one that its "publish" itself selects.
-func MayRegister(caller *access.Principal, subject string) bool {
-	return caller.MayPublish(subject) || caller.MayPublish(TopicOf(subject))
+// MayRegister says why a caller may not add versions to a subject. It may to one of
+// a topic that it may publish to, and to one that its "publish" itself selects.
+func MayRegister(caller *access.Principal, subject string) error {
+	if caller.MayPublish(subject) || caller.MayPublish(TopicOf(subject)) {
+		return nil
+	}
+	return Errorf(CodeForbidden, `subject %.256q belongs to no topic in this token's "publish"`, subject)
 }
 
 // TopicOf returns the topic after which a subject is named, or else the subject.
