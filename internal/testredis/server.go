@@ -7,71 +7,72 @@ import (
 	"fmt"
 	"io"
 	"net"
-	"os"
 	"os/exec"
-	"path/filepath"
+	"regexp"
 	"strconv"
 	"strings"
 	"testing"
 	"time"
+
+	"github.com/eventweir/weir/internal/expect"
+	"github.com/eventweir/weir/internal/testweir"
 )
 
-const (
-	startTimeout   = 20 * time.Second
-	commandTimeout = 10 * time.Second
-	startAttempts  = 3
-)
+const commandTimeout = 10 * time.Second
+
+var ready = regexp.MustCompile("Ready to accept connections")
 
 // Server is a redis-server on a loopback port. Its methods fail the test, so
 // call them from the test's goroutine.
 type Server struct {
-	t    testing.TB
-	path string
-	args []string
-	dir  string
-	port int
-
-	process *os.Process // nil while stopped
-	exited  chan struct{}
+	t       testing.TB
+	args    []string
+	port    string
+	process *testweir.Process // nil while stopped
 }
 
 // Start runs a Redis that is killed when the test ends. It saves nothing unless
 // told to by Save or by args, which are passed to redis-server.
 func Start(t testing.TB, args ...string) *Server {
 	t.Helper()
-	path, err := exec.LookPath("redis-server")
-	if err != nil {
+	if _, err := exec.LookPath("redis-server"); err != nil {
 		t.Fatalf("%v: install it with `apt-get install redis-server` or `brew install redis`", err)
 	}
-	s := &Server{t: t, path: path, args: args, dir: t.TempDir()}
+	s := &Server{t: t, port: reservePort(t)}
+	s.args = append([]string{"--bind", "127.0.0.1", "--port", s.port, "--dir", t.TempDir(), "--save", ""}, args...)
 	t.Cleanup(s.Kill)
-	// Another process may take a free port before Redis binds it.
-	for range startAttempts {
-		if s.port, err = freePort(); err != nil {
-			break
-		}
-		if err = s.start(); err == nil {
-			return s
-		}
-	}
-	t.Fatalf("start Redis: %v", err)
-	return nil
+	s.Restart()
+	return s
+}
+
+// reservePort returns a port that the system gives to no other socket until the
+// test ends, even while the server is down, because a connection to it stays open.
+func reservePort(t testing.TB) string {
+	t.Helper()
+	listener, err := net.Listen("tcp", "127.0.0.1:0")
+	expect.NoError(t, err)
+	defer listener.Close()
+	near, err := net.Dial("tcp", listener.Addr().String())
+	expect.NoError(t, err)
+	t.Cleanup(func() { _ = near.Close() })
+	far, err := listener.Accept()
+	expect.NoError(t, err)
+	t.Cleanup(func() { _ = far.Close() })
+	return strconv.Itoa(listener.Addr().(*net.TCPAddr).Port)
 }
 
 // Addr returns the server's host and port.
-func (s *Server) Addr() string { return net.JoinHostPort("127.0.0.1", strconv.Itoa(s.port)) }
+func (s *Server) Addr() string { return net.JoinHostPort("127.0.0.1", s.port) }
 
 // URL returns the server's redis:// URL.
 func (s *Server) URL() string { return "redis://" + s.Addr() }
 
 // Kill sends SIGKILL and waits for the server to exit, if it is running.
 func (s *Server) Kill() {
-	if s.process == nil {
-		return
+	if s.process != nil {
+		s.process.Kill()
+		s.process = nil
 	}
-	_ = s.process.Kill() // fails only if it has exited already
-	<-s.exited
-	s.process = nil
 }
 
 // Restart kills the server if it is running, and starts it on the same port
@@ -79,9 +80,9 @@ func (s *Server) Kill() {
 func (s *Server) Restart() {
 	s.t.Helper()
 	s.Kill()
-	if err := s.start(); err != nil {
-		s.t.Fatalf("restart Redis: %v", err)
-	}
+	var err error
+	s.process, err = testweir.LaunchUntil(exec.Command("redis-server", s.args...), ready)
+	expect.NoError(s.t, err)
 }
 
 // FlushAll deletes every key, and breaks no connection.
@@ -104,58 +105,6 @@ func (s *Server) Do(command ...string) string {
 		s.t.Fatalf("Redis %s: %v", strings.Join(command, " "), err)
 	}
 	return reply
-}
-
-func (s *Server) start() error {
-	logFile := filepath.Join(s.dir, "redis.log")
-	output, err := os.Create(logFile)
-	if err != nil {
-		return err
-	}
-	defer output.Close()
-
-	args := []string{"--bind", "127.0.0.1", "--port", strconv.Itoa(s.port), "--dir", s.dir, "--save", ""}
-	cmd := exec.Command(s.path, append(args, s.args...)...)
-	cmd.Stdout, cmd.Stderr = output, output
-	cmd.SysProcAttr = dieWithParent()
-	if err := cmd.Start(); err != nil {
-		return err
-	}
-	exited := make(chan struct{})
-	go func() {
-		_ = cmd.Wait() // it only ever ends by being killed or by failing to start
-		close(exited)
-	}()
-	s.process, s.exited = cmd.Process, exited
-
-	if err := s.awaitReady(logFile); err != nil {
-		s.Kill()
-		return err
-	}
-	return nil
-}
-
-// awaitReady goes by the server's own log, because an answer on the port could
-// come from whoever else took it.
-func (s *Server) awaitReady(logFile string) error {
-	timeout := time.After(startTimeout)
-	for {
-		log, err := os.ReadFile(logFile)
-		if err != nil {
-			return err
-		}
-		if strings.Contains(string(log), "Ready to accept connections") {
-			return nil
-		}
-		select {
-		case <-s.exited:
-			log, _ = os.ReadFile(logFile)
-			return fmt.Errorf("redis-server exited:\n%s", log)
-		case <-timeout:
-			return fmt.Errorf("redis-server is not ready after %s:\n%s", startTimeout, log)
-		case <-time.After(5 * time.Millisecond):
-		}
-	}
 }
 
 func (s *Server) call(command ...string) (string, error) {
@@ -198,13 +147,4 @@ func readReply(r *bufio.Reader) (string, error) {
 		return string(bulk), err
 	}
 	return "", fmt.Errorf("reply %q is neither a string nor a number", line)
-}
-
-func freePort() (int, error) {
-	listener, err := net.ListenTCP("tcp", &net.TCPAddr{IP: net.IPv4(127, 0, 0, 1)})
-	if err != nil {
-		return 0, err
-	}
-	defer listener.Close()
-	return listener.Addr().(*net.TCPAddr).Port, nil
 }

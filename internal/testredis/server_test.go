@@ -1,6 +1,9 @@
 package testredis
 
-import "testing"
+import (
+	"net"
+	"testing"
+)
 
 func TestRestartKeepsOnlyWhatWasSaved(t *testing.T) {
 	s := Start(t)
@@ -14,5 +17,14 @@ func TestRestartKeepsOnlyWhatWasSaved(t *testing.T) {
 	s.FlushAll()
 	if n := s.Do("DBSIZE"); n != "0" {
 		t.Fatalf("%s keys after FlushAll", n)
+	}
+}
+
+func TestAKilledServerRefusesConnections(t *testing.T) {
+	s := Start(t)
+	s.Kill()
+	if conn, err := net.Dial("tcp", s.Addr()); err == nil {
+		_ = conn.Close()
+		t.Fatal("whatever keeps its port also answers")
 	}
 }

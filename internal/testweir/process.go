@@ -61,7 +61,7 @@ type Process struct {
 	Addr string
 
 	cmd            *exec.Cmd
-	stdout, stderr output
+	stdout, stderr Output
 	exited         chan struct{}
 	exitErr        error // set before exited is closed
 	paused         watch.Set
@@ -70,7 +70,7 @@ type Process struct {
 var announcement = regexp.MustCompile(`listening on \w+://(\S+)\s`)
 
 // Launch starts cmd and waits until its standard output says "listening on"
-// and a URL. If it exits instead, the error holds its standard error.
+// and a URL. If it exits instead, the error holds all that it printed.
 func Launch(cmd *exec.Cmd) (*Process, error) {
 	p, err := LaunchUntil(cmd, announcement)
 	if err == nil {
@@ -108,7 +108,7 @@ func (p *Process) AwaitOutput(pattern string) error {
 	return p.await(&p.stdout, regexp.MustCompile(pattern))
 }
 
-func (p *Process) await(stream *output, pattern *regexp.Regexp) error {
+func (p *Process) await(stream *Output, pattern *regexp.Regexp) error {
 	timeout := time.After(patience)
 	for exited := false; ; {
 		if pattern.MatchString(stream.String()) {
@@ -169,22 +169,22 @@ func (p *Process) Kill() {
 }
 
 func (p *Process) failure(err error) error {
-	return fmt.Errorf("%s: %w\n%s", filepath.Base(p.cmd.Path), err, p.Stderr())
+	return fmt.Errorf("%s: %w\n%s%s", filepath.Base(p.cmd.Path), err, p.Stdout(), p.Stderr())
 }
 
-// output is a buffer that may be read while it is written.
-type output struct {
+// Output is a buffer that may be read while it is written.
+type Output struct {
 	mu     sync.Mutex
 	buffer bytes.Buffer
 }
 
-func (o *output) Write(p []byte) (int, error) {
+func (o *Output) Write(p []byte) (int, error) {
 	o.mu.Lock()
 	defer o.mu.Unlock()
 	return o.buffer.Write(p)
 }
 
-func (o *output) String() string {
+func (o *Output) String() string {
 	o.mu.Lock()
 	defer o.mu.Unlock()
 	return o.buffer.String()

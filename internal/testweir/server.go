@@ -81,7 +81,7 @@ func (s *Server) launch() error {
 	return err
 }
 
-// Process returns the latest run, or nil after Kill.
+// Process returns the latest run, or nil while it is killed or paused.
 func (s *Server) Process() *Process {
 	if s.behind != nil {
 		return s.nextBehind()

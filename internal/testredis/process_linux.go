@@ -1,8 +1,0 @@
-package testredis
-
-import "syscall"
-
-// dieWithParent keeps a test that panics or times out from leaving Redis behind.
-func dieWithParent() *syscall.SysProcAttr {
-	return &syscall.SysProcAttr{Pdeathsig: syscall.SIGKILL}
-}
