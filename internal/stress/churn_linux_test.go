@@ -19,6 +19,7 @@ import (
 	"github.com/jackc/pgx/v5"
 	"golang.org/x/sync/errgroup"
 
+	"github.com/eventweir/weir/internal/expect"
 	"github.com/eventweir/weir/internal/testpg"
 	"github.com/eventweir/weir/internal/testweir"
 )
@@ -35,12 +36,12 @@ type churn struct {
 func startChurn(t *testing.T) *churn {
 	t.Helper()
 	dsn := testpg.Start(t).NewDatabase(t)
-	check(t, exec.Command(testweir.Binary(t), "migrate", "--postgres", dsn).Run())
+	expect.NoError(t, exec.Command(testweir.Binary(t), "migrate", "--postgres", dsn).Run())
 	testpg.Exec(t, dsn, `
 		INSERT INTO customers SELECT i, 'customer ' || i FROM generate_series(1, 20) i;
 		INSERT INTO accounts SELECT i, i FROM generate_series(1, 20) i`)
 	bank, err := pgx.Connect(t.Context(), dsn)
-	check(t, err)
+	expect.NoError(t, err)
 	t.Cleanup(func() { _ = bank.Close(context.Background()) })
 
 	c := &churn{bank: bank}
@@ -52,7 +53,7 @@ func startChurn(t *testing.T) *churn {
 	t.Cleanup(hook.Close)
 	c.hook = hook.URL
 	c.weir = startWeir(t, "--partitions=2", "--retention=20s", "--segment-bytes=32KiB", "--dedup-window=10s", "--push-allow=127.0.0.1")
-	check(t, c.do(
+	expect.NoError(t, c.do(
 		`PUT /v1/topics/orders {}`,
 		`PUT /v1/topics/balances {"compact": true, "retention": "forever"}`,
 		`PUT /v1/topics/billing.dead {}`,
@@ -253,7 +254,7 @@ func (c *churn) checkJobsKeptUp(t *testing.T) {
 	t.Helper()
 	alerts := func() int64 {
 		var rule struct{ Alerts int64 }
-		check(t, c.Call(http.MethodGet, "/v1/alerts/large", nil, &rule))
+		expect.NoError(t, c.Call(http.MethodGet, "/v1/alerts/large", nil, &rule))
 		return rule.Alerts
 	}
 	alerted, pushed := alerts(), c.received.Load()
@@ -261,7 +262,7 @@ func (c *churn) checkJobsKeptUp(t *testing.T) {
 		if time.Now().After(deadline) {
 			t.Fatalf("alerts went from %d to %d, and pushes from %d to %d", alerted, alerts(), pushed, c.received.Load())
 		}
-		check(t, cmp.Or(c.pay(0), c.do(`POST /v1/topics/invoices/events {"value": "0"}`)))
+		expect.NoError(t, cmp.Or(c.pay(0), c.do(`POST /v1/topics/invoices/events {"value": "0"}`)))
 	}
 	t.Logf("%d alerts, %d pushes", alerts(), c.received.Load())
 }

@@ -8,13 +8,15 @@ import (
 	"testing"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/eventweir/weir/internal/expect"
 )
 
 // separateCores gives the server one core and this process the others, until the
 // test ends. Otherwise the server would be charged for the generator's work.
 func separateCores(t *testing.T, server int) {
 	var all, first unix.CPUSet
-	check(t, unix.SchedGetaffinity(0, &all))
+	expect.NoError(t, unix.SchedGetaffinity(0, &all))
 	if all.Count() < 2 {
 		t.Fatal("the server and the generator need a core each")
 	}
@@ -37,10 +39,10 @@ func separateCores(t *testing.T, server int) {
 // confine sets the cores of each of a process's threads. New ones inherit them.
 func confine(t *testing.T, pid int, cores unix.CPUSet) {
 	threads, err := os.ReadDir(fmt.Sprintf("/proc/%d/task", pid))
-	check(t, err)
+	expect.NoError(t, err)
 	for _, thread := range threads {
 		id, err := strconv.Atoi(thread.Name())
-		check(t, err)
-		check(t, unix.SchedSetaffinity(id, &cores))
+		expect.NoError(t, err)
+		expect.NoError(t, unix.SchedSetaffinity(id, &cores))
 	}
 }

@@ -11,6 +11,8 @@ import (
 	"sync"
 	"testing"
 	"time"
+
+	"github.com/eventweir/weir/internal/expect"
 )
 
 // nuisance is a kind of request that costs the server much and its sender little.
@@ -51,9 +53,9 @@ func nuisances() []*nuisance {
 
 func TestThousandsOfSlowAndLargeRequests(t *testing.T) {
 	o := startOverloaded(t)
-	check(t, o.do(`PUT /v1/topics/shelf {"partitions": 1}`))
+	expect.NoError(t, o.do(`PUT /v1/topics/shelf {"partitions": 1}`))
 	for range 20 {
-		check(t, o.do("POST /v1/topics/shelf/raw "+strings.Repeat("x", 400_000)))
+		expect.NoError(t, o.do("POST /v1/topics/shelf/raw "+strings.Repeat("x", 400_000)))
 	}
 	crowd := nuisances()
 	var bystanders tally

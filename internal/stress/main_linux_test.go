@@ -97,10 +97,3 @@ func statusOf(err error) int {
 	}
 	return 0
 }
-
-func check(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}

@@ -11,6 +11,8 @@ import (
 	"sync"
 	"testing"
 	"time"
+
+	"github.com/eventweir/weir/internal/expect"
 )
 
 var inFull = flag.Bool("overload", false, "overload in full, and judge memory and times; by default a small load has only its answers judged")
@@ -55,7 +57,7 @@ func startOverloaded(t *testing.T) *overloaded {
 		fmt.Fprintf(&body, `{"key": "%d", "value": "%s"}`+"\n", i, hex.EncodeToString(value))
 	}
 	o.batch = wire("POST /v1/topics/load/events", body.String())
-	check(t, o.do(`PUT /v1/topics/load {"partitions": 512, "compression": "gzip"}`,
+	expect.NoError(t, o.do(`PUT /v1/topics/load {"partitions": 512, "compression": "gzip"}`,
 		`PUT /v1/groups/work {"topics": ["work"], "order": "none", "lease": "10m"}`,
 		"POST /v1/topics/work/events "+strings.Repeat(`{"value": "1"}`, 1000)))
 	return o
@@ -145,7 +147,7 @@ func (o *overloaded) flood(rate float64, length time.Duration) (*tally, float64)
 
 func (o *overloaded) stored() (events int) {
 	var topic struct{ Offsets []struct{ End int } }
-	check(o.t, o.Call(http.MethodGet, "/v1/topics/load", nil, &topic))
+	expect.NoError(o.t, o.Call(http.MethodGet, "/v1/topics/load", nil, &topic))
 	for _, partition := range topic.Offsets {
 		events += partition.End
 	}
@@ -158,7 +160,7 @@ func (o *overloaded) during(load func()) {
 	var requests [][]byte
 	for range 200 / o.scale {
 		d, err := o.Poll("work", "max=1")
-		check(o.t, err)
+		expect.NoError(o.t, err)
 		requests = append(requests, wire("POST /v1/groups/work/ack", fmt.Sprintf(`{"receipt": %q}`, d.Receipt)))
 	}
 	var acks tally

@@ -12,6 +12,7 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
+	"github.com/eventweir/weir/internal/expect"
 	"github.com/eventweir/weir/internal/testweir"
 )
 
@@ -29,11 +30,11 @@ func TestSoakLeaksNothing(t *testing.T) {
 	}
 	c := startChurn(t)
 	if *soakFor == 0 {
-		check(t, c.run(t.Context(), 3))
+		expect.NoError(t, c.run(t.Context(), 3))
 		c.checkJobsKeptUp(t)
 		return
 	}
-	check(t, fillMemories(c.weir))
+	expect.NoError(t, fillMemories(c.weir))
 
 	ctx, stop := context.WithTimeout(t.Context(), *soakFor)
 	defer stop()
@@ -50,7 +51,7 @@ func TestSoakLeaksNothing(t *testing.T) {
 			return err
 		})
 	})
-	check(t, work.Wait())
+	expect.NoError(t, work.Wait())
 	c.checkJobsKeptUp(t)
 
 	fifth := len(samples) / 5
@@ -130,7 +131,7 @@ func repeat(ctx context.Context, every time.Duration, times int, step func(n int
 func TestEveryGaugeNoticesALeak(t *testing.T) {
 	w := startWeir(t, "--partitions=1")
 	early, err := w.sample()
-	check(t, err)
+	expect.NoError(t, err)
 	var wg sync.WaitGroup
 	for i := range 150 {
 		wg.Go(func() {
@@ -149,7 +150,7 @@ func TestEveryGaugeNoticesALeak(t *testing.T) {
 	}
 	wg.Wait()
 	late, err := w.sample()
-	check(t, err)
+	expect.NoError(t, err)
 	if names := leaked(early, late); len(names) != len(gauges) {
 		t.Errorf("only these noticed: %v, from %v to %v", names, early, late)
 	}

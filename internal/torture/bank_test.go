@@ -12,6 +12,7 @@ import (
 
 	"github.com/jackc/pgx/v5/pgxpool"
 
+	"github.com/eventweir/weir/internal/expect"
 	"github.com/eventweir/weir/internal/testbank"
 	"github.com/eventweir/weir/internal/testpg"
 	"github.com/eventweir/weir/internal/torture/history"
@@ -36,13 +37,13 @@ func newBank(t *testing.T) *bank {
 	b := &bank{postgres: testpg.Start(t)}
 	b.dsn = b.postgres.NewDatabase(t)
 	_, err := migrations.Apply(t.Context(), b.dsn)
-	must(t, err)
+	expect.NoError(t, err)
 	testpg.Exec(t, b.dsn, myBank.SetUpSQL())
 	for _, table := range bankTables {
 		testpg.Exec(t, b.dsn, testbank.LogChangesSQL(table))
 	}
 	b.pool, err = pgxpool.New(t.Context(), b.dsn)
-	must(t, err)
+	expect.NoError(t, err)
 	t.Cleanup(b.pool.Close)
 	return b
 }

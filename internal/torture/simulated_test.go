@@ -4,7 +4,6 @@ import (
 	"fmt"
 	"slices"
 	"strings"
-	"sync"
 	"sync/atomic"
 	"syscall"
 	"time"
@@ -13,7 +12,9 @@ import (
 	"github.com/eventweir/weir/broker/local"
 	"github.com/eventweir/weir/internal/clock/simclock"
 	"github.com/eventweir/weir/internal/disk/simdisk"
+	"github.com/eventweir/weir/internal/expect"
 	"github.com/eventweir/weir/internal/testredis"
+	"github.com/eventweir/weir/internal/testweir"
 	"github.com/eventweir/weir/internal/torture/history"
 )
 
@@ -30,13 +31,13 @@ type simulated struct {
 	redis    *testredis.Server // if there is one, it holds the ids in about half of the lives
 	cacheDir string            // the enricher's cache needs real files
 	plant    func(broker.Engine) broker.Engine
-	log      logBuffer
+	log      testweir.Output
 	life     atomic.Pointer[stack]
 }
 
 func startSimulated(r *run, redis *testredis.Server, plant func(broker.Engine) broker.Engine) *simulated {
 	s := &simulated{run: r, disk: simdisk.New(*seed), redis: redis, cacheDir: r.t.TempDir(), plant: plant}
-	must(r.t, s.boot())
+	expect.NoError(r.t, s.boot())
 	r.t.Cleanup(func() { s.life.Load().close() })
 	return s
 }
@@ -180,21 +181,4 @@ func (s *simulated) jump(direction int64) error {
 	jump.Ended = s.tick()
 	s.record(func(h *history.History) { h.Retention.Jumps = append(h.Retention.Jumps, jump) })
 	return nil
-}
-
-type logBuffer struct {
-	mu   sync.Mutex
-	text strings.Builder
-}
-
-func (b *logBuffer) Write(p []byte) (int, error) {
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	return b.text.Write(p)
-}
-
-func (b *logBuffer) String() string {
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	return b.text.String()
 }

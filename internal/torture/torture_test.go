@@ -12,6 +12,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/eventweir/weir/internal/expect"
 	"github.com/eventweir/weir/internal/testredis"
 	"github.com/eventweir/weir/internal/testweir"
 	"github.com/eventweir/weir/internal/torture/history"
@@ -61,19 +62,12 @@ func judge(t *testing.T, h *history.History, log func() string) {
 		}
 	}
 	dir, err := os.MkdirTemp("", "weir-torture-")
-	must(t, err)
+	expect.NoError(t, err)
 	text, err := json.Marshal(h)
-	must(t, err)
-	must(t, os.WriteFile(filepath.Join(dir, "history.json"), text, 0o600))
+	expect.NoError(t, err)
+	expect.NoError(t, os.WriteFile(filepath.Join(dir, "history.json"), text, 0o600))
 	if log != nil {
-		must(t, os.WriteFile(filepath.Join(dir, "weir.log"), []byte(log()), 0o600))
+		expect.NoError(t, os.WriteFile(filepath.Join(dir, "weir.log"), []byte(log()), 0o600))
 	}
 	t.Errorf("%d violations with seed %d; the history is in %s", len(violations), *seed, dir)
-}
-
-func must(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
 }

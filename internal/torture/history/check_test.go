@@ -98,6 +98,8 @@ func trimBySize(h *History, offsets, bytes int64) {
 
 func TestWhatIsAllowedPasses(t *testing.T) {
 	for name, change := range map[string]func(*History){
+		"nothing is changed":                      func(*History) {},
+		"an unordered group's batch is reversed":  func(h *History) { h.Groups[0].Order = "none"; slices.Reverse(h.Polls[1].Records) },
 		"an acknowledgement has no output":        func(h *History) { ackPlainly(h) },
 		"an acknowledgement is repeated":          func(h *History) { ackPlainly(h); ackPlainly(h) },
 		"an unanswered acknowledgement is stored": func(h *History) { ackPlainly(h).Confirmed = false },
@@ -110,21 +112,6 @@ func TestWhatIsAllowedPasses(t *testing.T) {
 		for _, v := range Check(h) {
 			t.Errorf("%s: %s", name, v)
 		}
-	}
-}
-
-func TestAGoodHistoryPasses(t *testing.T) {
-	for _, v := range Check(good()) {
-		t.Error(v)
-	}
-}
-
-func TestOrdersAllowWhatTheyDoNotPromise(t *testing.T) {
-	h := good()
-	h.Groups[0].Order = "none"
-	slices.Reverse(h.Polls[1].Records)
-	for _, v := range Check(h) {
-		t.Error(v)
 	}
 }
 
