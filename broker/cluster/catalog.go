@@ -71,6 +71,12 @@ func (c *catalog) isStale(id broker.TopicID) bool {
 	return c.stale[id] != 0
 }
 
+func (c *catalog) anyStale() bool {
+	c.mu.RLock()
+	defer c.mu.RUnlock()
+	return len(c.stale) > 0
+}
+
 func (c *catalog) maintain() {
 	const configsEvery = 10 // refreshes
 	ticker := time.NewTicker(c.e.tuning.refreshEvery)

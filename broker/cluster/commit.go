@@ -32,9 +32,9 @@ func (e *Engine) Commit(ctx context.Context, c broker.Commit) ([]broker.Placemen
 		err = e.commitInTxn(ctx, r, o, c.End)
 	case r.bytes == 0:
 	case o != nil:
-		err = e.submit(ctx, o.tenure, r)
+		err = o.tenure.submit(r)
 	default:
-		err = e.submit(ctx, nil, r)
+		err = e.submitToAny(ctx, r)
 	}
 	if err != nil {
 		return nil, err
@@ -50,13 +50,14 @@ func (e *Engine) Commit(ctx context.Context, c broker.Commit) ([]broker.Placemen
 
 // store commits entries of the engine's own, under a tenure or, if that is nil, under any.
 func (e *Engine) store(ctx context.Context, t *tenure, states ...broker.State) error {
-	return e.submit(ctx, t, e.stateRequest(states...))
-}
-
-func (e *Engine) submit(ctx context.Context, t *tenure, r *request) error {
+	r := e.stateRequest(states...)
 	if t != nil {
 		return t.submit(r)
 	}
+	return e.submitToAny(ctx, r)
+}
+
+func (e *Engine) submitToAny(ctx context.Context, r *request) error {
 	for {
 		t, err := e.shards.any(ctx)
 		if err != nil {

@@ -74,7 +74,7 @@ type Options struct {
 	// of deployments that share a cluster. It defaults to "default".
 	Namespace string
 	// Shards is the most gateways that can own anything. It is fixed at the
-	// namespace's first start, and then defaults to 32.
+	// namespace's first start, by default at 32; later, 0 accepts what that fixed.
 	Shards int
 	// SessionTimeout is how long a silent gateway keeps its shards. It defaults to 8 s.
 	SessionTimeout time.Duration

@@ -87,12 +87,6 @@ func (e *Engine) Topics(ctx context.Context) ([]broker.Topic, error) {
 	return topics, nil
 }
 
-func (c *catalog) anyStale() bool {
-	c.mu.RLock()
-	defer c.mu.RUnlock()
-	return len(c.stale) > 0
-}
-
 // TopicDefaults implements broker.Engine: up to three replicas, and a majority in sync.
 func (e *Engine) TopicDefaults() broker.TopicConfig { return e.defaults }
 

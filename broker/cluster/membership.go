@@ -11,6 +11,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/eventweir/weir/broker"
+	"github.com/eventweir/weir/internal/watch"
 )
 
 // The group is not of consumers, so it needs no topic, and every member is told
@@ -54,7 +55,7 @@ func (s *shards) keepMembership(ctx context.Context) {
 			joined, m.dealt = false, nil
 			s.setMembership(nil, err)
 		}
-		sleep(ctx, pause)
+		watch.Sleep(ctx, pause)
 	}
 	s.leave(m)
 }

@@ -37,10 +37,10 @@ func partitionInOffsetKey(key string) (p broker.Partition, ok bool) {
 	return p, err == nil
 }
 
-// offsetEntries returns the deletion of every group's offsets in some topics.
-func (e *Engine) offsetEntries(in func(broker.TopicID) bool) (deletions []broker.State) {
+// offsetDeletions returns the entries that delete every group's offsets in a topic.
+func (e *Engine) offsetDeletions(topic broker.TopicID) (deletions []broker.State) {
 	for _, entry := range e.state.under(offsetPrefix) {
-		if p, ok := partitionInOffsetKey(entry.key); ok && in(p.Topic) {
+		if p, ok := partitionInOffsetKey(entry.key); ok && p.Topic == topic {
 			deletions = append(deletions, broker.State{Key: entry.key})
 		}
 	}

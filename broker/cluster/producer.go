@@ -10,6 +10,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/eventweir/weir/broker"
+	"github.com/eventweir/weir/internal/watch"
 )
 
 // producer is one epoch of a transactional id. It runs one transaction at a time.
@@ -139,7 +140,7 @@ func (p *producer) readOutcome() broker.TxnState {
 		if err == nil && f.state != broker.TxnOpen {
 			return f.state
 		}
-		if err != nil || !sleep(ctx, 50*time.Millisecond) {
+		if err != nil || !watch.Sleep(ctx, 50*time.Millisecond) {
 			return broker.TxnOpen
 		}
 	}

@@ -100,7 +100,7 @@ func (s *stateLog) follow() {
 		})
 		cancel()
 		if s.advance(read, err) != nil {
-			sleep(e.running, 100*time.Millisecond)
+			watch.Sleep(e.running, 100*time.Millisecond)
 		}
 	}
 }

@@ -8,14 +8,12 @@ type Stats struct {
 	Shards, OwnedShards int
 	// Commits counts the calls that succeeded, and Transactions the Kafka transactions that they shared.
 	Commits, Transactions int64
-	// Aborts counts the shared transactions that Kafka refused.
+	// Aborts counts the Kafka transactions that were given up after a write failed.
 	Aborts          int64
 	UnknownOutcomes int64
 	// Takeovers counts the shards taken over from another gateway.
 	Takeovers   int64
 	QueuedBytes int
-	// OpenTransactions is the long ones that this gateway hosts.
-	OpenTransactions int
 }
 
 type counters struct{ commits, transactions, aborts, unknown, takeovers atomic.Int64 }
@@ -24,8 +22,7 @@ type counters struct{ commits, transactions, aborts, unknown, takeovers atomic.I
 func (e *Engine) Stats() Stats {
 	c := &e.counters
 	stats := Stats{
-		Shards: e.settings.Shards, OpenTransactions: len(e.txns.all()),
-		Commits: c.commits.Load(), Transactions: c.transactions.Load(), Aborts: c.aborts.Load(),
+		Shards: e.settings.Shards, Commits: c.commits.Load(), Transactions: c.transactions.Load(), Aborts: c.aborts.Load(),
 		UnknownOutcomes: c.unknown.Load(), Takeovers: c.takeovers.Load(),
 	}
 	e.shards.mu.Lock()

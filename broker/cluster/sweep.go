@@ -6,25 +6,30 @@ import (
 	"strings"
 
 	"github.com/eventweir/weir/broker"
+	"github.com/eventweir/weir/internal/watch"
 )
 
 // sweep removes what has outlived its use, until the engine closes.
 func (e *Engine) sweep() {
 	const stateEvery = 20 // rounds
-	for round := 1; sleep(e.running, e.tuning.refreshEvery); round++ {
+	for round := 1; watch.Sleep(e.running, e.tuning.refreshEvery); round++ {
 		e.readAhead.expire()
-		e.shards.mu.Lock()
-		var first *tenure
-		if len(e.shards.tenures) > 0 {
-			first = e.shards.tenures[0]
-		}
-		e.shards.mu.Unlock()
-		if first != nil && round%stateEvery == 0 {
+		if first := e.shards.first(); first != nil && round%stateEvery == 0 {
 			if deletions := e.obsoleteEntries(); len(deletions) > 0 {
 				_ = e.store(e.running, first, deletions...) // the next sweep finds them again
 			}
 		}
 	}
+}
+
+// first returns the tenure of shard 0, whose holder sweeps for all gateways, or nil.
+func (s *shards) first() *tenure {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if len(s.tenures) == 0 {
+		return nil
+	}
+	return s.tenures[0]
 }
 
 // obsoleteEntries returns the deletion of the oldest ended transactions and of

@@ -78,7 +78,7 @@ func (s *shards) hold(ctx context.Context, shard int) {
 				s.e.opts.Logger.Warn("cannot take a shard yet; its groups and jobs wait", "transactional_id", s.e.names.shardID(shard), "error", err)
 			}
 		}
-		sleep(ctx, 100*time.Millisecond)
+		watch.Sleep(ctx, 100*time.Millisecond)
 	}
 }
 

@@ -14,6 +14,7 @@ import (
 
 	"github.com/eventweir/weir/broker"
 	"github.com/eventweir/weir/internal/kafka"
+	"github.com/eventweir/weir/internal/watch"
 )
 
 const maxEventBytes = maxMessageBytes - 1<<20
@@ -149,7 +150,7 @@ func (e *Engine) awaitBrokers(ctx context.Context, name string, changed func(*to
 					configs, err = describeConfigs(ctx, e.clients.admin.Broker(int(node)), []string{name})
 					t, known[0].configs = known[0], configs[name]
 				}
-				if err != nil || changed(t) || !sleep(ctx, pause) {
+				if err != nil || changed(t) || !watch.Sleep(ctx, pause) {
 					return
 				}
 			}
@@ -289,7 +290,7 @@ func (e *Engine) DeleteTopic(ctx context.Context, id broker.TopicID) error {
 			return err
 		}
 		e.awaitBrokers(ctx, t.kafkaName, func(now *topic) bool { return now == nil || now.ID != id })
-		forgotten := append(e.offsetEntries(func(topic broker.TopicID) bool { return topic == id }), broker.State{Key: topicKey(id)})
+		forgotten := append(e.offsetDeletions(id), broker.State{Key: topicKey(id)})
 		if err := e.store(ctx, nil, forgotten...); err != nil {
 			return err
 		}

@@ -4,6 +4,8 @@ import (
 	"context"
 	"sync"
 	"time"
+
+	"github.com/eventweir/weir/internal/watch"
 )
 
 // retry repeats try while its error may pass, and returns the last that says
@@ -19,21 +21,9 @@ func retry(ctx context.Context, try func() error) error {
 		if last == nil || ctx.Err() == nil {
 			last = err
 		}
-		if !sleep(ctx, pause) {
+		if !watch.Sleep(ctx, pause) {
 			return last
 		}
-	}
-}
-
-// sleep reports whether d passed before ctx ended.
-func sleep(ctx context.Context, d time.Duration) bool {
-	timer := time.NewTimer(d)
-	defer timer.Stop()
-	select {
-	case <-timer.C:
-		return ctx.Err() == nil
-	case <-ctx.Done():
-		return false
 	}
 }
 

@@ -168,7 +168,7 @@ func (w *watcher) poll(ctx context.Context, node int32, p *poller) {
 			watch.Notify(w.e.catalog.wake)
 			pause = 100 * time.Millisecond
 		}
-		sleep(ctx, pause)
+		watch.Sleep(ctx, pause)
 	}
 }
 

@@ -30,6 +30,7 @@ import (
 
 	"github.com/eventweir/weir/broker"
 	"github.com/eventweir/weir/internal/clock"
+	"github.com/eventweir/weir/internal/watch"
 )
 
 const (
@@ -102,7 +103,11 @@ func New(ctx context.Context, inner broker.Engine, opts Options) (*Engine, error
 	default:
 		e.strategy = newSolo(e, &redisStore{client: client, log: inner, tasks: e.tasks, clock: e.clock})
 	}
-	e.tasks.start(e.sweepRegularly)
+	e.tasks.start(func(ctx context.Context) {
+		for watch.Sleep(ctx, sweepInterval) {
+			e.sweep(ctx)
+		}
+	})
 	return e, nil
 }
 

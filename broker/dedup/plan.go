@@ -136,6 +136,12 @@ func (p *plan) noteRepeat(i, first int) error {
 
 func (p *plan) duplicates() int { return len(p.stored) + len(p.repeats) }
 
+func (p *plan) isDuplicate(i int) bool {
+	_, stored := p.stored[i]
+	_, repeats := p.repeats[i]
+	return stored || repeats
+}
+
 // fresh returns the appends that are to be stored.
 func (p *plan) fresh() []broker.Append {
 	if p.duplicates() == 0 {
@@ -143,9 +149,7 @@ func (p *plan) fresh() []broker.Append {
 	}
 	fresh := make([]broker.Append, 0, len(p.appends)-p.duplicates())
 	for i := range p.appends {
-		_, stored := p.stored[i]
-		_, repeat := p.repeats[i]
-		if !stored && !repeat {
+		if !p.isDuplicate(i) {
 			fresh = append(fresh, p.appends[i])
 		}
 	}

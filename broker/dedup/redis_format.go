@@ -81,11 +81,14 @@ func parseEntries(entries map[key]entry, prefix string, keys []key, values []any
 			continue
 		}
 		if entries[keys[i]], ok = parseEntry([]byte(value)); !ok {
-			return fmt.Errorf("the Redis key %q holds something else than Weir wrote; stop Weir, and delete the keys named weir:dedup:*",
-				appendEntryKey(nil, prefix, keys[i]))
+			return errForeignValue(string(appendEntryKey(nil, prefix, keys[i])))
 		}
 	}
 	return nil
+}
+
+func errForeignValue(key string) error {
+	return fmt.Errorf("the Redis key %q holds something other than Weir wrote; stop Weir, and delete the keys named weir:dedup:*", key)
 }
 
 // field is one field of a head.

@@ -72,6 +72,17 @@ func scan(ctx context.Context, log broker.Engine, topic broker.TopicID, from mar
 	return nil
 }
 
+// recordFrom returns the first record at or after an offset.
+func recordFrom(ctx context.Context, log broker.Engine, p broker.Partition, offset int64) (r broker.Record, ok bool, err error) {
+	fetched, err := log.Fetch(ctx, broker.Fetch{
+		Partition: p, Offset: offset, MaxRecords: 1, MaxBytes: 1, Isolation: broker.ReadUncommitted,
+	})
+	if err != nil || len(fetched.Records) == 0 {
+		return r, false, err
+	}
+	return fetched.Records[0], true, nil
+}
+
 func openCursors(ctx context.Context, log broker.Engine, topic broker.Topic, from marks, since time.Time) (byArrival, error) {
 	bounds, err := log.Bounds(ctx, topic.ID)
 	if err != nil {

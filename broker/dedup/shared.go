@@ -9,6 +9,7 @@ import (
 
 	"github.com/eventweir/weir/broker"
 	"github.com/eventweir/weir/internal/clock"
+	"github.com/eventweir/weir/internal/watch"
 )
 
 // sharedLog is a log that several gateways write.
@@ -44,12 +45,6 @@ type shared struct {
 	unsettled, withdrawals chan struct{}
 }
 
-// The pauses between looks at what another gateway is doing.
-const (
-	minPoll = time.Millisecond
-	maxPoll = 100 * time.Millisecond
-)
-
 var errClaimed = errors.New("another request with one of these ids is still under way")
 
 func newShared(e *Engine, log sharedLog, client *redisClient) *shared {
@@ -75,7 +70,7 @@ func (s *shared) commit(ctx, wait context.Context, c broker.Commit, p *plan) ([]
 		if c.Owner != nil || c.Txn != 0 || broker.CodeOf(err) != broker.CodeFenced {
 			return placements, err
 		}
-		if sleep(wait, pause) != nil {
+		if !watch.Sleep(wait, pause) {
 			return nil, broker.Errorf(broker.CodeUnavailable, "the work is passing from one gateway to another; nothing was stored, so retry with the same ids")
 		}
 	}
@@ -187,9 +182,9 @@ func (s *shared) claim(ctx context.Context, term broker.Term, p *plan, hold bool
 		case errors.Is(err, errClaimed):
 			s.end(f)
 			if pause > maxPoll/10 {
-				wake(s.unsettled) // the holder may be dead
+				watch.Notify(s.unsettled) // the holder may be dead
 			}
-			if pause = min(2*pause, maxPoll); sleep(ctx, pause) == nil {
+			if pause = min(2*pause, maxPoll); watch.Sleep(ctx, pause) {
 				continue
 			}
 		case errors.Is(err, errStale):
@@ -252,14 +247,14 @@ func (s *shared) distrust(f *flight) {
 // end notes that f will commit nothing more.
 func (s *shared) end(f *flight) {
 	if awaited := s.roster.leave(f); awaited {
-		wake(s.withdrawals)
+		watch.Notify(s.withdrawals)
 	}
 }
 
 // abandon ends a flight that may still hold its ids.
 func (s *shared) abandon(f *flight) {
 	s.end(f)
-	wake(s.unsettled)
+	watch.Notify(s.unsettled)
 }
 
 // awaitEnd fails only when ctx ends.

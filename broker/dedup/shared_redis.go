@@ -4,7 +4,6 @@ import (
 	"context"
 	_ "embed"
 	"errors"
-	"fmt"
 	"slices"
 	"time"
 
@@ -13,6 +12,7 @@ import (
 
 	"github.com/eventweir/weir/broker"
 	"github.com/eventweir/weir/internal/clock"
+	"github.com/eventweir/weir/internal/watch"
 )
 
 // Gateways that share a Redis have these keys in it:
@@ -128,7 +128,7 @@ func (r *sharedRedis) lead(ctx context.Context, guards []guard, held guard, duri
 		return work(leading, guards)
 	})
 	group.Go(func() (err error) {
-		for err == nil && sleep(working, leaseLife/4) == nil {
+		for err == nil && watch.Sleep(working, leaseLife/4) {
 			err = r.set(leading, guards, lease, leaseLife)
 		}
 		return err
@@ -267,7 +267,7 @@ func (r *sharedRedis) manifest(ctx context.Context, e *era, flight string) (mani
 	}
 	m, ok := parseManifest(value)
 	if !ok {
-		return m, fmt.Errorf("the Redis key %s holds something else than Weir wrote; stop Weir, and delete the keys named weir:dedup:*", e.flightsKey())
+		return m, errForeignValue(e.flightsKey())
 	}
 	return m, nil
 }

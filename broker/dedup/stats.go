@@ -69,8 +69,7 @@ func (e *Engine) count(p *plan) {
 			continue
 		}
 		for _, i := range part.appends {
-			_, stored := p.stored[i]
-			if _, repeated := p.repeats[i]; stored || repeated {
+			if p.isDuplicate(i) {
 				t.duplicates.Add(1)
 			}
 		}

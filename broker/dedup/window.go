@@ -68,30 +68,6 @@ func (e *Engine) retainedSince(ctx context.Context, topic broker.Topic) (since t
 	return since, !since.IsZero()
 }
 
-// recordFrom returns the first record at or after an offset.
-func recordFrom(ctx context.Context, log broker.Engine, p broker.Partition, offset int64) (r broker.Record, ok bool, err error) {
-	fetched, err := log.Fetch(ctx, broker.Fetch{
-		Partition: p, Offset: offset, MaxRecords: 1, MaxBytes: 1, Isolation: broker.ReadUncommitted,
-	})
-	if err != nil || len(fetched.Records) == 0 {
-		return r, false, err
-	}
-	return fetched.Records[0], true, nil
-}
-
-func (e *Engine) sweepRegularly(ctx context.Context) {
-	ticker := time.NewTicker(sweepInterval)
-	defer ticker.Stop()
-	for {
-		select {
-		case <-ticker.C:
-			e.sweep(ctx)
-		case <-ctx.Done():
-			return
-		}
-	}
-}
-
 // sweep frees the memory of idle and deleted topics, and logs shortened windows.
 func (e *Engine) sweep(ctx context.Context) {
 	for id := range e.tallies.all() {

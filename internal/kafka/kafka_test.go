@@ -23,13 +23,7 @@ func FuzzRecordsComeBackAsEncoded(f *testing.F) {
 		if indexed {
 			a.Dedup = broker.DedupStrict
 		}
-		encoded := new(Encoder).Encode(&a, arrivalMs, want.Txn)
-		r := &kgo.Record{Timestamp: time.UnixMilli(encoded.TimeMs), Headers: []kgo.RecordHeader{
-			{Key: idHeader, Value: []byte(encoded.ID)}, {Key: typeHeader, Value: []byte(encoded.Type)},
-		}}
-		for _, h := range encoded.Headers {
-			r.Headers = append(r.Headers, kgo.RecordHeader{Key: h.Name, Value: h.Value})
-		}
+		r := new(Encoder).EncodeForClient(&a, want.Received, want.Txn)
 		var got broker.Record
 		if Decode(&got, r); !reflect.DeepEqual(got, want) {
 			t.Fatalf("got %+v, want %+v", got, want)

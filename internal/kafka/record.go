@@ -53,6 +53,26 @@ func (enc *Encoder) Encode(a *broker.Append, arrivalMs int64, txn broker.TxnID) 
 	return r
 }
 
+// EncodeForClient is Encode for franz-go's producer. The record shares memory only with the append.
+func (enc *Encoder) EncodeForClient(a *broker.Append, timestamp time.Time, txn broker.TxnID) *kgo.Record {
+	encoded := enc.Encode(a, timestamp.UnixMilli(), txn)
+	r := &kgo.Record{Timestamp: timestamp, Key: encoded.Key, Value: encoded.Value, Headers: make([]kgo.RecordHeader, 0, 2+len(encoded.Headers))}
+	if encoded.ID != "" {
+		r.Headers = append(r.Headers, kgo.RecordHeader{Key: idHeader, Value: []byte(encoded.ID)})
+	}
+	if encoded.Type != "" {
+		r.Headers = append(r.Headers, kgo.RecordHeader{Key: typeHeader, Value: []byte(encoded.Type)})
+	}
+	added := len(encoded.Headers) - len(a.Event.Headers)
+	for i, h := range encoded.Headers {
+		if i < added {
+			h.Value = bytes.Clone(h.Value)
+		}
+		r.Headers = append(r.Headers, kgo.RecordHeader{Key: h.Name, Value: h.Value})
+	}
+	return r
+}
+
 // formatTime writes a time that RFC 3339 cannot as "@" and Unix milliseconds.
 func (enc *Encoder) formatTime(t time.Time) []byte {
 	if enc.timeText == nil || t.UnixMilli() != enc.timeMs {

@@ -2,8 +2,10 @@
 package watch
 
 import (
+	"context"
 	"strings"
 	"sync"
+	"time"
 )
 
 // Set holds who wants to hear of each name. A name can be awaited before
@@ -64,5 +66,17 @@ func Notify(signal chan<- struct{}) {
 	select {
 	case signal <- struct{}{}:
 	default:
+	}
+}
+
+// Sleep reports whether d passed before ctx ended.
+func Sleep(ctx context.Context, d time.Duration) bool {
+	timer := time.NewTimer(d)
+	defer timer.Stop()
+	select {
+	case <-timer.C:
+		return ctx.Err() == nil
+	case <-ctx.Done():
+		return false
 	}
 }

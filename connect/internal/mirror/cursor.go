@@ -35,7 +35,7 @@ type namedSource struct {
 	to   broker.Partition
 }
 
-func index(list []site.Checkpoint) *checkpoints {
+func indexCheckpoints(list []site.Checkpoint) *checkpoints {
 	all := &checkpoints{byKey: map[site.Key]site.Checkpoint{}, latest: map[namedSource]site.Checkpoint{}}
 	for _, c := range list {
 		all.byKey[c.Key] = c

@@ -19,6 +19,7 @@ import (
 	"github.com/eventweir/weir/broker"
 	"github.com/eventweir/weir/internal/kafka"
 	"github.com/eventweir/weir/internal/site"
+	"github.com/eventweir/weir/internal/watch"
 )
 
 // cluster is a Kafka cluster as a site.Site.
@@ -216,12 +217,7 @@ func (c *cluster) checksEpochs(ctx context.Context) (bool, error) {
 func settle(ctx context.Context, try func() error) error {
 	for deadline := time.Now().Add(5 * time.Second); ; {
 		err := try()
-		if !kerr.IsRetriable(err) || time.Now().After(deadline) {
-			return err
-		}
-		select {
-		case <-time.After(minPause):
-		case <-ctx.Done():
+		if !kerr.IsRetriable(err) || time.Now().After(deadline) || !watch.Sleep(ctx, minPause) {
 			return err
 		}
 	}

@@ -10,17 +10,11 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/eventweir/weir/broker"
+	"github.com/eventweir/weir/internal/expect"
 	"github.com/eventweir/weir/internal/kafka"
 	"github.com/eventweir/weir/internal/site"
 	"github.com/eventweir/weir/internal/testkafka"
 )
-
-func must[T any](value T, err error) T {
-	if err != nil {
-		panic(err)
-	}
-	return value
-}
 
 // partition is the only one of a topic in a fake Kafka.
 type partition struct {
@@ -33,16 +27,16 @@ type partition struct {
 func startPartition(t *testing.T, configs kafka.Configs) partition {
 	t.Parallel()
 	k := testkafka.StartFake(t)
-	p := partition{cluster: must(newCluster([]kgo.Opt{kgo.SeedBrokers(k.Brokers...)})), t: t, fake: k.Fake}
+	p := partition{cluster: expect.Value(newCluster([]kgo.Opt{kgo.SeedBrokers(k.Brokers...)})), t: t, fake: k.Fake}
 	t.Cleanup(p.Close)
-	l := must(p.ensure(t.Context(), "t", 1, configs))
-	p.topic = must(p.withSettings(t.Context(), l, []string{"t"}))[0]
+	l := expect.Value(p.ensure(t.Context(), "t", 1, configs))
+	p.topic = expect.Value(p.withSettings(t.Context(), l, []string{"t"}))[0]
 	return p
 }
 
 func (p partition) produce(count int) {
 	for range count {
-		must(p.client.ProduceSync(p.t.Context(), &kgo.Record{Topic: "t"}).First())
+		expect.Value(p.client.ProduceSync(p.t.Context(), &kgo.Record{Topic: "t"}).First())
 	}
 }
 
@@ -53,7 +47,7 @@ func (p partition) read(at site.Position) site.Chunk {
 	reader := p.NewReader()
 	defer reader.Close()
 	for {
-		if chunks := must(reader.Read(ctx, []site.Want{{Topic: p.topic.ID, Name: "t", Position: at}}, time.Second)); len(chunks) > 0 {
+		if chunks := expect.Value(reader.Read(ctx, []site.Want{{Topic: p.topic.ID, Name: "t", Position: at}}, time.Second)); len(chunks) > 0 {
 			return chunks[0]
 		}
 	}
@@ -125,10 +119,10 @@ func TestACopyKeepsItsTimeAndIsNotExpiredByIt(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			p := startPartition(t, c.configs)
-			writer := must(p.NewWriter(t.Context(), "m", 0, nil))
+			writer := expect.Value(p.NewWriter(t.Context(), "m", 0, nil))
 			defer writer.Close()
 			original := broker.Record{Event: broker.Event{ID: "e", Time: now.Add(-c.age)}, Received: now.Add(-c.stay), Indexed: true}
-			must(writer.Write(t.Context(), []site.Copy{{To: p.topic, Payload: site.Payload{Records: []broker.Record{original}}}}))
+			expect.Value(writer.Write(t.Context(), []site.Copy{{To: p.topic, Payload: site.Payload{Records: []broker.Record{original}}}}))
 			got := p.read(site.Position{}).Records[0] // as a gateway decodes it
 			if got.ID != "e" || !got.Indexed || !got.Time.Equal(original.Time) || len(got.Headers) > 0 {
 				t.Errorf("%+v became %+v", original, got)

@@ -128,7 +128,12 @@ func (w *clusterWriter) recordsOf(copies []site.Copy) (records []*kgo.Record, _ 
 		limit := kafka.ConfigsOf(c.To.Over(broker.DefaultTopicConfig())).Int(kafka.MaxMessageBytes, 0)
 		w.batchBytes.Store(c.To.Name, int32(min(limit, maxBatchBytes/2)))
 		for j := range c.Records {
-			r := recordOf(&encoder, &c.Records[j], c.To, now)
+			from := &c.Records[j]
+			a := broker.Append{Event: from.Event}
+			if from.Indexed {
+				a.Dedup = broker.DedupIndexOnly
+			}
+			r := encoder.EncodeForClient(&a, timestampOf(from, c.To, now), 0)
 			r.Topic, r.Partition = c.To.Name, c.Checkpoint.Partition
 			records = append(records, r)
 		}
@@ -149,29 +154,6 @@ func timestampOf(r *broker.Record, to site.Topic, now time.Time) time.Time {
 		return r.Received
 	}
 	return r.Time
-}
-
-// recordOf puts a time that is not the record's timestamp in a header.
-func recordOf(encoder *kafka.Encoder, from *broker.Record, to site.Topic, now time.Time) *kgo.Record {
-	a, timestamp := broker.Append{Event: from.Event}, timestampOf(from, to, now)
-	if from.Indexed {
-		a.Dedup = broker.DedupIndexOnly
-	}
-	encoded := encoder.Encode(&a, timestamp.UnixMilli(), 0)
-	r := &kgo.Record{Timestamp: timestamp, Key: encoded.Key, Value: encoded.Value, Headers: make([]kgo.RecordHeader, 0, 2+len(encoded.Headers))}
-	for _, own := range [][2]string{{"ce_id", encoded.ID}, {"ce_type", encoded.Type}} {
-		if own[1] != "" {
-			r.Headers = append(r.Headers, kgo.RecordHeader{Key: own[0], Value: []byte(own[1])})
-		}
-	}
-	added := len(encoded.Headers) - len(from.Headers)
-	for i, h := range encoded.Headers {
-		if i < added { // the encoder will reuse its memory
-			h.Value = slices.Clone(h.Value)
-		}
-		r.Headers = append(r.Headers, kgo.RecordHeader{Key: h.Name, Value: h.Value})
-	}
-	return r
 }
 
 // asRefusal gives a code to the failures that are one partition's, once they have been aborted.

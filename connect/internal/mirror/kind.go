@@ -23,6 +23,7 @@ import (
 	"github.com/eventweir/weir/connect/internal/connector"
 	"github.com/eventweir/weir/internal/site"
 	"github.com/eventweir/weir/internal/supervise"
+	"github.com/eventweir/weir/internal/watch"
 )
 
 const admitTimeout = 10 * time.Second
@@ -119,9 +120,7 @@ func (k Kind) origin(ctx context.Context) (string, error) {
 		if origin != "" || err != nil && broker.CodeOf(err) != broker.CodeFenced {
 			return origin, err
 		}
-		select {
-		case <-time.After(minPause):
-		case <-ctx.Done():
+		if !watch.Sleep(ctx, minPause) {
 			return "", ctx.Err()
 		}
 	}

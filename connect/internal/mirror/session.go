@@ -86,7 +86,7 @@ func (s *session) take(ctx context.Context, a *assignment) error {
 			if err != nil {
 				return fmt.Errorf("read the checkpoints: %w", err)
 			}
-			stored = index(list)
+			stored = indexCheckpoints(list)
 		}
 		cursors[i] = stored.resume(l)
 		if err := cursors[i].findUnplaced(ctx, s.lane.mirror.destination); err != nil {

@@ -3,23 +3,15 @@ package dedup
 import (
 	"context"
 	"time"
+
+	"github.com/eventweir/weir/internal/watch"
 )
 
-func wake(c chan<- struct{}) {
-	select {
-	case c <- struct{}{}:
-	default:
-	}
-}
-
-func sleep(ctx context.Context, d time.Duration) error {
-	select {
-	case <-time.After(d):
-		return nil
-	case <-ctx.Done():
-		return ctx.Err()
-	}
-}
+// The pauses between looks at what another gateway is doing.
+const (
+	minPoll = time.Millisecond
+	maxPoll = 100 * time.Millisecond
+)
 
 // poll looks, less and less often, until it is done, it fails, or ctx ends.
 func poll(ctx context.Context, look func() (done bool, err error)) error {
@@ -27,8 +19,8 @@ func poll(ctx context.Context, look func() (done bool, err error)) error {
 		if done, err := look(); done || err != nil {
 			return err
 		}
-		if err := sleep(ctx, pause); err != nil {
-			return err
+		if !watch.Sleep(ctx, pause) {
+			return ctx.Err()
 		}
 	}
 }
