@@ -40,8 +40,7 @@ func TestLostRepliesCostNeitherTheCommitNorItsOwner(t *testing.T) {
 // Kafka 3 cannot tell which of a producer's transactions an EndTxn was meant for.
 func TestLateEndTxnCannotCommitTheNextTransaction(t *testing.T) {
 	f := onKafka(t)
-	a, reader := f.gateway(), f.gateway()
-	f.eventually("the shards are shared", func() bool { return a.Stats().OwnedShards == testShards/2 })
+	a, reader := f.pair()
 	p, o := a.topic("t"), a.own(a.ownNames()[0])
 	held := a.net.delay(kmsg.EndTxn, 0)
 	a.commit(broker.Commit{Appends: appends(p, "first"), Owner: o})
@@ -76,6 +75,7 @@ func TestOutcomeIsReadFromTheLogAfterAFence(t *testing.T) {
 			})
 			done := a.start(broker.Commit{Appends: appends(p, "x"), Owner: a.own(name)})
 			receive(f, "the pause", reached)
+			b.expel(a)
 			b.own(name)
 			a.net.resume()
 			if err := receive(f, "the outcome", done); delivered {
@@ -91,10 +91,9 @@ func TestOutcomeIsReadFromTheLogAfterAFence(t *testing.T) {
 
 func TestUnknownOutcomeEndsTheTenure(t *testing.T) {
 	f := onFake(t)
-	f.tuning.writeTimeout, f.tuning.readTimeout = 2*time.Second, 2*time.Second
 	a := f.gateway()
 	p, o := a.topic("t"), a.own("job")
-	fault := f.kafka.Fake.Fault(kfake.Fault{Keys: []kmsg.Key{kmsg.EndTxn}, Err: kerr.UnknownServerError, Count: -1})
+	fault := f.kafka.Fake.Fault(kfake.Fault{Keys: []kmsg.Key{kmsg.EndTxn, kmsg.Fetch}, Err: kerr.UnknownServerError, Count: -1})
 	f.wantCode(a.try(broker.Commit{Appends: appends(p, "x"), Owner: o}), broker.CodeOutcomeUnknown)
 	if !isClosed(o.Lost()) {
 		t.Fatal("the owner may go on, not knowing what it has stored")

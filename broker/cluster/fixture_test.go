@@ -15,10 +15,7 @@ import (
 	"github.com/eventweir/weir/internal/testkafka"
 )
 
-const (
-	testShards = 4
-	patience   = 90 * time.Second
-)
+const testShards = 4
 
 func TestConformance(t *testing.T) {
 	t.Parallel()
@@ -52,6 +49,7 @@ func on(t *testing.T, start func(testing.TB) *testkafka.Cluster) *fixture {
 	t.Parallel()
 	f := &fixture{T: t, kafka: start(t), tuning: defaultTuning()}
 	f.tuning.refreshEvery = 200 * time.Millisecond
+	f.tuning.readTimeout = 20 * time.Second // of which a list of topics waits only a fifth
 	return f
 }
 
@@ -93,17 +91,24 @@ func (f *fixture) gateway(changes ...func(*Options)) *node {
 	return n
 }
 
-// mortal gives a gateway a session short enough to wait out.
-func (f *fixture) mortal(o *Options) { o.SessionTimeout = f.kafka.SessionTimeout }
-
-// pair returns two gateways that have shared the shards out. The first is mortal.
+// pair returns two gateways that have shared the shards out.
 func (f *fixture) pair() (a, b *node) {
-	a, b = f.gateway(f.mortal), f.gateway()
+	a, b = f.gateway(), f.gateway()
 	f.eventually("the shards are shared", func() bool {
 		return a.Stats().OwnedShards == testShards/2 && b.Stats().OwnedShards == testShards/2
 	})
 	return a, b
 }
+
+// membership returns the gateway's place in the group.
+func (n *node) membership() membership {
+	n.shards.mu.Lock()
+	defer n.shards.mu.Unlock()
+	return *n.shards.membership
+}
+
+// expel ends a silent gateway's session as its timeout would, with no wait.
+func (n *node) expel(silent *node) { n.shards.leave(silent.membership()) }
 
 // crash stops a gateway with no word to Kafka.
 func (n *node) crash() {
@@ -122,11 +127,7 @@ func (f *fixture) wantCode(err error, codes ...broker.Code) {
 
 func (f *fixture) eventually(what string, holds func() bool) {
 	f.Helper()
-	for deadline := time.Now().Add(patience); !holds(); time.Sleep(10 * time.Millisecond) {
-		if time.Now().After(deadline) {
-			f.Fatalf("gave up waiting until %s", what)
-		}
-	}
+	expect.Eventually(f.T, what, holds)
 }
 
 func receive[T any](f *fixture, what string, c <-chan T) T {
@@ -134,7 +135,7 @@ func receive[T any](f *fixture, what string, c <-chan T) T {
 	select {
 	case v := <-c:
 		return v
-	case <-time.After(patience):
+	case <-time.After(expect.Patience):
 		f.Fatalf("gave up waiting for %s", what)
 		panic("unreachable")
 	}

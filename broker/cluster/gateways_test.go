@@ -10,6 +10,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/eventweir/weir/broker"
+	"github.com/eventweir/weir/internal/expect"
 )
 
 func TestGatewaysAgreeOnWhoOwnsWhat(t *testing.T) {
@@ -84,10 +85,9 @@ func TestCrashedGatewayIsTakenOver(t *testing.T) {
 	undecided, _ := b.read(broker.Fetch{Partition: p, Isolation: broker.ReadUncommitted, OnlyIndexed: true})
 
 	a.crash()
-	crashed := time.Now()
+	b.expel(a)
 	b.commit(broker.Commit{Appends: appends(p, "after"), Owner: b.own(name)})
 	b.wantValues(p, "before", "during", "after")
-	t.Logf("service resumed after %s, with a session timeout of %s", time.Since(crashed), a.opts.SessionTimeout)
 	b.wantState("k", "before")
 	f.eventually("every shard is taken over", func() bool { return b.Stats().OwnedShards == testShards })
 	b.wantTxn(long, broker.TxnInterrupted)
@@ -104,6 +104,13 @@ func TestCrashedGatewayIsTakenOver(t *testing.T) {
 	}
 }
 
+func TestSilentGatewayLosesItsShardsAtTheSessionTimeout(t *testing.T) {
+	f := onKafka(t)
+	a, b := f.gateway(func(o *Options) { o.SessionTimeout = f.kafka.SessionTimeout }), f.gateway()
+	a.crash()
+	f.eventually("every shard is taken over", func() bool { return b.Stats().OwnedShards == testShards })
+}
+
 func TestPausedOwnerCommitsNothing(t *testing.T) {
 	for _, at := range []kmsg.Key{kmsg.AddPartitionsToTxn, kmsg.Produce, kmsg.TxnOffsetCommit, kmsg.EndTxn} {
 		t.Run(at.Name(), func(t *testing.T) {
@@ -118,6 +125,7 @@ func TestPausedOwnerCommitsNothing(t *testing.T) {
 			stale := a.start(write("stale", 1, old))
 			receive(f, "the pause", reached)
 
+			b.expel(a)
 			b.commit(write("new", 2, b.own(name)))
 			a.net.resume()
 			f.wantCode(receive(f, "the stale commit", stale), broker.CodeFenced, broker.CodeUnavailable)
@@ -140,7 +148,7 @@ func TestPausedGatewayLeavesItsSuccessorsTransactionAlone(t *testing.T) {
 		t.Run(wakesTo, func(t *testing.T) {
 			f := onKafka(t)
 			one := func(o *Options) { o.Shards = 1 }
-			a, b := f.gateway(one, f.mortal), f.gateway(one)
+			a, b := f.gateway(one), f.gateway(one)
 			p := a.topic("t")
 			act := func() { _, _ = a.Begin(t.Context(), broker.TxnSpec{}) }
 			if wakesTo == "abort" {
@@ -151,6 +159,7 @@ func TestPausedGatewayLeavesItsSuccessorsTransactionAlone(t *testing.T) {
 			acted := make(chan struct{})
 			go func() { act(); close(acted) }()
 
+			b.expel(a)
 			b.own("job")
 			id := b.begin(broker.TxnSpec{})
 			b.commit(broker.Commit{Txn: id, Appends: appends(p, "new")})
@@ -164,9 +173,7 @@ func TestPausedGatewayLeavesItsSuccessorsTransactionAlone(t *testing.T) {
 
 // usurp has a gateway take a name's shard from one that is still at work.
 func (n *node) usurp(name string) {
-	n.shards.mu.Lock()
-	m := *n.shards.membership
-	n.shards.mu.Unlock()
+	m := n.membership()
 	m.dealt = slices.Clone(m.dealt)
 	m.dealt[n.shards.of(name)] = n.shards.self.ID
 	n.shards.setMembership(&m, nil)
@@ -174,8 +181,7 @@ func (n *node) usurp(name string) {
 
 func TestTransactionBegunDuringATakeoverIsFencedToo(t *testing.T) {
 	f := onKafka(t)
-	a, b := f.gateway(), f.gateway()
-	f.eventually("the shards are shared", func() bool { return a.Stats().OwnedShards == testShards/2 && b.Stats().OwnedShards == testShards/2 })
+	a, b := f.pair()
 	group := "g"
 	for a.shards.of(broker.GroupName(group)) != a.shards.of(a.ownNames()[0]) {
 		group += "g"
@@ -192,8 +198,7 @@ func TestTransactionBegunDuringATakeoverIsFencedToo(t *testing.T) {
 // The transaction and the owner are on different shards, and only the owner's is taken.
 func TestNewOwnerFencesTheEndOfATransactionOnAnotherShard(t *testing.T) {
 	f := onKafka(t)
-	a, b := f.gateway(), f.gateway()
-	f.eventually("the shards are shared", func() bool { return a.Stats().OwnedShards == testShards/2 })
+	a, b := f.pair()
 	p, id := a.topic("t"), a.begin(broker.TxnSpec{})
 	names := a.ownNames()
 	name := names[slices.IndexFunc(names, func(name string) bool { return a.shards.of(name) != a.txns.get(id).Shard })]
@@ -214,7 +219,7 @@ func TestNewOwnerFencesTheEndOfATransactionOnAnotherShard(t *testing.T) {
 
 func TestClosingHandsOverAtOnce(t *testing.T) {
 	f := onKafka(t)
-	never := func(o *Options) { o.SessionTimeout = 3 * patience }
+	never := func(o *Options) { o.SessionTimeout = 3 * expect.Patience }
 	a, b := f.gateway(never), f.gateway(never)
 	f.eventually("the shards are shared", func() bool { return a.Stats().OwnedShards == testShards/2 })
 	p, name := a.topic("t"), a.ownNames()[0]

@@ -88,8 +88,13 @@ func TestLoginOverTLS(t *testing.T) {
 func TestHealthFollowsTheCluster(t *testing.T) {
 	f := onFake(t)
 	f.tuning.readTimeout = time.Second
-	a := f.gateway()
-	f.must(a.Health())
+	var a *node
+	f.eventually("a gateway is ready in spite of its short timeout", func() bool {
+		if a == nil {
+			a, _ = f.open()
+		}
+		return a != nil && a.Health() == nil
+	})
 	a.net.cut()
 	f.eventually("the gateway is not ready", func() bool { return broker.CodeOf(a.Health()) == broker.CodeUnavailable })
 	_, err := a.State(t.Context(), "")

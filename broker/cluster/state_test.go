@@ -4,7 +4,6 @@ import (
 	"testing"
 
 	"github.com/eventweir/weir/broker"
-	"github.com/eventweir/weir/internal/expect"
 )
 
 // Compaction keeps the record that is last in the log. A gateway that was
@@ -15,7 +14,7 @@ func TestStateGoesByTheOrderOfTheLog(t *testing.T) {
 	var producers [2]*producer
 	for i, value := range []string{"earlier", "later"} {
 		p, err := a.newProducer(t.Context(), value, i, shardTxnTimeout, nil)
-		expect.NoError(t, err)
+		f.must(err)
 		f.must(p.write(t.Context(), []*request{a.stateRequest(
 			broker.State{Key: callerPrefix + "shared", Value: []byte(value)}, broker.State{Key: callerPrefix + value, Value: []byte("v")},
 		)}))

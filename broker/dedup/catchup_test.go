@@ -3,9 +3,9 @@ package dedup
 import (
 	"context"
 	"testing"
-	"time"
 
 	"github.com/eventweir/weir/broker"
+	"github.com/eventweir/weir/internal/expect"
 )
 
 func TestIDsSurviveAPowerCutWhateverTheAcks(t *testing.T) {
@@ -14,9 +14,7 @@ func TestIDsSurviveAPowerCutWhateverTheAcks(t *testing.T) {
 		for _, acks := range []broker.Acks{broker.AcksAll, broker.AcksWritten, broker.AcksQueued} {
 			appends := g.events(string('a'+rune(acks)), 1500)
 			first, err := g.Commit(t.Context(), broker.Commit{Appends: appends, Acks: acks})
-			if err != nil {
-				t.Fatal(err)
-			}
+			expect.NoError(t, err)
 			g.cutPower()
 			g.open()
 			g.wantDuplicates(first, appends...)
@@ -50,7 +48,7 @@ func TestRetryAfterAnUnknownOutcomeIsStoredOnce(t *testing.T) {
 			return broker.Errorf(broker.CodeOutcomeUnknown, "no reply")
 		}
 		_, err := g.try(g.event("a"))
-		wantError(t, err, broker.CodeOutcomeUnknown, "")
+		expect.Code(t, err, broker.CodeOutcomeUnknown)
 		g.log.afterCommit = nil
 		g.wantDuplicates(g.stored()["a"], g.event("a"))
 	})
@@ -61,9 +59,9 @@ func TestRetryAfterAFailedSyncIsStoredOnce(t *testing.T) {
 		g.useSimulatedDisk()
 		g.disk.FailSyncs()
 		_, err := g.try(g.event("a"))
-		wantError(t, err, broker.CodeOutcomeUnknown, "")
+		expect.Code(t, err, broker.CodeOutcomeUnknown)
 		_, err = g.try(g.event("a"))
-		wantError(t, err, broker.CodeUnavailable, "") // never a duplicate of what may be lost
+		expect.Code(t, err, broker.CodeUnavailable) // never a duplicate of what may be lost
 
 		g.cutPower()
 		g.open()
@@ -83,10 +81,10 @@ func TestCatchUpOutlastsItsCallerAndHoldsUpOnlyIDs(t *testing.T) {
 			g.redis.FlushAll()
 		}
 		slowDisk := make(chan struct{})
-		g.log.beforeFetch = func() { <-slowDisk }
+		ctx, giveUp := context.WithCancel(t.Context())
+		defer giveUp()
+		g.log.beforeFetch = func() { giveUp(); <-slowDisk }
 
-		ctx, cancel := context.WithTimeout(t.Context(), 20*time.Millisecond)
-		defer cancel()
 		_, err := g.Commit(ctx, broker.Commit{Appends: []broker.Append{g.event("a")}})
 		unindexed := g.event("generated")
 		unindexed.Dedup = broker.DedupOff
@@ -94,7 +92,7 @@ func TestCatchUpOutlastsItsCallerAndHoldsUpOnlyIDs(t *testing.T) {
 		close(slowDisk)
 
 		wantError(t, err, broker.CodeUnavailable, "still being read")
-		eventually(t, "the catch-up ends", func() bool { return g.log.recordsRead.Load() > 0 })
+		expect.Eventually(t, "the catch-up ends", func() bool { return g.log.recordsRead.Load() > 0 })
 		g.wantDuplicates(first, g.event("a"))
 	})
 }

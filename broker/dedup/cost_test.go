@@ -6,6 +6,7 @@ import (
 	"testing"
 
 	"github.com/eventweir/weir/broker"
+	"github.com/eventweir/weir/internal/expect"
 )
 
 // nullLog has one empty topic, and drops what is committed to it.
@@ -28,9 +29,7 @@ func (nullLog) Close() error { return nil }
 
 func TestCommitWithoutIDsAllocatesNothing(t *testing.T) {
 	e, err := New(t.Context(), nullLog{}, Options{})
-	if err != nil {
-		t.Fatal(err)
-	}
+	expect.NoError(t, err)
 	defer e.Close()
 	ctx, c := t.Context(), broker.Commit{Appends: make([]broker.Append, 100)}
 	if n := testing.AllocsPerRun(100, func() { _, _ = e.Commit(ctx, c) }); n != 0 {
@@ -42,9 +41,7 @@ func TestCommitWithoutIDsAllocatesNothing(t *testing.T) {
 func BenchmarkCommitNewIDs(b *testing.B) {
 	const batch = 100
 	e, err := New(b.Context(), nullLog{placements: make([]broker.Placement, batch)}, Options{})
-	if err != nil {
-		b.Fatal(err)
-	}
+	expect.NoError(b, err)
 	defer e.Close()
 	appends := make([]broker.Append, batch)
 	for i := range appends {

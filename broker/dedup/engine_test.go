@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/eventweir/weir/broker"
+	"github.com/eventweir/weir/internal/expect"
 )
 
 func TestOneIDTwentyTimesAtOnceIsStoredOnce(t *testing.T) {
@@ -101,9 +102,7 @@ func TestRestOfACommitGoesThroughBesideDuplicates(t *testing.T) {
 		unindexed.Dedup = broker.DedupOff
 
 		got, err := g.try(g.event("new"), g.event("old"), unindexed, g.event("new"))
-		if err != nil {
-			t.Fatal(err)
-		}
+		expect.NoError(t, err)
 		stored := g.stored()
 		if len(stored["new"]) != 1 || len(stored["old"]) != 2 {
 			t.Fatalf("stored %+v", stored)
@@ -132,27 +131,31 @@ func TestRestOfACommitGoesThroughBesideDuplicates(t *testing.T) {
 func TestFailedCommitLeavesItsIDsFree(t *testing.T) {
 	forEachStore(t, func(t *testing.T, g *gateway) {
 		owner, err := g.Own(t.Context(), "pipeline")
-		if err != nil {
-			t.Fatal(err)
-		}
+		expect.NoError(t, err)
 		owner.Release()
 		fenced := broker.Commit{Appends: []broker.Append{g.event("a")}, Owner: owner}
 		_, err = g.Commit(t.Context(), fenced)
-		wantError(t, err, broker.CodeFenced, "")
+		expect.Code(t, err, broker.CodeFenced)
 
 		g.wantStored(g.event("a"))
 		_, err = g.Commit(t.Context(), fenced)
-		wantError(t, err, broker.CodeFenced, "") // even with nothing left to store
+		expect.Code(t, err, broker.CodeFenced) // even with nothing left to store
 	})
 }
 
 func TestWaitForAnIDInFlightEndsWithTheContext(t *testing.T) {
 	forEachStore(t, func(t *testing.T, g *gateway) {
 		defer g.stall(g.event("slow"))()
-		ctx, cancel := context.WithTimeout(t.Context(), 20*time.Millisecond)
-		defer cancel()
-		_, err := g.Commit(ctx, broker.Commit{Appends: []broker.Append{g.event("other"), g.event("slow")}})
-		wantError(t, err, broker.CodeUnavailable, "still under way")
+		e := g.next()
+		_, err := g.retryOn(e, broker.Commit{Appends: []broker.Append{g.event("warm")}}) // so that it waits for nothing else
+		expect.NoError(t, err)
+		expect.Eventually(t, "a commit gets as far as the wait", func() bool {
+			ctx, cancel := context.WithTimeout(t.Context(), 20*time.Millisecond)
+			defer cancel()
+			_, err := e.Commit(ctx, broker.Commit{Appends: []broker.Append{g.event("other"), g.event("slow")}})
+			expect.Code(t, err, broker.CodeUnavailable)
+			return strings.Contains(err.Error(), "still under way")
+		})
 		g.wantStored(g.event("other"))
 	})
 }
@@ -161,11 +164,9 @@ func TestRecreatedTopicStartsClean(t *testing.T) {
 	forEachStore(t, func(t *testing.T, g *gateway) {
 		old := g.event("a")
 		g.wantStored(old)
-		if err := g.DeleteTopic(t.Context(), g.topic.ID); err != nil {
-			t.Fatal(err)
-		}
+		expect.NoError(t, g.DeleteTopic(t.Context(), g.topic.ID))
 		_, err := g.try(old)
-		wantError(t, err, broker.CodeTopicNotFound, "")
+		expect.Code(t, err, broker.CodeTopicNotFound)
 
 		g.topic = g.createTopic(g.topic.Name)
 		g.wantStored(g.event("a"))
@@ -189,6 +190,6 @@ func TestCommitAfterCloseIsRefused(t *testing.T) {
 		g.wantStored(g.event("a"))
 		g.stop()
 		_, err := g.try(g.event("b"))
-		wantError(t, err, broker.CodeUnavailable, "")
+		expect.Code(t, err, broker.CodeUnavailable)
 	})
 }

@@ -1,12 +1,10 @@
 package dedup
 
 import (
-	"bytes"
 	"context"
 	"fmt"
 	"log/slog"
 	"strings"
-	"sync"
 	"sync/atomic"
 	"testing"
 	"time"
@@ -14,10 +12,10 @@ import (
 	"github.com/eventweir/weir/broker"
 	"github.com/eventweir/weir/broker/local"
 	"github.com/eventweir/weir/internal/disk/simdisk"
+	"github.com/eventweir/weir/internal/expect"
 	"github.com/eventweir/weir/internal/testredis"
+	"github.com/eventweir/weir/internal/testweir"
 )
-
-const patience = 20 * time.Second
 
 // gateway is an Engine on a local log, with one topic.
 type gateway struct {
@@ -29,7 +27,7 @@ type gateway struct {
 	log   *spiedLog
 	redis *testredis.Server // nil with the in-process cache
 	topic broker.Topic
-	lines syncBuffer
+	lines testweir.Output
 	// fleet, unless it is nil, is several gateways that take the requests in turn.
 	fleet *fleet
 }
@@ -72,9 +70,7 @@ func (g *gateway) open() {
 		opts.FS = g.disk
 	}
 	log, err := local.Open(opts)
-	if err != nil {
-		g.t.Fatal(err)
-	}
+	expect.NoError(g.t, err)
 	g.log = &spiedLog{Engine: log}
 	if g.fleet != nil {
 		g.openFleet()
@@ -83,13 +79,14 @@ func (g *gateway) open() {
 	}
 }
 
+// logged counts the mentions of a text in the log.
+func (g *gateway) logged(text string) int { return strings.Count(g.lines.String(), text) }
+
 func (g *gateway) solo() *solo { return g.strategy.(*solo) }
 
 func (g *gateway) stop() {
 	g.t.Helper()
-	if err := g.Close(); err != nil {
-		g.t.Fatal(err)
-	}
+	expect.NoError(g.t, g.Close())
 }
 
 func (g *gateway) restart() {
@@ -117,9 +114,7 @@ func (g *gateway) createTopic(name string) broker.Topic {
 	config := broker.DefaultTopicConfig()
 	config.SegmentBytes = 1 << 20
 	topic, err := g.CreateTopic(g.t.Context(), name, config)
-	if err != nil {
-		g.t.Fatal(err)
-	}
+	expect.NoError(g.t, err)
 	return topic
 }
 
@@ -165,7 +160,7 @@ func (g *gateway) retry(appends ...broker.Append) ([]broker.Placement, error) {
 }
 
 func (g *gateway) retryOn(e *Engine, c broker.Commit) ([]broker.Placement, error) {
-	for deadline := time.Now().Add(patience); ; time.Sleep(5 * time.Millisecond) {
+	for deadline := time.Now().Add(expect.Patience); ; time.Sleep(5 * time.Millisecond) {
 		placements, err := e.Commit(g.t.Context(), c)
 		if broker.CodeOf(err) != broker.CodeUnavailable || time.Now().After(deadline) {
 			return placements, err
@@ -177,9 +172,7 @@ func (g *gateway) retryOn(e *Engine, c broker.Commit) ([]broker.Placement, error
 func (g *gateway) wantStored(appends ...broker.Append) []broker.Placement {
 	g.t.Helper()
 	placements, err := g.retry(appends...)
-	if err != nil {
-		g.t.Fatal(err)
-	}
+	expect.NoError(g.t, err)
 	for i, p := range placements {
 		if p.Duplicate {
 			g.t.Fatalf("id %q was taken for a duplicate of %+v", appends[i].Event.ID, p)
@@ -192,9 +185,7 @@ func (g *gateway) wantStored(appends ...broker.Append) []broker.Placement {
 func (g *gateway) wantDuplicates(first []broker.Placement, appends ...broker.Append) {
 	g.t.Helper()
 	placements, err := g.retry(appends...)
-	if err != nil {
-		g.t.Fatal(err)
-	}
+	expect.NoError(g.t, err)
 	for i, got := range placements {
 		if want := asDuplicate(first[i]); got != want {
 			g.t.Fatalf("id %q was placed at %+v, want %+v", appends[i].Event.ID, got, want)
@@ -215,9 +206,7 @@ func (g *gateway) stored() map[string][]broker.Placement {
 		f := broker.Fetch{Partition: broker.Partition{Topic: g.topic.ID, Index: partition}, MaxRecords: 10_000, MaxBytes: 1 << 20}
 		for {
 			fetched, err := g.Fetch(g.t.Context(), f)
-			if err != nil {
-				g.t.Fatal(err)
-			}
+			expect.NoError(g.t, err)
 			for _, r := range fetched.Records {
 				places[r.ID] = append(places[r.ID], broker.Placement{Partition: partition, Offset: r.Offset})
 			}
@@ -233,15 +222,6 @@ func wantError(t *testing.T, err error, code broker.Code, mentions string) {
 	t.Helper()
 	if err == nil || broker.CodeOf(err) != code || !strings.Contains(err.Error(), mentions) {
 		t.Fatalf("got error %q: %v; want %q that mentions %q", broker.CodeOf(err), err, code, mentions)
-	}
-}
-
-func eventually(t *testing.T, what string, holds func() bool) {
-	t.Helper()
-	for deadline := time.Now().Add(patience); !holds(); time.Sleep(2 * time.Millisecond) {
-		if time.Now().After(deadline) {
-			t.Fatalf("gave up waiting until %s", what)
-		}
 	}
 }
 
@@ -294,21 +274,4 @@ func (g *gateway) stall(a broker.Append) (resume func()) {
 		close(resumed)
 		<-done
 	}
-}
-
-type syncBuffer struct {
-	mu  sync.Mutex
-	buf bytes.Buffer
-}
-
-func (b *syncBuffer) Write(p []byte) (int, error) {
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	return b.buf.Write(p)
-}
-
-func (b *syncBuffer) count(text string) int {
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	return bytes.Count(b.buf.Bytes(), []byte(text))
 }

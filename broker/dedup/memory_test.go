@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/eventweir/weir/broker"
+	"github.com/eventweir/weir/internal/expect"
 )
 
 func (g *gateway) cacheBytes() int64 {
@@ -61,8 +62,6 @@ func TestMemoryIsTakenOnlyWhileThereAreIDs(t *testing.T) {
 	g.wantWindow(shortWindow, shortWindow, "")
 
 	g.wantStored(g.events("b", 100)...)
-	if err := g.DeleteTopic(t.Context(), g.topic.ID); err != nil {
-		t.Fatal(err)
-	}
+	expect.NoError(t, g.DeleteTopic(t.Context(), g.topic.ID))
 	wantEmpty("after the topic is deleted")
 }

@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/eventweir/weir/broker"
+	"github.com/eventweir/weir/internal/expect"
 	"github.com/eventweir/weir/internal/testredis"
 )
 
@@ -49,7 +50,7 @@ func underLoad(t *testing.T, g *gateway, disturb func(letRun func())) {
 	defer finish()
 	letRun := func() {
 		goal := requests.Load() + 100
-		eventually(t, "the producers make progress", func() bool { return requests.Load() >= goal })
+		expect.Eventually(t, "the producers make progress", func() bool { return requests.Load() >= goal })
 	}
 	for range 3 {
 		letRun()
@@ -110,9 +111,7 @@ func TestTwoCopiesOfADataDirectoryOnOneRedisSwallowNothing(t *testing.T) {
 	kept := g.wantStored(g.event("kept"))
 	g.stop()
 	twin := &gateway{t: t, opts: g.opts, dir: t.TempDir(), topic: g.topic}
-	if err := os.CopyFS(twin.dir, os.DirFS(g.dir)); err != nil {
-		t.Fatal(err)
-	}
+	expect.NoError(t, os.CopyFS(twin.dir, os.DirFS(g.dir)))
 	g.open()
 	twin.open()
 	defer twin.stop()
@@ -120,7 +119,7 @@ func TestTwoCopiesOfADataDirectoryOnOneRedisSwallowNothing(t *testing.T) {
 	resume := g.stall(g.event("a"))
 	twin.wantDuplicates(kept, g.event("kept"))
 	resume()
-	eventually(t, "the insert has reached Redis", func() bool { return g.redis.Do("EXISTS", headKey(g.topic.ID, g.Epoch())) == "0" })
+	expect.Eventually(t, "the insert has reached Redis", func() bool { return g.redis.Do("EXISTS", headKey(g.topic.ID, g.Epoch())) == "0" })
 	twin.wantStored(g.event("a"))
 }
 
@@ -143,7 +142,7 @@ func TestEveryRedisKeyExpires(t *testing.T) {
 	g.setWindow(shortWindow)
 	g.wantStored(g.events("a", 10)...)
 	time.Sleep(2 * shortWindow)
-	eventually(t, "only the head is left", func() bool { return g.redis.Do("DBSIZE") == "1" })
+	expect.Eventually(t, "only the head is left", func() bool { return g.redis.Do("DBSIZE") == "1" })
 	if seconds, _ := strconv.Atoi(g.redis.Do("TTL", headKey(g.topic.ID, g.Epoch()))); seconds <= 0 {
 		t.Fatalf("the head's TTL is %d", seconds)
 	}
@@ -157,9 +156,7 @@ func TestEventsLostWithAnOldDataDirectoryCanBeSentAgain(t *testing.T) {
 			kept, lost := g.events("kept", 20), g.events("lost", 20)
 			keptPlaces := g.wantStored(kept...)
 			g.stop()
-			if err := os.CopyFS(backup, os.DirFS(g.dir)); err != nil {
-				t.Fatal(err)
-			}
+			expect.NoError(t, os.CopyFS(backup, os.DirFS(g.dir)))
 			g.open()
 			g.wantDuplicates(g.wantStored(lost...), lost...)
 
@@ -201,29 +198,32 @@ func TestOnlyIDsAreRefusedWhileRedisIsDown(t *testing.T) {
 	g.redis.Restart()
 	g.wantDuplicates(first, g.event("a"))
 	g.wantStored(g.event("b"))
-	if down, up := g.lines.count("are refused"), g.lines.count("are accepted"); down != 2 || up != 1 {
+	if down, up := g.logged("are refused"), g.logged("are accepted"); down != 2 || up != 1 {
 		t.Errorf("logged the outage %d times in two runs, and its end %d times", down, up)
 	}
 }
 
-func TestSilentRedisHoldsUpOnlyTheFirstCaller(t *testing.T) {
+func TestSilentRedisTimesOut(t *testing.T) {
 	silent, err := net.Listen("tcp", "127.0.0.1:0")
-	if err != nil {
-		t.Fatal(err)
-	}
+	expect.NoError(t, err)
 	defer silent.Close()
-	const timeout = 800 * time.Millisecond
-	g := startGateway(t, Options{RedisURL: fmt.Sprintf("redis://%s?read_timeout=%s", silent.Addr(), timeout)})
+	g := startGateway(t, Options{RedisURL: fmt.Sprintf("redis://%s?read_timeout=20ms", silent.Addr())})
 	_, err = g.try(g.event("a"))
 	wantError(t, err, broker.CodeUnavailable, "timeout")
+}
 
-	time.Sleep(retryPause)
-	began := time.Now()
+func TestAfterAFailureCallersDoNotWaitForASilentRedis(t *testing.T) {
+	server := testredis.Start(t)
+	g := startGateway(t, Options{RedisURL: server.URL() + "?read_timeout=1h"})
+	server.Kill()
+	_, err := g.try(g.event("a"))
+	wantError(t, err, broker.CodeUnavailable, "cannot use the Redis")
+
+	server.Restart()
+	server.Do("CLIENT", "PAUSE", "3600000")
+	time.Sleep(retryPause) // after which a caller starts another attempt
 	_, err = g.try(g.event("a"))
-	wantError(t, err, broker.CodeUnavailable, "timeout")
-	if took := time.Since(began); took >= timeout {
-		t.Errorf("the second refusal took %s", took)
-	}
+	wantError(t, err, broker.CodeUnavailable, "cannot use the Redis") // and not that it gave up waiting
 }
 
 func TestFullRedisRefusesIDsUntilItHasRoom(t *testing.T) {
@@ -293,7 +293,7 @@ func TestRedisPasswordIsNeverShown(t *testing.T) {
 	g := startGateway(t, Options{RedisURL: "redis://:right-secret@" + server.Addr()})
 	g.wantStored(g.event("a"))
 	server.Kill()
-	if _, err := g.try(g.event("b")); err == nil || strings.Contains(err.Error(), "secret") || g.lines.count("secret") > 0 {
+	if _, err := g.try(g.event("b")); err == nil || strings.Contains(err.Error(), "secret") || g.logged("secret") > 0 {
 		t.Errorf("during an outage: %v", err)
 	}
 }

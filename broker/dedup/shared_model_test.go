@@ -16,6 +16,7 @@ import (
 
 	"github.com/eventweir/weir/broker"
 	"github.com/eventweir/weir/internal/disk/simdisk"
+	"github.com/eventweir/weir/internal/expect"
 	"github.com/eventweir/weir/internal/testredis"
 )
 
@@ -150,8 +151,8 @@ func (b plantedBug) alter(operation string, cmd redis.Cmder) {
 
 func TestTheModelFindsPlantedBugs(t *testing.T) {
 	for bug, s := range map[plantedBug]scenario{
-		liveTermsSeemEnded: {step: step{"before commit", 1}, mishap: stalls, headStart: patience},
-		enrolmentsUnseen:   {step: step{"before commit", 1}, mishap: stalls, loss: flush, headStart: patience},
+		liveTermsSeemEnded: {step: step{"before commit", 1}, mishap: stalls, headStart: expect.Patience},
+		enrolmentsUnseen:   {step: step{"before commit", 1}, mishap: stalls, loss: flush, headStart: expect.Patience},
 		restartsUnnoticed:  {step: step{"after Redis land", 1}, mishap: stalls, loss: rollback},
 		originsForgotten:   {step: step{"after commit", 1}, mishap: dies},
 	} {

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/eventweir/weir/broker"
+	"github.com/eventweir/weir/internal/expect"
 	"github.com/eventweir/weir/internal/testredis"
 )
 
@@ -38,7 +39,7 @@ func (g *gateway) wantRefusedBriefly(e *Engine, a broker.Append) {
 	ctx, cancel := context.WithTimeout(g.t.Context(), 150*time.Millisecond)
 	defer cancel()
 	_, err := e.Commit(ctx, broker.Commit{Appends: []broker.Append{a}})
-	wantError(g.t, err, broker.CodeUnavailable, "")
+	expect.Code(g.t, err, broker.CodeUnavailable)
 }
 
 func TestContainsWaitsForACommitThatHasYetToLand(t *testing.T) {
@@ -61,9 +62,7 @@ func TestFencedCommitFindsItsDuplicatesAfresh(t *testing.T) {
 	finish := g.holdUp(fenced, "before commit", a, a)
 	fenced.fenceOff()
 	first, err := g.retryOn(g.fleet.members[1].ids, broker.Commit{Appends: []broker.Append{a}})
-	if err != nil {
-		t.Fatal(err)
-	}
+	expect.NoError(t, err)
 	if got, want := finish(), asDuplicate(first[0]); !slices.Equal(got, []broker.Placement{want, want}) {
 		t.Fatalf("got %+v, want %+v twice", got, want)
 	}
@@ -89,9 +88,7 @@ func TestGatewayThatCannotReachRedisDoesNotHoldUpANewEra(t *testing.T) {
 	g := startFleet(t)
 	a, cutOff := g.event("a"), g.fleet.members[0]
 	first, err := g.retryOn(cutOff.ids, broker.Commit{Appends: []broker.Append{a}})
-	if err != nil {
-		t.Fatal(err)
-	}
+	expect.NoError(t, err)
 	cutOff.disturb.Store(new(func(step string) error {
 		if strings.Contains(step, "Redis") {
 			return errLost
@@ -118,7 +115,7 @@ func TestGatewaysOnDifferentRedisServersStayExact(t *testing.T) {
 			t.Fatalf("stored at %+v, and then answered with %+v, %v", first, again, err)
 		}
 	}
-	if g.lines.count("the same --redis") == 0 {
+	if g.logged("the same --redis") == 0 {
 		t.Error("the log does not say what to check")
 	}
 }
@@ -135,7 +132,7 @@ func TestSharedRedisThatWasSetToEvictIsDistrusted(t *testing.T) {
 	g.redis.Do("CLIENT", "KILL", "TYPE", "normal")
 	_, err := g.try(a)
 	wantError(t, err, broker.CodeUnavailable, "set maxmemory-policy to noeviction")
-	eventually(t, "the others have heard", func() bool {
+	expect.Eventually(t, "the others have heard", func() bool {
 		enrolled, err := g.State(t.Context(), enrolmentPrefix)
 		return err == nil && len(enrolled) == 0
 	})

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/eventweir/weir/broker"
+	"github.com/eventweir/weir/internal/expect"
 )
 
 // transaction is an open transaction on a gateway.
@@ -17,9 +18,7 @@ type transaction struct {
 func (g *gateway) begin(spec broker.TxnSpec) transaction {
 	g.t.Helper()
 	txn, err := g.Begin(g.t.Context(), spec)
-	if err != nil {
-		g.t.Fatal(err)
-	}
+	expect.NoError(g.t, err)
 	return transaction{g, txn.ID}
 }
 
@@ -46,9 +45,7 @@ func (x transaction) commit() {
 
 func (x transaction) abort() {
 	x.g.t.Helper()
-	if err := x.g.Abort(x.g.t.Context(), x.id); err != nil {
-		x.g.t.Fatal(err)
-	}
+	expect.NoError(x.g.t, x.g.Abort(x.g.t.Context(), x.id))
 }
 
 func (g *gateway) wantPending(a broker.Append) {
@@ -76,7 +73,7 @@ func TestIDIsPendingUntilItsTransactionCommits(t *testing.T) {
 		other := a
 		other.Event.Value = []byte("another")
 		_, err = g.begin(broker.TxnSpec{}).try(other)
-		wantError(t, err, broker.CodeIDPending, "")
+		expect.Code(t, err, broker.CodeIDPending)
 
 		txn.commit()
 		g.wantDuplicates(first, a)
@@ -97,15 +94,22 @@ func TestIDIsFreeHoweverItsTransactionAborts(t *testing.T) {
 		{name: "fencing", end: func(g *gateway, _ transaction) { g.begin(spec) }},
 		{name: "restart", end: func(g *gateway, _ transaction) { g.restart() }},
 		{name: "power cut", end: func(g *gateway, _ transaction) { g.cutPower(); g.open() }},
-		{name: "timeout", timeout: time.Second, end: func(g *gateway, txn transaction) {
-			eventually(g.t, "the transaction times out", func() bool { return endedErr(g.t.Context(), g, txn.id) != nil })
+		{name: "timeout", timeout: 100 * time.Millisecond, end: func(g *gateway, txn transaction) {
+			expect.Eventually(g.t, "the transaction times out", func() bool { return endedErr(g.t.Context(), g, txn.id) != nil })
 		}},
 	} {
 		t.Run(c.name, func(t *testing.T) {
 			forEachStore(t, func(t *testing.T, g *gateway) {
 				g.useSimulatedDisk()
-				txn, a := g.begin(broker.TxnSpec{Producer: spec.Producer, Timeout: c.timeout}), g.event("a")
-				txn.add(a)
+				a := g.event("a")
+				var txn transaction
+				for timeout := c.timeout; ; timeout *= 2 { // a busy machine may need longer to add the event
+					txn = g.begin(broker.TxnSpec{Producer: spec.Producer, Timeout: timeout})
+					if _, err := txn.try(a); timeout == 0 || broker.CodeOf(err) != broker.CodeTransactionAborted {
+						expect.NoError(t, err)
+						break
+					}
+				}
 				c.end(g, txn)
 
 				a.Event.Value = []byte("corrected")
@@ -128,7 +132,7 @@ func TestRepeatWithinATransactionIsADuplicateOrAConflict(t *testing.T) {
 		}
 		a.Event.Value = []byte("another")
 		_, err := txn.try(a)
-		wantError(t, err, broker.CodeIDConflict, "")
+		expect.Code(t, err, broker.CodeIDConflict)
 	})
 }
 
@@ -201,22 +205,20 @@ func TestCommitOfDuplicatesAloneStillNeedsItsTransactionAndOwner(t *testing.T) {
 		aborted := g.begin(broker.TxnSpec{})
 		aborted.abort()
 		_, err := aborted.try(a)
-		wantError(t, err, broker.CodeTransactionAborted, "")
+		expect.Code(t, err, broker.CodeTransactionAborted)
 
 		ending := g.begin(broker.TxnSpec{})
 		if _, err := g.Commit(t.Context(), broker.Commit{Appends: []broker.Append{a}, Txn: ending.id, End: true}); err != nil {
 			t.Fatal(err)
 		}
 		_, err = ending.try(a)
-		wantError(t, err, broker.CodeTransactionCommitted, "")
+		expect.Code(t, err, broker.CodeTransactionCommitted)
 
 		owner, err := g.Own(t.Context(), "pipeline")
-		if err != nil {
-			t.Fatal(err)
-		}
+		expect.NoError(t, err)
 		owner.Release()
 		_, err = g.Commit(t.Context(), broker.Commit{Appends: []broker.Append{a}, Owner: owner})
-		wantError(t, err, broker.CodeFenced, "")
+		expect.Code(t, err, broker.CodeFenced)
 	})
 }
 

@@ -5,13 +5,12 @@ import (
 	"time"
 
 	"github.com/eventweir/weir/broker"
+	"github.com/eventweir/weir/internal/expect"
 )
 
 func (g *gateway) truncate(before time.Time) {
 	g.t.Helper()
-	if err := g.Truncate(g.t.Context(), g.topic.ID, before); err != nil {
-		g.t.Fatal(err)
-	}
+	expect.NoError(g.t, g.Truncate(g.t.Context(), g.topic.ID, before))
 }
 
 func TestWindowSaysWhenTruncationShortensIt(t *testing.T) {
@@ -26,9 +25,7 @@ func TestWindowSaysWhenTruncationShortensIt(t *testing.T) {
 	g.truncate(time.Now().Add(-2 * time.Hour))
 	g.wantWindow(0, time.Minute, "truncated")
 
-	if err := g.DeleteTopic(t.Context(), g.topic.ID); err != nil {
-		t.Fatal(err)
-	}
+	expect.NoError(t, g.DeleteTopic(t.Context(), g.topic.ID))
 	if left, err := g.State(t.Context(), truncationKey(g.topic.ID)); err != nil || len(left) > 0 {
 		t.Fatalf("the deleted topic left %v (%v)", left, err)
 	}

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/eventweir/weir/broker"
+	"github.com/eventweir/weir/internal/expect"
 )
 
 // shortWindow is waited out in real time, which is what Redis goes by.
@@ -51,15 +52,11 @@ func TestWidenedWindowReachesBackAndTheLaterRecordWins(t *testing.T) {
 func TestCacheKeepsTheLaterArrivalInEitherOrder(t *testing.T) {
 	forEachSoloStore(t, func(t *testing.T, g *gateway) {
 		c, _, err := g.solo().open(t.Context(), g.topic)
-		if err != nil {
-			t.Fatal(err)
-		}
+		expect.NoError(t, err)
 		now := time.Now().UnixMilli()
 		early, late := entry{arrivalMillis: now - 256, offset: 1}, entry{arrivalMillis: now, offset: 2}
 		load := func(items ...item) {
-			if err := c.load(t.Context(), items); err != nil {
-				t.Fatal(err)
-			}
+			expect.NoError(t, c.load(t.Context(), items))
 		}
 		load(item{key{1}, early}, item{key{1}, late}, item{key{2}, late}, item{key{2}, early})
 		c.insert([]item{{key{3}, late}})
@@ -96,7 +93,7 @@ func TestWindowSaysWhenRetentionShortensIt(t *testing.T) {
 		g.configure(func(c *broker.TopicConfig) { c.Retention = time.Minute })
 		g.sweep(t.Context())
 		g.sweep(t.Context())
-		if n := g.lines.count("window is shortened"); n != 1 {
+		if n := g.logged("window is shortened"); n != 1 {
 			t.Errorf("logged %d times", n)
 		}
 		g.wantWindow(time.Minute, time.Minute, "raise retention")
@@ -120,8 +117,6 @@ func TestWindowSaysWhenRetentionBySizeShortensIt(t *testing.T) {
 	time.Sleep(5 * time.Millisecond)
 	publish("kept")
 	// This leaves what retention would, without the wait for its next pass.
-	if err := g.log.Truncate(t.Context(), g.topic.ID, between); err != nil {
-		t.Fatal(err)
-	}
+	expect.NoError(t, g.log.Truncate(t.Context(), g.topic.ID, between))
 	g.wantWindow(0, time.Minute, "retention_bytes")
 }

@@ -5,6 +5,7 @@ package enginetest
 
 import (
 	"fmt"
+	"slices"
 	"testing"
 	"time"
 
@@ -130,17 +131,16 @@ func (f *fixture) read(query broker.Fetch) []broker.Record {
 // wantValues waits for a query to return exactly the given values.
 func (f *fixture) wantValues(query broker.Fetch, want ...string) {
 	f.Helper()
-	for deadline := time.Now().Add(10 * time.Second); ; time.Sleep(5 * time.Millisecond) {
-		var got []string
+	var got []string
+	expect.Eventually(f.T, fmt.Sprintf("partition %d holds %q", query.Partition.Index, want), func() bool {
+		got = nil
 		for _, r := range f.read(query) {
 			got = append(got, string(r.Value))
 		}
-		if fmt.Sprintf("%q", got) == fmt.Sprintf("%q", want) {
-			return
-		}
-		if len(got) >= len(want) || time.Now().After(deadline) {
-			f.Fatalf("partition %d holds %q, want %q", query.Partition.Index, got, want)
-		}
+		return len(got) >= len(want)
+	})
+	if !slices.Equal(got, want) {
+		f.Fatalf("partition %d holds %q, want %q", query.Partition.Index, got, want)
 	}
 }
 

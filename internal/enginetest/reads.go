@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/eventweir/weir/broker"
+	"github.com/eventweir/weir/internal/expect"
 )
 
 func fetchIsBoundedButNeverEmpty(f *fixture) {
@@ -77,7 +78,7 @@ func (f *fixture) await(wake <-chan struct{}, what string) {
 	f.Helper()
 	select {
 	case <-wake:
-	case <-time.After(20 * time.Second):
+	case <-time.After(expect.Patience):
 		f.Fatalf("not woken by %s", what)
 	}
 }

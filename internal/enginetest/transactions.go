@@ -13,6 +13,19 @@ func (f *fixture) begin(spec broker.TxnSpec) broker.TxnID {
 	return t.ID
 }
 
+// beginBrief returns a transaction that holds some appends and will soon time out.
+// On a busy machine one may do so before it has them, and is replaced.
+func (f *fixture) beginBrief(appends []broker.Append) broker.TxnID {
+	f.Helper()
+	for timeout := 100 * time.Millisecond; ; timeout *= 2 {
+		id := f.begin(broker.TxnSpec{Timeout: timeout})
+		if _, err := f.engine.Commit(f.Context(), broker.Commit{Txn: id, Appends: appends}); broker.CodeOf(err) != broker.CodeTransactionAborted {
+			f.must(err)
+			return id
+		}
+	}
+}
+
 func (f *fixture) wantFate(id broker.TxnID, p broker.Partition, offset int64, want broker.TxnState) {
 	f.Helper()
 	if got, err := f.engine.Fate(f.Context(), id, p, offset); err != nil || got != want {
@@ -85,8 +98,7 @@ func newTransactionFencesTheZombie(f *fixture) {
 
 func forgottenTransactionsAreAborted(f *fixture) {
 	p := f.topic("t", 1)[0]
-	slow := f.begin(broker.TxnSpec{Timeout: time.Second})
-	f.commit(broker.Commit{Txn: slow, Appends: appends(p, "slow")})
+	slow := f.beginBrief(appends(p, "slow"))
 	f.publish(p, "a")
 	f.wantValues(broker.Fetch{Partition: p}, "a")
 	_, err := f.engine.Commit(f.Context(), broker.Commit{Txn: slow, End: true})
