@@ -12,7 +12,7 @@ import (
 const (
 	defaultOutput = "alerts"
 	defaultWindow = 24 * time.Hour
-	redacted      = "REDACTED"
+	redacted      = "xxxxx"
 )
 
 // Definition is a rule's settings.

@@ -88,7 +88,10 @@ func (s *Server) configureGroup(x *exchange, group string, settings groupSetting
 		if err != nil && broker.CodeOf(err) != groups.CodeGroupNotFound {
 			return groups.Description{}, false, err
 		}
-		push := settings.Push.value.over(before.Settings.Push)
+		push, err := settings.Push.value.over(before.Settings.Push)
+		if err != nil {
+			return groups.Description{}, false, err
+		}
 		if push.URL == "" {
 			return groups.Description{}, false, broker.Errorf(broker.CodeInvalidConfig, `push needs a "url"; to stop pushing, send {"push": null}`)
 		}
@@ -99,6 +102,7 @@ func (s *Server) configureGroup(x *exchange, group string, settings groupSetting
 		after, created, err := s.opts.Groups.Put(ctx, group, func(current *groups.Settings) {
 			if stale = current.Push != before.Settings.Push; !stale {
 				settings.applyTo(current)
+				current.Push = push
 			}
 		})
 		if !stale {

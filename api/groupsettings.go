@@ -5,6 +5,8 @@ import (
 	"net/url"
 	"time"
 
+	"github.com/go-json-experiment/json"
+
 	"github.com/eventweir/weir/broker"
 	"github.com/eventweir/weir/groups"
 )
@@ -54,6 +56,7 @@ func (g groupSettings) validate() error {
 	return nil
 }
 
+// applyTo leaves a push that is given, and not null, to pushSettings.over.
 func (g groupSettings) applyTo(s *groups.Settings) {
 	assign(&s.Topics, g.Topics)
 	assign(&s.Start, (*groups.Point)(g.Start))
@@ -69,28 +72,37 @@ func (g groupSettings) applyTo(s *groups.Settings) {
 	g.DeadLetter.applyTo(&s.DeadLetter)
 	g.Filter.applyTo(&s.Filter)
 	g.SkipDuplicates.applyTo((*duration)(&s.SkipDuplicates))
-	if push := g.Push.value; push != nil {
-		s.Push = push.over(s.Push)
-	} else if g.Push.given {
+	if g.Push.given && g.Push.value == nil {
 		s.Push = groups.Push{}
 	}
 }
 
 // over returns base with the fields that p gives.
-func (p pushSettings) over(base groups.Push) groups.Push {
-	if p.URL != nil && *p.URL != withoutPassword(base.URL) { // a reply that is sent back changes nothing
-		base.URL = *p.URL
+func (p pushSettings) over(base groups.Push) (groups.Push, error) {
+	if p.URL != nil {
+		given, _ := json.Marshal(pushAddress{*p.URL}) // it has just been read from JSON
+		kept, err := decodeDefinition(given, &pushAddress{base.URL})
+		if err != nil {
+			return base, broker.Errorf(broker.CodeOf(err), "push.%w", err)
+		}
+		base.URL = kept.URL
 	}
 	p.Secret.applyTo(&base.Secret)
 	p.Concurrency.applyTo(&base.Concurrency)
-	return base
+	return base, nil
 }
 
-func withoutPassword(address string) string {
-	if u, err := url.Parse(address); err == nil && u.User != nil {
-		return u.Redacted()
+// pushAddress is the one part of a group's settings in which replies show a stand-in.
+type pushAddress struct {
+	URL string `json:"url"`
+}
+
+// Redacted hides the password.
+func (a pushAddress) Redacted() pushAddress {
+	if u, err := url.Parse(a.URL); err == nil && u.User != nil {
+		a.URL = u.Redacted()
 	}
-	return address
+	return a
 }
 
 // originOf leaves out the path and query of a URL, where many receivers put their secret.
@@ -105,7 +117,7 @@ func originOf(address string) string {
 func settingsOf(s groups.Settings) groupSettings {
 	var push pushSettings
 	if s.Push.URL != "" {
-		push = pushSettings{URL: new(withoutPassword(s.Push.URL)), Concurrency: nullIfZero(s.Push.Concurrency)}
+		push = pushSettings{URL: new(pushAddress{s.Push.URL}.Redacted().URL), Concurrency: nullIfZero(s.Push.Concurrency)}
 	}
 	return groupSettings{
 		Topics:         new(s.Topics),

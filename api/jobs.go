@@ -20,7 +20,7 @@ import (
 // definition is the settings of a job, some of which may be secret.
 type definition[D any] interface {
 	supervise.Definition
-	Redacted() D
+	redactable[D]
 }
 
 // supervisor is a supervise.Supervisor, or a service that refines one.

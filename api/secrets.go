@@ -15,11 +15,14 @@ import (
 )
 
 // standIn is what replies show in place of a secret.
-var standIn = regexp.MustCompile(`\b(xxxxx|REDACTED)\b`)
+var standIn = regexp.MustCompile(`\bxxxxx\b`)
 
-// decodeDefinition reads a job's definition. Where it repeats what a reply shows
-// in place of a secret of previous, which may be nil, it takes that secret.
-func decodeDefinition[D definition[D]](body []byte, previous *D) (D, error) {
+// redactable is settings of which replies hide the secrets.
+type redactable[D any] interface{ Redacted() D }
+
+// decodeDefinition reads settings that hold secrets. Where they repeat what a reply
+// shows in place of a secret of previous, which may be nil, it takes that secret.
+func decodeDefinition[D redactable[D]](body []byte, previous *D) (D, error) {
 	given, err := decodeJSON[D](body)
 	if err != nil {
 		return given, err
@@ -40,7 +43,7 @@ func decodeDefinition[D definition[D]](body []byte, previous *D) (D, error) {
 
 // refuseStandIns finds one that would be stored as a secret. It may be ordinary text
 // elsewhere, as in a filter, so each is replaced by a probe, to see whether a reply would hide that.
-func refuseStandIns[D definition[D]](body []byte) error {
+func refuseStandIns[D redactable[D]](body []byte) error {
 	const probe = "stand0in0probe"
 	if !standIn.Match(body) {
 		return nil
