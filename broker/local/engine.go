@@ -44,7 +44,7 @@ type Options struct {
 	// MaxQueuedBytes of events may wait for the disk. It defaults to 128 MiB.
 	MaxQueuedBytes int
 	// MaxOpenFiles bounds the descriptors of segments and indexes. It defaults to
-	// five eighths of the process's limit, and is never above 24,000.
+	// 512, and is never above 24,000.
 	MaxOpenFiles int
 	Logger       *slog.Logger
 	// In tests, FS replaces the real disk, Clock the system's clock, and
@@ -136,7 +136,7 @@ func newEngine(opts Options, tuning tuning) *Engine {
 	opts.MaxPartitions = cmp.Or(opts.MaxPartitions, 20_000)
 	opts.MaxTransactions = cmp.Or(opts.MaxTransactions, 1_000)
 	tuning.maxQueuedBytes = cmp.Or(opts.MaxQueuedBytes, tuning.maxQueuedBytes)
-	tuning.maxOpenFiles = min(cmp.Or(opts.MaxOpenFiles, disk.MaxOpenFiles()*5/8), tuning.maxOpenFiles)
+	tuning.maxOpenFiles = min(cmp.Or(opts.MaxOpenFiles, 512), tuning.maxOpenFiles)
 	opts.Logger = cmp.Or(opts.Logger, slog.New(slog.DiscardHandler))
 	if opts.FS == nil {
 		opts.FS = disk.OS{}
