@@ -6,6 +6,7 @@ import (
 	"log/slog"
 	"net/netip"
 	"os"
+	"runtime/debug"
 
 	"github.com/spf13/cobra"
 
@@ -47,9 +48,12 @@ variable overrides the file. Durations read 30s or 7d, and sizes 32MiB or 1GB.`,
 			defer release()
 			reloads, stopReloading := reloadOnHangup(load, logger)
 			defer stopReloading()
-			greet := func(bound netip.AddrPort) { fmt.Fprint(cmd.OutOrStdout(), greeting(bound, cfg)) }
+			ready := func(bound netip.AddrPort) {
+				fmt.Fprint(cmd.OutOrStdout(), greeting(bound, cfg))
+				debug.FreeOSMemory() // the garbage of starting and recovering, which a server at rest would keep
+			}
 			return withCPUProfile(cfg.CPUProfile, func() error {
-				return gateway.Run(ctx, cfg, gateway.Options{Logger: logger, Ready: greet, Reloads: reloads})
+				return gateway.Run(ctx, cfg, gateway.Options{Logger: logger, Ready: ready, Reloads: reloads})
 			})
 		},
 	}

@@ -26,6 +26,8 @@ func (c *Config) checkAccess() error {
 		return nil
 	case !isLoopback(c.Listen):
 		return errOpenToAll("listen", c.Listen)
+	case c.KafkaListen != "" && !isLoopback(c.KafkaListen):
+		return errOpenToAll("kafka-listen", c.KafkaListen)
 	case slices.Contains(c.CORSOrigins, "*"):
 		return errors.New(`--cors-origins "*" would let any web page read, publish and delete events; set --admin-token, or name the origins`)
 	}
@@ -52,7 +54,7 @@ func checked(field *string, kind string, check func(string) error) value {
 // origins is "*", or origins as browsers send them, separated by commas or spaces.
 func origins(field *[]string) value {
 	return bind(field, originsKind, "", func(s string) (list []string, _ error) {
-		for i, item := range strings.Fields(strings.ReplaceAll(s, ",", " ")) {
+		for i, item := range words(s) {
 			origin := strings.ToLower(strings.TrimSuffix(item, "/"))
 			if origin != "*" {
 				u, err := url.Parse(origin)

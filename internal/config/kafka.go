@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"net"
 	"slices"
-	"strconv"
 	"strings"
 	"time"
 )
@@ -98,7 +97,7 @@ func (c *Config) checkKafka() error {
 // brokers quotes no item, since a URL in its place may hold a password.
 func brokers(field *[]string) value {
 	return bind(field, brokersKind, "", func(s string) (list []string, _ error) {
-		for i, item := range strings.Fields(strings.ReplaceAll(s, ",", " ")) {
+		for i, item := range words(s) {
 			if !isHostAndPort(item, 1) || strings.HasPrefix(item, ":") {
 				return nil, fmt.Errorf(`broker %d is not a host and a port, such as "kafka-1:9092"; TLS and SASL have settings of their own`, i+1)
 			}
@@ -106,12 +105,6 @@ func brokers(field *[]string) value {
 		}
 		return list, nil
 	})
-}
-
-func isHostAndPort(s string, leastPort uint64) bool {
-	host, port, err := net.SplitHostPort(s)
-	number, portErr := strconv.ParseUint(port, 10, 16)
-	return err == nil && portErr == nil && number >= leastPort && !strings.ContainsAny(host, "/@ ")
 }
 
 // peerAddress is one to listen on or, with advertised, one to connect to, which may lack its port.

@@ -55,13 +55,3 @@ func (c *Config) KafkaBootstrap() string {
 	}
 	return net.JoinHostPort(cmp.Or(c.KafkaAdvertise.Host, host), port)
 }
-
-func (c *Config) checkKafkaListen() error {
-	switch {
-	case c.KafkaListen == "":
-		return nil
-	case !isLoopback(c.KafkaListen) && !c.Authentication() && !c.Insecure:
-		return errOpenToAll("kafka-listen", c.KafkaListen)
-	}
-	return nil
-}

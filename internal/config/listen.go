@@ -11,14 +11,16 @@ import (
 func address(field *string) value { return bind(field, "address", *field, parseAddress) }
 
 func parseAddress(s string) (string, error) {
-	_, port, err := net.SplitHostPort(s)
-	if err == nil {
-		_, err = strconv.ParseUint(port, 10, 16)
-	}
-	if err != nil {
+	if !isHostAndPort(s, 0) {
 		return "", fmt.Errorf(`%q is not a host and a port from 0 to 65535, such as "127.0.0.1:8080" or "[::1]:8080"`, s)
 	}
 	return s, nil
+}
+
+func isHostAndPort(s string, leastPort uint64) bool {
+	host, port, err := net.SplitHostPort(s)
+	number, portErr := strconv.ParseUint(port, 10, 16)
+	return err == nil && portErr == nil && number >= leastPort && !strings.ContainsAny(host, "/@ ")
 }
 
 // Loopback reports whether only this machine can reach Weir. It resolves no

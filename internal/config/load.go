@@ -79,9 +79,6 @@ func Load(flags *pflag.FlagSet, environ []string) (*Config, error) {
 	if err := c.checkAccess(); err != nil {
 		return nil, err
 	}
-	if err := c.checkKafkaListen(); err != nil {
-		return nil, err
-	}
 	if err := c.declareFlagSource(); err != nil {
 		return nil, err
 	}
@@ -131,7 +128,10 @@ func (c *Config) misspeltVariables(env map[string]string) []string {
 	var warnings []string
 	for _, name := range slices.Sorted(maps.Keys(env)) {
 		rest, ours := strings.CutPrefix(name, variablePrefix)
-		if key, ok := spelling.Nearest(rest, known); ours && ok && !slices.Contains(clientVariables, name) && variableFor(key) != name {
+		if !ours || slices.Contains(clientVariables, name) {
+			continue
+		}
+		if key, ok := spelling.Nearest(rest, known); ok && variableFor(key) != name {
 			warnings = append(warnings, fmt.Sprintf("%s is not a setting and is ignored; did you mean %s?", name, variableFor(key)))
 		}
 	}

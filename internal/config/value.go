@@ -160,10 +160,13 @@ func names(field *[]string) value {
 	})
 }
 
+// words splits at commas and spaces.
+func words(s string) []string { return strings.Fields(strings.ReplaceAll(s, ",", " ")) }
+
 // networks is CIDR ranges and single addresses, separated by commas or spaces.
 func networks(field *[]netip.Prefix) value {
 	return bind(field, networksKind, "", func(s string) (prefixes []netip.Prefix, _ error) {
-		for item := range strings.FieldsSeq(strings.ReplaceAll(s, ",", " ")) {
+		for _, item := range words(s) {
 			prefix, err := netip.ParsePrefix(item)
 			if addr, notAddr := netip.ParseAddr(item); notAddr == nil {
 				prefix, err = addr.Prefix(addr.BitLen())

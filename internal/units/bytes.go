@@ -20,14 +20,17 @@ var sizeUnits = [...]struct {
 	{"B", 1},
 }
 
-var size = regexp.MustCompile(`^([0-9]{1,64}(?:\.[0-9]{1,64})?) ?([A-Za-z]*)$`)
+var size = regexp.MustCompile(`^([0-9]+(?:\.[0-9]+)?) ?([A-Za-z]*)$`)
+
+// maxSizeBytes bounds the arithmetic that a text can cause.
+const maxSizeBytes = 128
 
 // ParseBytes reads a size such as "1048576", "32MiB" or "1.5GB". KB, MB, GB and
 // TB are powers of 1,000; KiB, MiB, GiB and TiB are powers of 1,024. Letter
 // case does not matter, and a fraction of a byte is dropped.
 func ParseBytes(s string) (int64, error) {
 	m := size.FindStringSubmatch(s)
-	if m == nil {
+	if m == nil || len(s) > maxSizeBytes {
 		return 0, fmt.Errorf(`%q is not a size; write a number of bytes from 0 up, or one with a unit, such as "32MiB" or "1GB"`, s)
 	}
 	unit, ok := bytesIn(m[2])

@@ -90,11 +90,10 @@ func NewReader(r io.Reader, opts Options) (*Reader, error) {
 	return reader, nil
 }
 
-var (
-	likeJSON = regexp.MustCompile(`^(\[\s*)?\{`)
-	// likeHeader matches names between delimiters, as in id,amount.
-	likeHeader = regexp.MustCompile(`^"?\pL[\pL\d_ ]*"?([,;\t]"?\pL[\pL\d_ ]*"?)+$`)
-)
+var likeJSON = regexp.MustCompile(`^(\[\s*)?\{`)
+
+// likeHeader matches names between delimiters, as in id,amount. It is too large to compile at every start.
+const likeHeader = `^"?\pL[\pL\d_ ]*"?([,;\t]"?\pL[\pL\d_ ]*"?)+$`
 
 // sniff tells JSON from lines by the first line that is not blank.
 func (r *Reader) sniff() (string, error) {
@@ -108,7 +107,7 @@ func (r *Reader) sniff() (string, error) {
 		}
 	}
 	if !bytes.HasPrefix(line, []byte("[")) {
-		r.likeCSV = likeHeader.Match(line)
+		r.likeCSV = regexp.MustCompile(likeHeader).Match(line)
 		return "lines", nil
 	}
 	// From a pipe, "[2026-03-01] started" would be stored as the number 2026 before it failed.
