@@ -1,7 +1,7 @@
 // Package demo runs MyBank end to end: a database, the gateway, traffic and alerts.
 //
-// It uses the gateway only through examples/mybank.yaml and HTTP, as a user
-// would. All that it writes is in a directory and a database of its own, which
+// It uses the gateway only through examples/mybank.yaml and the client, as a
+// user would. All that it writes is in a directory and a database of its own, which
 // it removes when it ends.
 package demo
 
@@ -18,6 +18,7 @@ import (
 	"go.yaml.in/yaml/v3"
 	"golang.org/x/sync/errgroup"
 
+	"github.com/eventweir/weir/client"
 	"github.com/eventweir/weir/examples"
 )
 
@@ -79,7 +80,7 @@ func run(ctx context.Context, options Options, dir string, db *database) error {
 	group, ctx := errgroup.WithContext(ctx)
 	group.Go(func() error {
 		return options.Serve(ctx, setup, func(bound netip.AddrPort) {
-			group.Go(func() error { return perform(ctx, options, db, gateway{url: "http://" + bound.String()}) })
+			group.Go(func() error { return perform(ctx, options, db, "http://"+bound.String()) })
 		})
 	})
 	return group.Wait()
@@ -87,13 +88,15 @@ func run(ctx context.Context, options Options, dir string, db *database) error {
 
 // perform holds back the hints and the traffic until the snapshot is over,
 // because a transaction that the snapshot reads raises no alert.
-func perform(ctx context.Context, options Options, db *database, weir gateway) error {
-	for _, job := range []string{"sources/bank", "enrichers/payments", "enrichers/activity", "alerts/high-value", "alerts/many-transactions", "alerts/daily-spend"} {
-		if err := weir.awaitStreaming(ctx, job); err != nil {
-			return err
-		}
+func perform(ctx context.Context, options Options, db *database, url string) error {
+	weir, err := client.New(url, client.Options{})
+	if err != nil {
+		return err
 	}
-	if _, err := io.WriteString(options.Out, hints(weir.url, db, options.Rate)); err != nil {
+	if err := awaitStreaming(ctx, weir); err != nil {
+		return err
+	}
+	if _, err := io.WriteString(options.Out, hints(url, db, options.Rate)); err != nil {
 		return err
 	}
 	group, ctx := errgroup.WithContext(ctx)
@@ -105,7 +108,7 @@ func perform(ctx context.Context, options Options, db *database, weir gateway) e
 		return err
 	}
 	for _, topic := range []string{"alerts", "activity-alerts"} {
-		group.Go(func() error { return weir.followAlerts(ctx, topic, show) })
+		group.Go(func() error { return followAlerts(ctx, weir, topic, show) })
 	}
 	if options.Rate > 0 {
 		group.Go(func() error { return sendTraffic(ctx, db.dsn, options.Rate) })

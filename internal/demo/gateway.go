@@ -1,17 +1,14 @@
 package demo
 
 import (
-	"bufio"
-	"bytes"
+	"cmp"
 	"context"
 	"encoding/json"
-	"errors"
 	"fmt"
-	"io"
-	"net/http"
+	"slices"
 	"time"
 
-	"github.com/eventweir/weir/internal/supervise"
+	"github.com/eventweir/weir/client"
 )
 
 const (
@@ -21,71 +18,52 @@ const (
 	retryTimeout = 2 * time.Second
 )
 
-// gateway is a client of the demo's Weir.
-type gateway struct{ url string }
-
-func (g gateway) get(ctx context.Context, path string) (io.ReadCloser, error) {
-	request, err := http.NewRequestWithContext(ctx, http.MethodGet, g.url+"/v1/"+path, nil)
-	if err != nil {
-		return nil, err
+// awaitStreaming waits for every job to get going.
+func awaitStreaming(ctx context.Context, weir *client.Client) error {
+	for deadline := time.Now().Add(startTimeout); ; time.Sleep(pollInterval) {
+		jobs, err := listJobs(ctx, weir)
+		first := slices.IndexFunc(jobs, func(job client.Job) bool { return job.State != "streaming" })
+		if err != nil || first < 0 {
+			return err
+		}
+		job := jobs[first]
+		isStuck := job.State == "retrying" && time.Since(job.Since) > retryTimeout
+		if isStuck || job.State == "failed" || time.Now().After(deadline) {
+			return fmt.Errorf("the job %s did not start (%s): %s", job.Name, job.State, job.LastError)
+		}
 	}
-	response, err := http.DefaultClient.Do(request)
-	if err != nil {
-		return nil, err
-	}
-	if response.StatusCode != http.StatusOK {
-		defer response.Body.Close()
-		problem, _ := io.ReadAll(response.Body) // the status will do without it
-		return nil, fmt.Errorf("GET %s: %s: %s", request.URL.Path, response.Status, problem)
-	}
-	return response.Body, nil
 }
 
-// awaitStreaming waits for a job, such as "sources/bank", to get going.
-func (g gateway) awaitStreaming(ctx context.Context, job string) error {
-	for deadline := time.Now().Add(startTimeout); ; time.Sleep(pollInterval) {
-		body, err := g.get(ctx, job)
-		if err != nil {
-			return err
-		}
-		var status struct {
-			State     supervise.State `json:"state"`
-			Since     time.Time       `json:"since"`
-			LastError string          `json:"last_error"`
-		}
-		err = errors.Join(json.NewDecoder(body).Decode(&status), body.Close())
-		if err != nil || status.State == supervise.Streaming {
-			return err
-		}
-		isStuck := status.State == supervise.Retrying && time.Since(status.Since) > retryTimeout
-		if isStuck || status.State == supervise.Failed || time.Now().After(deadline) {
-			return fmt.Errorf("%s did not start (%s): %s", job, status.State, status.LastError)
-		}
+// listJobs puts each kind before the one that it feeds.
+func listJobs(ctx context.Context, weir *client.Client) (jobs []client.Job, _ error) {
+	sources, sourcesErr := weir.Sources().List(ctx)
+	enrichers, enrichersErr := weir.Enrichers().List(ctx)
+	rules, rulesErr := weir.Rules().List(ctx)
+	for _, source := range sources {
+		jobs = append(jobs, source.Job)
 	}
+	for _, enricher := range enrichers {
+		jobs = append(jobs, enricher.Job)
+	}
+	for _, rule := range rules {
+		jobs = append(jobs, rule.Job)
+	}
+	return jobs, cmp.Or(sourcesErr, enrichersErr, rulesErr)
 }
 
 // followAlerts calls show with every alert of a topic, from the first, until ctx ends.
-func (g gateway) followAlerts(ctx context.Context, topic string, show func(alert) error) error {
-	body, err := g.get(ctx, "topics/"+topic+"/stream?start=earliest")
-	if err != nil {
-		return err
-	}
-	defer body.Close()
-	for lines := bufio.NewReader(body); ; {
-		line, err := lines.ReadBytes('\n')
+func followAlerts(ctx context.Context, weir *client.Client, topic string, show func(alert) error) error {
+	for item, err := range weir.Stream(ctx, topic, client.StreamOptions{Start: client.Earliest}) {
 		if err != nil {
 			return fmt.Errorf("follow the alerts: %w", err)
 		}
-		var event struct {
-			Value alert `json:"value"`
+		var a alert
+		if item.Record == nil || json.Unmarshal(item.Record.Value, &a) != nil || a.Threshold == "" {
+			continue // the user may publish anything to the topic
 		}
-		// The user may publish anything to the topic, and the stream has notices of its own.
-		data, isData := bytes.CutPrefix(line, []byte("data:"))
-		if !isData || json.Unmarshal(data, &event) != nil || event.Value.Threshold == "" {
-			continue
-		}
-		if err := show(event.Value); err != nil {
+		if err := show(a); err != nil {
 			return err
 		}
 	}
+	return ctx.Err()
 }
