@@ -21,8 +21,8 @@ type Scope struct {
 
 // Quota limits a token's rates. Zero sets no limit.
 type Quota struct {
-	RequestsPerSecond float64 `json:"requests_per_second,omitempty"`
-	BytesPerSecond    int64   `json:"bytes_per_second,omitempty"`
+	RequestsPerSecond int64 `json:"requests_per_second,omitempty"`
+	BytesPerSecond    int64 `json:"bytes_per_second,omitempty"`
 }
 
 // TokenSettings ask for a token. One with a zero Expires never does.

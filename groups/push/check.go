@@ -34,8 +34,8 @@ func (s *Service) check(ctx context.Context, setting groups.Push) error {
 		return fmt.Errorf("push.url is %d bytes long; the limit is %d", len(setting.URL), maxURLBytes)
 	case err != nil || target.Scheme != "http" && target.Scheme != "https" || target.Hostname() == "" || !isPort(target.Port()):
 		return errors.New("push.url is not an HTTP URL; write https://[user:password@]host[:port]/path, with special characters percent-encoded")
-	case setting.Concurrency < 0 || setting.Concurrency > MaxConcurrency:
-		return fmt.Errorf("push.concurrency is %d; it must be from 1 to %d", setting.Concurrency, MaxConcurrency)
+	case setting.Concurrency < 0 || setting.Concurrency > maxConcurrency:
+		return fmt.Errorf("push.concurrency is %d; it must be from 1 to %d", setting.Concurrency, maxConcurrency)
 	case len(setting.Secret) > maxSecretBytes:
 		return fmt.Errorf("push.secret is %d bytes long; the limit is %d", len(setting.Secret), maxSecretBytes)
 	}

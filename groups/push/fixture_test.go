@@ -141,7 +141,7 @@ type call struct {
 }
 
 func (f *fixture) target() *target {
-	t := &target{T: f.T, calls: make(chan *call, MaxConcurrency)}
+	t := &target{T: f.T, calls: make(chan *call, maxConcurrency)}
 	t.url = f.serve(func(w http.ResponseWriter, r *http.Request) {
 		body, _ := io.ReadAll(r.Body)
 		c := &call{header: r.Header, body: body, reply: w.Header(), status: make(chan int, 1)}

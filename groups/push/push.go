@@ -23,16 +23,13 @@ import (
 	"github.com/eventweir/weir/internal/netguard"
 )
 
-// The defaults of Options.Timeout and of groups.Push.Concurrency, and the
-// latter's limit.
-const (
-	DefaultTimeout     = 30 * time.Second
-	DefaultConcurrency = 16
-	MaxConcurrency     = 1_000
-)
+// DefaultTimeout is that of Options.Timeout.
+const DefaultTimeout = 30 * time.Second
 
 const (
-	defaultGrace = 5 * time.Second
+	defaultConcurrency = 16
+	maxConcurrency     = 1_000
+	defaultGrace       = 5 * time.Second
 	// maxReplyBytes of a reply are read and dropped, so that its connection can be reused.
 	maxReplyBytes = 64 << 10
 )

@@ -49,7 +49,7 @@ func (p *pusher) throttled(url string) bool {
 func newPusher(s *Service, group string) *pusher {
 	return &pusher{
 		Service: s, group: group, logger: s.opts.Logger.With("group", group),
-		concurrency: 1, finished: make(chan struct{}, MaxConcurrency),
+		concurrency: 1, finished: make(chan struct{}, maxConcurrency),
 	}
 }
 
@@ -106,7 +106,7 @@ func (p *pusher) dispatch(ctx, requests context.Context) bool {
 	}
 
 	setting := p.settingOf(ctx, p.group)
-	p.concurrency = min(max(1, cmp.Or(setting.Concurrency, DefaultConcurrency)), MaxConcurrency)
+	p.concurrency = min(max(1, cmp.Or(setting.Concurrency, defaultConcurrency)), maxConcurrency)
 	if setting.URL == "" || !p.hasRoom() || p.throttled(setting.URL) { // things changed while the poll waited
 		p.release(ctx, delivery.Receipt)
 		return false

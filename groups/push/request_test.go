@@ -92,7 +92,7 @@ func TestCheckRefusesWhatCouldNotDeliverAndRepeatsNoSecret(t *testing.T) {
 		{groups.Push{URL: "http://user:sesame%@127.0.0.1"}, "not an HTTP URL"},
 		{groups.Push{URL: "http://127.0.0.1:70000"}, "not an HTTP URL"},
 		{groups.Push{URL: "http://127.0.0.1", Secret: "sesame!"}, "openssl rand"},
-		{groups.Push{URL: "http://127.0.0.1", Concurrency: MaxConcurrency + 1}, "from 1 to 1000"},
+		{groups.Push{URL: "http://127.0.0.1", Concurrency: maxConcurrency + 1}, "from 1 to 1000"},
 		{groups.Push{URL: "http://user:sesame@127.0.0.2"}, "--push-allow 127.0.0.2/32"},
 		{groups.Push{URL: "http://[::1]"}, "--push-allow ::1/128"},
 	} {

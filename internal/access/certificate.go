@@ -12,6 +12,8 @@ import (
 	"sync"
 	"sync/atomic"
 	"time"
+
+	"github.com/eventweir/weir/internal/watch"
 )
 
 // certificateCheckInterval is how often the files are read. Reading them, unlike
@@ -107,12 +109,7 @@ func (c *Certificate) adopt(files pemPair) {
 }
 
 // Reload has the files read now, changed or not. It does not wait for that.
-func (c *Certificate) Reload() {
-	select {
-	case c.asked <- struct{}{}:
-	default:
-	}
-}
+func (c *Certificate) Reload() { watch.Notify(c.asked) }
 
 // Config gives each new connection the certificate of that moment. It offers
 // HTTP/1.1 alone, for which the server's deadlines and limits are made.

@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/eventweir/weir/broker"
+	"github.com/eventweir/weir/internal/watch"
 )
 
 // Where gateways share a store, a revocation holds on all of them by the time it
@@ -47,10 +48,7 @@ func (t *Tokens) holder(ctx context.Context, sum digest, looksIssued bool) (*Pri
 	}
 	if age := time.Since(table.readAt); p != nil && age < trustedFor {
 		if age > trustedFor/2 && t.readAhead.Swap(table) != table {
-			select {
-			case t.stale <- struct{}{}:
-			default:
-			}
+			watch.Notify(t.stale)
 		}
 		return p, nil
 	}

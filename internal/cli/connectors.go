@@ -14,20 +14,31 @@ func connectorsCommand() *cobra.Command {
 	return jobKind[client.Connector]{"connector", "Manage connectors: file sources, sinks and mirrors", (*client.Client).Connectors,
 		[]any{"KIND", "EVENTS", "LAG"},
 		func(c client.Connector) (client.Job, []any) { return c.Job, []any{c.Kind, c.Events, c.Lag} },
-		func(t table, c client.Connector) {
-			drawFiles(t, c)
-			if c.Mirror != nil {
-				drawMirror(t, c.Mirror)
-			}
-			if c.Postgres != nil {
-				drawSink(t, c.Postgres.SinkCounts)
-				t.row("Ignored fields", strings.Join(c.Postgres.IgnoredFields, ", "))
-			}
-			if c.Search != nil {
-				drawSink(t, c.Search.SinkCounts)
-				t.row("Stale writes", c.Search.Stale)
-			}
-		}}.family().cmd
+		drawConnector}.family().cmd
+}
+
+func drawConnector(t table, c client.Connector) {
+	switch {
+	case c.Mirror != nil:
+		drawMirror(t, c.Mirror)
+	case c.File != nil:
+		t.row("Following", c.File.Following)
+		t.row("Dead letters", c.File.DeadLetters)
+		for _, f := range c.File.Files {
+			t.row("File "+f.Path, fmt.Sprintf("%d of %d bytes", f.Position, f.Size)+because(f.Problem))
+		}
+	case c.Archive != nil:
+		t.row("Files", c.Archive.Files)
+		t.row("Last file", c.Archive.LastFile)
+		t.row("Staged events", c.Archive.Staged)
+		drawSink(t, c.Archive.SinkCounts)
+	case c.Postgres != nil:
+		drawSink(t, c.Postgres.SinkCounts)
+		t.row("Ignored fields", strings.Join(c.Postgres.IgnoredFields, ", "))
+	case c.Search != nil:
+		drawSink(t, c.Search.SinkCounts)
+		t.row("Stale writes", c.Search.Stale)
+	}
 }
 
 func drawMirror(t table, m *client.MirrorProgress) {

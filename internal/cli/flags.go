@@ -19,6 +19,15 @@ func optional[T any](cmd *cobra.Command, target **T, name, usage string, parse f
 	})
 }
 
+// optionalBool is optional for a flag that needs no argument.
+func optionalBool(cmd *cobra.Command, target **bool, name, usage string) {
+	cmd.Flags().BoolFunc(name, usage, func(text string) error {
+		on, err := strconv.ParseBool(text)
+		*target = &on
+		return err
+	})
+}
+
 func parseText(text string) (string, error) { return text, nil }
 
 func parseCount[T int | int32](text string) (T, error) {

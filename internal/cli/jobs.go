@@ -16,7 +16,7 @@ import (
 	"github.com/eventweir/weir/client"
 )
 
-// jobKind is what tells sources, enrichers and alert rules apart.
+// jobKind is what tells sources, enrichers, alert rules and connectors apart.
 type jobKind[T any] struct {
 	noun, short string
 	jobs        func(*client.Client) client.Jobs[T]

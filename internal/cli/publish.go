@@ -9,7 +9,6 @@ import (
 	"io"
 	"os"
 	"path/filepath"
-	"strconv"
 	"strings"
 	"time"
 
@@ -39,11 +38,7 @@ func publishCommand() *cobra.Command {
 	flags.IntVar(&u.input.HeaderLine, "header-line", 0, "CSV: the header's line, if a title is above it")
 	flags.StringSliceVar(&u.input.Numbers, "numbers", nil, "CSV: `columns` to store as numbers; the others are strings")
 	flags.BoolVar(&u.input.KeepTotals, "keep-totals", false, "CSV: publish rows that begin with Total, which are otherwise refused")
-	flags.BoolFunc("envelope", "JSON: each object is a whole event, with key, id and value", func(text string) error {
-		on, err := strconv.ParseBool(text)
-		u.input.Envelope = &on
-		return err
-	})
+	optionalBool(cmd, &u.input.Envelope, "envelope", "JSON: each object is a whole event, with key, id and value")
 	flags.StringVar(&u.key, "key", "", "the key of events that have none")
 	flags.StringVar(&u.eventType, "type", "", "the type of events that have none")
 	optional(cmd, &u.partition, "partition", "the `number` of the partition to store in, whatever the key", parseCount[int32])

@@ -2,7 +2,6 @@ package cli
 
 import (
 	"context"
-	"fmt"
 
 	"github.com/spf13/cobra"
 
@@ -46,7 +45,7 @@ func tokensCommand() *cobra.Command {
 	flags.StringVar(&settings.Customer, "customer", "", "`id` of the customer whose thresholds and alerts it reaches")
 	flags.BoolVar(&settings.Admin, "admin", false, "let it do everything")
 	flags.BoolVar(&settings.Monitor, "monitor", false, "let it read the metrics")
-	flags.Float64Var(&settings.Quota.RequestsPerSecond, "requests-per-second", 0, "its quota of requests")
+	flags.Int64Var(&settings.Quota.RequestsPerSecond, "requests-per-second", 0, "its quota of requests")
 	flags.Func("bytes-per-second", "its quota of bytes, a `size`", func(text string) (err error) {
 		settings.Quota.BytesPerSecond, err = units.ParseBytes(text)
 		return err
@@ -71,7 +70,7 @@ func drawTokens(t table, tokens ...client.Token) {
 			also = append(also, "monitor")
 		}
 		if token.Customer != "" {
-			also = append(also, fmt.Sprintf("customer %s", token.Customer))
+			also = append(also, "customer "+token.Customer)
 		}
 		t.row(token.ID, token.Name, token.Publish, token.Consume, token.Groups, also, token.Expires)
 	}

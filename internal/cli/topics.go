@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"fmt"
-	"strconv"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -46,11 +45,7 @@ func topicsCommand() *cobra.Command {
 	optional(set, &settings.SegmentBytes, "segment-bytes", "`size` of a file", units.ParseBytes)
 	optional(set, &settings.Compression, "compression", "`codec`: none, gzip, snappy, lz4 or zstd", parseText)
 	optional(set, &settings.Subject, "subject", "the schema registry's `subject` that values must fit; \"\" for none", parseText)
-	set.Flags().BoolFunc("compact", "keep only each key's latest event", func(text string) error {
-		on, err := strconv.ParseBool(text)
-		settings.Compact = &on
-		return err
-	})
+	optionalBool(set, &settings.Compact, "compact", "keep only each key's latest event")
 
 	addTruncate(f)
 	f.addDelete("Delete a topic, its events and every group's offsets in it", (*client.Client).DeleteTopic)

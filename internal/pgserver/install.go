@@ -14,8 +14,8 @@ import (
 	"syscall"
 )
 
-// ErrNotInstalled means that Postgres's server programs were not found.
-var ErrNotInstalled = errors.New("found no Postgres server programs: install them with `apt-get install postgresql` " +
+// errNotInstalled means that Postgres's server programs were not found.
+var errNotInstalled = errors.New("found no Postgres server programs: install them with `apt-get install postgresql` " +
 	"or `brew install postgresql`, or set WEIR_PG_BIN to the directory that holds initdb")
 
 // versionedPlaces are where packages keep the server programs off the PATH.
@@ -45,7 +45,7 @@ func findPrograms() (string, error) {
 	}
 	initdb, err := exec.LookPath("initdb")
 	if err != nil {
-		return "", ErrNotInstalled
+		return "", errNotInstalled
 	}
 	initdb, err = filepath.EvalSymlinks(initdb)
 	return filepath.Dir(initdb), err

@@ -1,6 +1,7 @@
 package site
 
 import (
+	"encoding/binary"
 	"fmt"
 
 	"github.com/eventweir/weir/broker"
@@ -34,8 +35,10 @@ type Key struct {
 	Partition int32          `json:"partition"`
 }
 
-// Lane returns the lane that writes the checkpoint.
-func (k Key) Lane() int { return LaneOf(k.Topic, k.Partition) }
+// Lane returns the lane that writes the checkpoint. Neighbouring partitions get different ones.
+func (k Key) Lane() int {
+	return int((binary.BigEndian.Uint32(k.Topic[12:]) + uint32(k.Partition)) % Lanes)
+}
 
 // In returns the key under which a mirror's checkpoint is stored.
 func (k Key) In(mirror string) string {

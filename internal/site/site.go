@@ -8,7 +8,6 @@ package site
 
 import (
 	"context"
-	"encoding/binary"
 	"time"
 
 	"github.com/eventweir/weir/broker"
@@ -27,11 +26,6 @@ const (
 	// MaxReadRecords is the most records that one read returns.
 	MaxReadRecords = 10_000
 )
-
-// LaneOf returns the lane that copies to a partition. Neighbours get different ones.
-func LaneOf(topic broker.TopicID, partition int32) int {
-	return int((binary.BigEndian.Uint32(topic[12:]) + uint32(partition)) % Lanes)
-}
 
 // Site is this Weir, another one, or a Kafka cluster. It is safe for concurrent use.
 type Site interface {

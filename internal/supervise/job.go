@@ -140,8 +140,8 @@ func (e permanentError) Unwrap() error { return e.error }
 // Failed until it is changed or restarted, so the text should give the remedy.
 func Permanent(err error) error { return permanentError{err} }
 
-// IsPermanent reports whether err came from Permanent.
-func IsPermanent(err error) bool {
+// isPermanent reports whether err came from Permanent.
+func isPermanent(err error) bool {
 	_, is := errors.AsType[permanentError](err)
 	return is
 }
@@ -201,7 +201,7 @@ func (s *Supervisor[D, P]) keepRunning(ctx context.Context, job *Job[D, P]) {
 			pause = minPause
 			continue
 		}
-		if job.noteFailure(err); IsPermanent(err) {
+		if job.noteFailure(err); isPermanent(err) {
 			await(false)
 			continue
 		}
@@ -252,7 +252,7 @@ func (j *Job[D, P]) noteFailure(err error) {
 	defer j.mu.Unlock()
 	repeated := j.current.State == Retrying && j.current.LastError == err.Error()
 	j.current.LastError, j.current.LastErrorAt = err.Error(), time.Now()
-	if IsPermanent(err) {
+	if isPermanent(err) {
 		j.enter(Failed)
 		j.Logger.Error("failed, and needs attention", "error", err)
 	} else if j.enter(Retrying); !repeated {

@@ -1,4 +1,4 @@
-// Package supervise keeps long-running jobs alive: sources, enrichers and rules.
+// Package supervise keeps long-running jobs alive: sources, enrichers, rules and connectors.
 //
 // A job is a name and a definition, stored as keyed state. The supervisor owns
 // the name, runs the job, runs it again after a pause when it fails, and stops
