@@ -63,7 +63,8 @@ function body(connector) {
 /** @param {Visit} visit */
 export const connectorPage = (visit) => jobPage(visit, {
   family: 'connectors', noun: 'connector', parent: 'Connectors',
-  consequence: 'This stops the connector and forgets how far it has come. What it has carried stays.',
+  consequence: (c) => (c.kind === 'mirror' ? 'This stops the mirror. Its copies stay, and a mirror of the same name would go on where it stopped.' :
+    'This stops the connector and forgets how far it has come. What it has carried stays.'),
   about: (c) => [h('b', kindOf(c).label), ' · ', kindOf(c).about(c.definition[c.kind])],
   body,
 });

@@ -1,6 +1,6 @@
 import { h } from '../lib/dom.js';
 import { count, dateTime, excerpt, none, plural } from '../lib/format.js';
-import { creationDialog } from '../ui/jobform.js';
+import { creationDialog, same } from '../ui/jobform.js';
 import { deadLettersOf, jobPage } from '../ui/jobs.js';
 import { card, notice, stats, table, topicLink, when } from '../ui/parts.js';
 
@@ -41,6 +41,15 @@ export function windowWarnings(enricher) {
   ]);
 }
 
+// A window keeps its state through a change of these three settings alone.
+const identityOf = (settings) => ({ ...settings, grace: null, late: null, max_entries: null });
+
+function lossOf(before, after) {
+  const kept = after.input === before.input && Array.isArray(after.windows) ? after.windows.map(identityOf) : [];
+  const lost = (before.windows ?? []).filter((settings) => !kept.some((other) => same(other, identityOf(settings))));
+  return lost.length > 0 && `This discards for good what has been counted in: ${lost.map(({ name }) => name).join(', ')}.`;
+}
+
 const windowColumns = [
   ['Window', (w) => w.name, 'short'],
   ['Kind', (w) => shape(w.settings)],
@@ -73,8 +82,8 @@ function body(enricher) {
 /** @param {import('../lib/types.js').Visit} visit */
 export const enricherPage = (visit) => jobPage(visit, {
   family: 'enrichers', noun: 'enricher', parent: 'Pipeline',
-  consequence: 'This stops the enricher, and forgets its place and what its windows hold. Its output stays.',
-  caution: 'A window starts empty if the input changes, or any of its fields but grace, late and max_entries.',
+  consequence: () => 'This stops the enricher, and forgets its place and what its windows hold. Its output stays.',
+  lossOf,
   about: ({ definition }) => [h('b', 'Enricher'), ' · Reads ', topicLink(definition.input), ' and writes ', topicLink(definition.output)],
   body,
 });

@@ -37,16 +37,16 @@ export function jobControls(visit, job) {
  * @param {Job['family']} page.family
  * @param {string} page.noun
  * @param {string} page.parent the section that lists it
- * @param {string} page.consequence of deleting it
- * @param {string} [page.caution] about changing it
+ * @param {(job: Job) => string} page.consequence of deleting it
+ * @param {(before: object, after: object) => string|false} [page.lossOf] says what a change of its definition would destroy
  * @param {(job: Job) => import('../lib/dom.js').View} page.about
  * @param {(job: Job) => import('../lib/dom.js').View} page.body
  * @returns {import('../lib/types.js').Page}
  */
-export function jobPage(visit, { family, noun, parent, consequence, caution, about, body }) {
+export function jobPage(visit, { family, noun, parent, consequence, lossOf, about, body }) {
   const { name } = visit, route = jobRoute({ family, name });
   let job;
-  const remove = () => confirmDeletion(noun, name, [consequence, job.declared && ' The configuration file brings it back at the next start or reload.'], async () => {
+  const remove = () => confirmDeletion(noun, name, [consequence(job), job.declared && ' The configuration file brings it back at the next start or reload.'], async () => {
     await call('DELETE', route);
     toast(`Deleted ${name}.`);
     location.hash = `#/${parent.toLowerCase()}`;
@@ -60,7 +60,7 @@ export function jobPage(visit, { family, noun, parent, consequence, caution, abo
     view: () => (job ? [
       heading(name, {
         parent, status: jobBadge(job), about: about(job),
-        actions: [jobControls(visit, job), button('Configure', () => definitionDialog(visit, job, caution)), button('Delete', remove, { class: 'danger' })],
+        actions: [jobControls(visit, job), button('Configure', () => definitionDialog(visit, job, lossOf)), button('Delete', remove, { class: 'danger' })],
       }),
       lastError(job),
       body(job),
