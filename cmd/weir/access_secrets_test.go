@@ -12,7 +12,6 @@ import (
 	"net/url"
 	"strings"
 	"testing"
-	"time"
 
 	"github.com/eventweir/weir/internal/testpg"
 	"github.com/eventweir/weir/internal/testredis"
@@ -140,10 +139,7 @@ func TestNoSecretAppearsInALogReplyMetricOrProfile(t *testing.T) {
 		{"GET /v1/enrichers/joined", `"last_error"`},
 		{"GET /v1/topics/pushed.dead/partitions/0/events", "weir_dead_reason"},
 	} {
-		waitFor(t, "a failure in "+failure[0], func() bool {
-			time.Sleep(20 * time.Millisecond)
-			return strings.Contains(admin(failure[0], "", 0), failure[1])
-		})
+		waitFor(t, "a failure in "+failure[0], func() bool { return strings.Contains(admin(failure[0], "", 0), failure[1]) })
 	}
 	redis.Kill()
 	s.call(issued, "POST /v1/topics/in/events", `{"id": "2", "value": 5}`, 503)

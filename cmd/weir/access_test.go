@@ -13,9 +13,7 @@ import (
 	"net/http"
 	"net/http/httptest"
 	"os"
-	"os/exec"
 	"path/filepath"
-	"regexp"
 	"strings"
 	"sync/atomic"
 	"syscall"
@@ -41,6 +39,7 @@ func issueToken(t *testing.T, s *testweir.Server, topic string) (secret string) 
 }
 
 func TestDataWithTokensIsNotServedWithoutAuthenticationByAccident(t *testing.T) {
+	t.Parallel()
 	s := testweir.Start(t, "--admin-token="+plantedAdminToken)
 	s.SetToken(plantedAdminToken)
 	secret := issueToken(t, s, "t")
@@ -90,15 +89,7 @@ func TestTLSWorksAsTheGreetingSaysAndFollowsItsFiles(t *testing.T) {
 	check(t, err)
 	p := s.Process()
 
-	check(t, p.AwaitOutput("/docs\n"))
-	var answer []byte
-	for _, line := range regexp.MustCompile(`curl .*`).FindAllString(p.Stdout(), -1) {
-		curl := exec.Command("sh", "-c", line+" --silent --show-error --fail --noproxy '*'")
-		curl.Env = append(os.Environ(), "WEIR_TOKEN="+plantedAdminToken, "CURL_CA_BUNDLE="+filepath.Join(dir, "cert.pem"))
-		if answer, err = curl.CombinedOutput(); err != nil {
-			t.Fatalf("%s: %v: %s", line, err, answer)
-		}
-	}
+	answer := followGreeting(t, p, "WEIR_TOKEN="+plantedAdminToken, "CURL_CA_BUNDLE="+filepath.Join(dir, "cert.pem"))
 	if !strings.Contains(string(answer), "world") {
 		t.Errorf("the last line answered %s", answer)
 	}
@@ -119,10 +110,7 @@ func TestTLSWorksAsTheGreetingSaysAndFollowsItsFiles(t *testing.T) {
 		t.Errorf("certificate %d is served", got)
 	}
 	writeNumberedCertificate(t, dir, 2, roots)
-	waitFor(t, "the new certificate", func() bool {
-		time.Sleep(100 * time.Millisecond)
-		return serial() == 2
-	})
+	waitFor(t, "the new certificate", func() bool { return serial() == 2 })
 }
 
 func TestWeirStartsBeforeItsIssuerAndThenAcceptsItsJWTs(t *testing.T) {

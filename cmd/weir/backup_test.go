@@ -37,13 +37,7 @@ func backUpUnderLoad(t *testing.T, flags ...string) {
 		Partitions     int `json:"partitions"`
 		RetentionBytes int `json:"retention_bytes"`
 	}{1, 64 << 10}, nil))
-	var issued struct {
-		Token string `json:"token"`
-	}
-	check(t, s.Call(http.MethodPost, "/v1/tokens", struct {
-		Name    string   `json:"name"`
-		Publish []string `json:"publish"`
-	}{"shop", []string{"orders"}}, &issued))
+	issued := issueToken(t, s, "orders")
 
 	shop := &shop{server: s}
 	stop := shop.open(t)
@@ -86,7 +80,7 @@ func backUpUnderLoad(t *testing.T, flags ...string) {
 		}
 	}
 
-	restored.SetToken(issued.Token)
+	restored.SetToken(issued)
 	var again []testweir.Event
 	for _, request := range shop.answered() {
 		again = append(again, request...)

@@ -21,6 +21,7 @@ import (
 type bankTraffic struct {
 	weir          *testweir.Server
 	bySQL, byHTTP atomic.Int64
+	writing       throttle
 	stop          func()
 }
 
@@ -38,20 +39,24 @@ func startBankTraffic(t *testing.T, dsn string, weir *testweir.Server) *bankTraf
 	return b
 }
 
+// burstWrites is a few times what awaitAlerts needs.
+const burstWrites = 300
+
 // paced waits a moment, and reports whether to go on.
-func paced(ctx context.Context) bool {
+func (b *bankTraffic) paced(ctx context.Context) bool {
+	b.writing.step()
 	time.Sleep(5 * time.Millisecond)
 	return ctx.Err() == nil
 }
 
 func (b *bankTraffic) writeSQL(ctx context.Context, dsn string, random *rand.Rand) {
 	uncut := context.WithoutCancel(ctx) // so that no write is in flight after stop
-	for paced(ctx) {
+	for b.paced(ctx) {
 		conn, err := pgx.Connect(ctx, dsn)
 		if err != nil {
 			continue
 		}
-		for !conn.IsClosed() && paced(ctx) {
+		for !conn.IsClosed() && b.paced(ctx) {
 			if _, err := conn.Exec(uncut, myBank.RandomSQL(random)); err == nil {
 				b.bySQL.Add(1)
 			}
@@ -61,7 +66,7 @@ func (b *bankTraffic) writeSQL(ctx context.Context, dsn string, random *rand.Ran
 }
 
 func (b *bankTraffic) writeHTTP(ctx context.Context, random *rand.Rand) {
-	for paced(ctx) {
+	for b.paced(ctx) {
 		method, path := http.MethodPut, fmt.Sprintf("/v1/customers/%d/thresholds/%s", 1+random.IntN(20), testbank.RandomCurrency(random))
 		if random.IntN(5) == 0 {
 			method = http.MethodDelete
@@ -74,6 +79,7 @@ func (b *bankTraffic) writeHTTP(ctx context.Context, random *rand.Rand) {
 
 func (b *bankTraffic) awaitWrites(t *testing.T) {
 	t.Helper()
+	b.writing.open(burstWrites)
 	enough := b.bySQL.Load() + 100
 	waitFor(t, "more writes", func() bool { return b.bySQL.Load() >= enough })
 }
@@ -84,6 +90,7 @@ func (b *bankTraffic) awaitAlerts(t *testing.T) {
 	b.awaitWrites(t)
 	alerts, puts := countEvents(b.weir, "alerts")+50, b.byHTTP.Load()+10
 	waitFor(t, "more alerts and thresholds", func() bool {
-		return paced(t.Context()) && countEvents(b.weir, "alerts") >= alerts && b.byHTTP.Load() >= puts
+		return countEvents(b.weir, "alerts") >= alerts && b.byHTTP.Load() >= puts
 	})
+	b.writing.open(burstWrites) // for whatever strikes next
 }

@@ -7,11 +7,12 @@ import (
 	"testing"
 
 	"github.com/eventweir/weir/client"
+	"github.com/eventweir/weir/internal/testpg"
 )
 
 func TestTheClientAndTheCommandsManageTheDemosPipeline(t *testing.T) {
 	t.Parallel()
-	d, err := startDemo(t, "--rate=0")
+	d, err := startDemo(t, "--rate=0", "--postgres", testpg.Shared(t).DSN("postgres"))
 	check(t, err)
 	url := regexp.MustCompile(`http://127\.0\.0\.1:\d+`).FindString(d.Stdout())
 	c, err := client.New(url, client.Options{})

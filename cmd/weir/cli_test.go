@@ -2,7 +2,6 @@ package main
 
 import (
 	"crypto/x509"
-	"encoding/pem"
 	"net/http"
 	"net/http/httptest"
 	"net/http/httputil"
@@ -73,13 +72,9 @@ func TestTheCommandsAsAShellUsesThem(t *testing.T) {
 
 func TestTheCommandsTrustOnlyTheAuthorityThatTheyAreGiven(t *testing.T) {
 	t.Parallel()
-	lender := httptest.NewTLSServer(nil) // of a certificate for 127.0.0.1
-	lender.Close()
-	key, err := x509.MarshalPKCS8PrivateKey(lender.TLS.Certificates[0].PrivateKey)
-	check(t, err)
-	certFile, keyFile := filepath.Join(t.TempDir(), "cert.pem"), filepath.Join(t.TempDir(), "key.pem")
-	check(t, os.WriteFile(certFile, pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: lender.Certificate().Raw}), 0o600))
-	check(t, os.WriteFile(keyFile, pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: key}), 0o600))
+	dir := t.TempDir()
+	writeNumberedCertificate(t, dir, 1, x509.NewCertPool())
+	certFile, keyFile := filepath.Join(dir, "cert.pem"), filepath.Join(dir, "key.pem")
 	addr := testweir.Start(t, "--tls-cert", certFile, "--tls-key", keyFile).Process().Addr
 
 	shell := newShell(t, "WEIR_URL=https://"+addr, "CERT="+certFile)

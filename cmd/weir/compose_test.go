@@ -85,6 +85,7 @@ func (s composeService) startAsPostgres(t *testing.T) (addr, dsn string) {
 }
 
 func TestComposePublishesOnLoopbackOnly(t *testing.T) {
+	t.Parallel()
 	for name, service := range readCompose(t) {
 		for _, port := range service.Ports {
 			if !strings.HasPrefix(port, "127.0.0.1:") {

@@ -20,6 +20,7 @@ import (
 
 // The loops are taken from the page itself, so that what is read is what is tested.
 func TestDocumentedLoopsSurviveARestartAndKeepEveryDigit(t *testing.T) {
+	t.Parallel()
 	page, err := os.ReadFile("../../docs/consuming.md")
 	check(t, err)
 	for _, loop := range []struct{ language, file, interpreter string }{
@@ -37,7 +38,7 @@ func TestDocumentedLoopsSurviveARestartAndKeepEveryDigit(t *testing.T) {
 				testLoop(t, exec.Command(loop.interpreter, source))
 				return
 			}
-			if output, err := exec.Command("go", "build", "-o", source+".bin", source).CombinedOutput(); err != nil {
+			if output, err := exec.Command("go", "build", "-ldflags=-s -w", "-o", source+".bin", source).CombinedOutput(); err != nil {
 				t.Fatalf("%v\n%s", err, output)
 			}
 			testLoop(t, exec.Command(source+".bin"))
@@ -48,13 +49,15 @@ func TestDocumentedLoopsSurviveARestartAndKeepEveryDigit(t *testing.T) {
 func testLoop(t *testing.T, cmd *exec.Cmd) {
 	const events, amount = 250, "12345678901234567890.10"
 	s := testweir.Start(t)
-	for i := range events {
-		type payment struct {
-			ID    string      `json:"id"`
-			Value json.Number `json:"value"`
-		}
-		check(t, s.Call(http.MethodPost, "/v1/topics/payments/events", payment{fmt.Sprint("payment-", i), amount}, nil))
+	type payment struct {
+		ID    string      `json:"id"`
+		Value json.Number `json:"value"`
 	}
+	payments := make([]payment, events)
+	for i := range payments {
+		payments[i] = payment{fmt.Sprint("payment-", i), amount}
+	}
+	check(t, s.Call(http.MethodPost, "/v1/topics/payments/events", payments, nil))
 	front := startFront(t, s)
 	cmd.Env = append(os.Environ(), "WEIR_URL="+front.URL, "TMPDIR="+t.TempDir(), "no_proxy=127.0.0.1")
 	loop, err := testweir.LaunchUntil(cmd, regexp.MustCompile("payment-"))

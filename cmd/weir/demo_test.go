@@ -23,12 +23,7 @@ type demoRun struct {
 
 func startDemo(t *testing.T, flags ...string) (*demoRun, error) {
 	t.Helper()
-	// Under root, Postgres runs as another user, whom t.TempDir would keep out.
-	tmp, err := os.MkdirTemp("", "demo-test-")
-	check(t, err)
-	t.Cleanup(func() { check(t, os.RemoveAll(tmp)) })
-	check(t, os.Chmod(tmp, 0o711))
-
+	tmp := sharedTempDir(t)
 	cmd := exec.Command(testweir.Binary(t), append([]string{"demo"}, flags...)...)
 	cmd.Dir, cmd.Env = tmp, append(os.Environ(), "TMPDIR="+tmp, "GORACE=atexit_sleep_ms=0")
 	process, err := testweir.LaunchUntil(cmd, regexp.MustCompile("Ctrl-C"))

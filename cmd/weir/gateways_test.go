@@ -6,7 +6,6 @@ import (
 	"encoding/json"
 	"fmt"
 	"net/http"
-	"os/exec"
 	"path/filepath"
 	"strings"
 	"testing"
@@ -93,13 +92,10 @@ func TestGatewaysWithoutAShardServeEverythingOverTLSAndSASL(t *testing.T) {
 }
 
 func TestMyBankAlertsExactlyOnceWhileItsGatewaysArePausedAndKilled(t *testing.T) {
-	dsn := testpg.Shared(t).NewDatabase(t)
-	check(t, exec.Command(testweir.Binary(t), "migrate", "--postgres", dsn).Run())
+	t.Parallel()
+	dsn := migrateBank(t, testpg.Shared(t))
 	testpg.Exec(t, dsn, testbank.Bank{}.SetUpSQL())
-	t.Setenv("MYBANK_POSTGRES", dsn)
-	example, err := filepath.Abs("../../examples/mybank.yaml")
-	check(t, err)
-	front, gateways := testweir.StartGateways(t, 3, append(clusterFlags(t), "--config", example)...)
+	front, gateways := testweir.StartGateways(t, 3, append(clusterFlags(t), bankFlag(t, dsn))...)
 	t.Cleanup(func() { _ = front.Call(http.MethodDelete, "/v1/sources/bank", nil, nil) }) // its slot is on a shared server
 	awaitJob(t, front, "sources/bank", "streaming")
 	traffic := startBankTraffic(t, dsn, front)

@@ -67,14 +67,6 @@ func TestAnExactlyOncePipelineOfKafkaClientsOutlivesKills(t *testing.T) {
 		_, err := s.Publish("in", events...)
 		check(t, err)
 	}
-	await := func(what string, holds func() bool) {
-		for deadline := time.Now().Add(time.Minute); !holds(); time.Sleep(time.Millisecond) {
-			if time.Now().After(deadline) {
-				t.Fatalf("waited a minute for %s", what)
-			}
-		}
-	}
-
 	publish()
 	ctx, stop := context.WithCancel(t.Context())
 	var copiers sync.WaitGroup
@@ -87,7 +79,7 @@ func TestAnExactlyOncePipelineOfKafkaClientsOutlivesKills(t *testing.T) {
 	for range kills {
 		before := copied.Load()
 		publish()
-		await("a transaction to be open in the midst of work", func() bool {
+		waitFor(t, "a transaction to be open in the midst of work", func() bool {
 			var open struct{ Transactions []testweir.Transaction }
 			if check(t, s.Call(http.MethodGet, "/v1/transactions", nil, &open)); copied.Load() == int64(published) {
 				publish()
@@ -96,14 +88,9 @@ func TestAnExactlyOncePipelineOfKafkaClientsOutlivesKills(t *testing.T) {
 		})
 		s.Restart()
 	}
-	await("the group to catch up", func() bool {
-		var group struct{ Lag int64 }
-		check(t, s.Call(http.MethodGet, "/v1/groups/copier", nil, &group))
-		return group.Lag == 0
-	})
-
+	awaitDrained(t, s, "copier")
 	var outputs []testweir.Record
-	await("every event to be copied", func() bool {
+	waitFor(t, "every event to be copied", func() bool {
 		var err error
 		outputs, err = s.ReadAll("out") // which fails while a transaction is open
 		return err == nil && len(outputs) >= published

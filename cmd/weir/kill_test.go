@@ -12,6 +12,7 @@ import (
 )
 
 func TestTheSamePollResumesAfterAKill(t *testing.T) {
+	t.Parallel()
 	const poll = "topics=t&max=5&wait=0s"
 	s := testweir.Start(t)
 	var events []testweir.Event
@@ -39,6 +40,7 @@ func TestTheSamePollResumesAfterAKill(t *testing.T) {
 }
 
 func TestOneIDSentManyTimesAtOnceAndAfterAKillIsStoredOnce(t *testing.T) {
+	t.Parallel()
 	t.Run("in process", func(t *testing.T) { testOneID(t, testweir.Start(t)) })
 	t.Run("in Redis", func(t *testing.T) { testOneID(t, testweir.Start(t, "--redis", testredis.Start(t).URL())) })
 }

@@ -27,6 +27,7 @@ type load struct {
 	server *testweir.Server
 	// These count successes, so that a fault waits for the load to be flowing.
 	published, repeated, acknowledged atomic.Int64
+	publishing                        throttle
 
 	mu        sync.Mutex
 	requests  []request
@@ -73,6 +74,7 @@ func runLoad(t *testing.T, s *testweir.Server, faults []func()) {
 
 	for _, fault := range faults {
 		l.awaitProgress(t)
+		l.publishing.open(burstRequests)
 		fault()
 	}
 	l.awaitProgress(t)
@@ -83,7 +85,9 @@ func runLoad(t *testing.T, s *testweir.Server, faults []func()) {
 	}
 	waitFor(t, "the group to catch up", func() bool {
 		caughtUp, err := l.consume("0s")
-		check(t, err)
+		if !transient(err) {
+			check(t, err)
+		}
 		return caughtUp
 	})
 	l.verify(t)
@@ -92,12 +96,17 @@ func runLoad(t *testing.T, s *testweir.Server, faults []func()) {
 func (l *load) awaitProgress(t *testing.T) {
 	t.Helper()
 	published, repeated, acknowledged := l.published.Load(), l.repeated.Load(), l.acknowledged.Load()
+	l.publishing.open(burstRequests)
 	waitFor(t, "publishes, repeats and acknowledgements to succeed", func() bool {
 		return l.published.Load() >= published+60 && l.repeated.Load() >= repeated+15 && l.acknowledged.Load() >= acknowledged+5
 	})
 }
 
-const retryPause = 5 * time.Millisecond
+const (
+	// burstRequests is about twice what awaitProgress needs.
+	burstRequests = 250
+	retryPause    = 10 * time.Millisecond
+)
 
 // transient reports whether a crash of Weir or Redis explains err.
 func transient(err error) bool {
@@ -128,6 +137,7 @@ type publisher struct {
 }
 
 func (p *publisher) step() error {
+	p.publishing.step()
 	switch choice := p.random.IntN(4); {
 	case choice == 0 && len(p.withIDs) > 0:
 		return p.repeat(p.withIDs[p.random.IntN(len(p.withIDs))])
@@ -202,7 +212,8 @@ func (l *load) consume(wait string) (caughtUp bool, err error) {
 	l.mu.Lock()
 	committed := maps.Clone(l.committed)
 	l.mu.Unlock()
-	delivery, err := l.server.Poll(loadGroup, "topics="+loadTopic+"&wait="+wait)
+	// A batch whose reply died with a gateway holds its partitions for the whole lease.
+	delivery, err := l.server.Poll(loadGroup, "topics="+loadTopic+"&lease=3s&wait="+wait)
 	if err != nil || len(delivery.Events) == 0 {
 		return delivery.Reason == "caught_up", err
 	}

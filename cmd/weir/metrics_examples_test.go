@@ -71,6 +71,7 @@ func checkMetricNames(t *testing.T, scrapes ...string) {
 }
 
 func TestEachAlertRuleFiresWhenItShould(t *testing.T) {
+	t.Parallel()
 	promtool(t, "", "check", "config", "../../examples/prometheus.yml")
 	promtool(t, "", "test", "rules", alertTestsFile)
 	tested := findIn(t, alertTestsFile, `alertname: (\w+)`)
@@ -82,6 +83,7 @@ func TestEachAlertRuleFiresWhenItShould(t *testing.T) {
 }
 
 func TestTheDashboardsQueriesParse(t *testing.T) {
+	t.Parallel()
 	text, err := os.ReadFile(dashboardFile)
 	check(t, err)
 	var dashboard struct {

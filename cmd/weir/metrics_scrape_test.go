@@ -6,7 +6,6 @@ import (
 	"strconv"
 	"strings"
 	"testing"
-	"time"
 
 	"github.com/eventweir/weir/internal/testweir"
 )
@@ -77,15 +76,17 @@ func (s samples) total(text string) (sum float64, series int) {
 // await scrapes until a series exists and its value is accepted.
 func (w watched) await(series string, accept func(float64) bool) {
 	w.t.Helper()
-	for deadline := time.Now().Add(patience); ; time.Sleep(20 * time.Millisecond) {
-		value, exists := w.scrape()[series]
-		if exists && accept(value) {
-			return
+	var value float64
+	var exists bool
+	defer func() {
+		if w.t.Failed() {
+			w.t.Logf("%s is %v (exists: %t)", series, value, exists)
 		}
-		if time.Now().After(deadline) {
-			w.t.Fatalf("%s stays at %v (exists: %t)", series, value, exists)
-		}
-	}
+	}()
+	waitFor(w.t, series, func() bool {
+		value, exists = w.scrape()[series]
+		return exists && accept(value)
+	})
 }
 
 func (w watched) expect(series string, want float64) {

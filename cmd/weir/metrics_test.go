@@ -14,6 +14,7 @@ import (
 )
 
 func TestMetricsFollowPublishing(t *testing.T) {
+	t.Parallel()
 	w := watch(t)
 	const events = `[{"id": "a", "value": 1}, {"id": "b", "value": 2}, {"id": "a", "value": 1}]`
 	const publish = `method="POST",route="/v1/topics/{topic}/events"`
@@ -64,13 +65,16 @@ func TestMetricsFollowPublishing(t *testing.T) {
 }
 
 func TestMetricsFollowAGroup(t *testing.T) {
+	t.Parallel()
 	w := watch(t)
 	of := func(name string) string { return "weir_group_" + name + `{group="billing"}` }
 	w.send(201, "PUT /v1/topics/t", `{"partitions": 1}`)
 	w.send(201, "PUT /v1/groups/billing", `{"topics": ["t"]}`)
+	var first testweir.Delivery
 	polled := make(chan error, 1)
 	go func() {
-		_, err := w.Poll("billing", "lease=1s")
+		var err error
+		first, err = w.Poll("billing", "lease=1h&wait=1m")
 		polled <- err
 	}()
 	w.expect(of("waiting_polls"), 1)
@@ -82,6 +86,7 @@ func TestMetricsFollowAGroup(t *testing.T) {
 	w.expect(of("delivered_bytes_total"), 5)
 	w.expectPositive(of("stalled_seconds"))
 
+	w.send(204, "POST /v1/groups/billing/extend", fmt.Sprintf(`{"receipt": %q, "lease": "1ms"}`, first.Receipt))
 	again := w.poll("billing", "")
 	w.send(204, "POST /v1/groups/billing/ack",
 		fmt.Sprintf(`{"receipt": %q, "reject": [{"topic": "t", "partition": 0, "offset": 0}]}`, again.Receipt))
@@ -168,6 +173,7 @@ func (w watched) startPipeline() (dsn string) {
 }
 
 func TestMetricsFollowThePipeline(t *testing.T) {
+	t.Parallel()
 	w := watch(t)
 	testpg.Exec(t, w.startPipeline(), `INSERT INTO a VALUES (99), (100), (101)`)
 	w.expect(`weir_source_events_total{source="shop"}`, 4)

@@ -10,6 +10,7 @@ import (
 )
 
 func TestMigrateCanBeRunAgainAndNeedsADatabase(t *testing.T) {
+	t.Parallel()
 	migrate := func(args ...string) (string, error) {
 		cmd := exec.Command(testweir.Binary(t), append([]string{"migrate"}, args...)...)
 		cmd.Env = []string{}

@@ -3,37 +3,95 @@ package main
 import (
 	"encoding/json"
 	"fmt"
+	"io"
 	"maps"
+	"net"
 	"net/http"
 	"os"
 	"os/exec"
 	"path/filepath"
 	"slices"
 	"strings"
+	"sync/atomic"
 	"syscall"
 	"testing"
 
+	"github.com/jackc/pgx/v5"
+
+	"github.com/eventweir/weir/examples"
 	"github.com/eventweir/weir/internal/testbank"
 	"github.com/eventweir/weir/internal/testpg"
 	"github.com/eventweir/weir/internal/testredis"
 	"github.com/eventweir/weir/internal/testweir"
 )
 
-// myBank has enough rows for a kill to fall within its snapshot.
-var myBank = testbank.Bank{OldTransactions: 30000}
+// myBank has enough rows for stallSnapshot to stall.
+var myBank = testbank.Bank{OldTransactions: 4000}
+
+// migrateBank creates MyBank's tables.
+func migrateBank(t *testing.T, server *testpg.Server) (dsn string) {
+	t.Helper()
+	dsn = server.NewDatabase(t)
+	check(t, exec.Command(testweir.Binary(t), "migrate", "--postgres", dsn).Run())
+	return dsn
+}
+
+// bankConfig returns examples/mybank.yaml for a database. Its slot is named after that, since tests share a server.
+func bankConfig(t *testing.T, dsn string) string {
+	t.Helper()
+	config, err := pgx.ParseConfig(dsn)
+	check(t, err)
+	return strings.NewReplacer("${MYBANK_POSTGRES}", dsn, "\n  bank:\n", "\n  bank:\n    slot: "+config.Database+"\n").Replace(examples.MyBank)
+}
+
+// bankFlag has a server run bankConfig.
+func bankFlag(t *testing.T, dsn string) string {
+	t.Helper()
+	return "--config=" + filepath.Join(writeConfig(t, t.TempDir(), "%s", bankConfig(t, dsn)), "weir.yaml")
+}
+
+// stallSnapshot returns an address that leads to Postgres. The first connection
+// to read much, which only the snapshot of the transactions does, gets no more.
+func stallSnapshot(t *testing.T, postgres string) (address string, stalled *atomic.Bool) {
+	const muchBytes = 150_000
+	listener, err := net.Listen("tcp", "127.0.0.1:0")
+	check(t, err)
+	t.Cleanup(func() { listener.Close() })
+	stalled = new(atomic.Bool)
+	relay := func(client net.Conn) {
+		defer client.Close()
+		server, err := net.Dial("tcp", postgres)
+		if err != nil {
+			return
+		}
+		defer server.Close()
+		go func() {
+			if _, err := io.CopyN(client, server, muchBytes); err != nil || stalled.Swap(true) {
+				_, _ = io.Copy(client, server)
+				client.Close()
+			}
+		}()
+		_, _ = io.Copy(server, client)
+	}
+	go func() {
+		for client, err := listener.Accept(); err == nil; client, err = listener.Accept() {
+			go relay(client)
+		}
+	}()
+	return listener.Addr().String(), stalled
+}
 
 func TestMyBankAlertsExactlyOnceThroughEveryFailure(t *testing.T) {
+	t.Parallel()
 	postgres, redis := testpg.Start(t), testredis.Start(t)
-	dsn := postgres.NewDatabase(t)
-	check(t, exec.Command(testweir.Binary(t), "migrate", "--postgres", dsn).Run())
+	dsn := migrateBank(t, postgres)
 	testpg.Exec(t, dsn, myBank.SetUpSQL())
-	t.Setenv("MYBANK_POSTGRES", dsn)
-	example, err := filepath.Abs("../../examples/mybank.yaml")
-	check(t, err)
-	weir := testweir.Start(t, "--config", example, "--redis", redis.URL())
+	stalling, stalled := stallSnapshot(t, postgres.Addr())
+	weir := testweir.Start(t, bankFlag(t, strings.Replace(dsn, postgres.Addr(), stalling, 1)), "--redis", redis.URL())
 	traffic := startBankTraffic(t, dsn, weir)
 
-	waitFor(t, "a part of the snapshot", func() bool { return describeJob(t, weir, "sources/bank").Events > 0 })
+	waitFor(t, "a part of the snapshot", func() bool { return stalled.Load() && describeJob(t, weir, "sources/bank").Events > 0 })
+	traffic.writing.open(burstWrites)
 	weir.Restart()
 	awaitJob(t, weir, "sources/bank", "streaming")
 	lastBeforeStream := testpg.Value[int64](t, dsn, `SELECT last_value FROM transactions_id_seq`)
@@ -83,12 +141,10 @@ func awaitReplica(t *testing.T, weir *testweir.Server, dsn string) *replica {
 }
 
 func TestAlertsAddedToARunningSourceAreNewOnesInCommitOrder(t *testing.T) {
-	dsn := testpg.Shared(t).NewDatabase(t)
-	check(t, exec.Command(testweir.Binary(t), "migrate", "--postgres", dsn).Run())
-	t.Setenv("MYBANK_POSTGRES", dsn)
-	example, err := os.ReadFile("../../examples/mybank.yaml")
-	check(t, err)
-	source, _, _ := strings.Cut(string(example), "\nenrichers:")
+	t.Parallel()
+	dsn := migrateBank(t, testpg.Shared(t))
+	example := bankConfig(t, dsn)
+	source, _, _ := strings.Cut(example, "\nenrichers:")
 	weir, err := testweir.StartIn(t, writeConfig(t, t.TempDir(), "%s", source))
 	check(t, err)
 	awaitJob(t, weir, "sources/bank", "streaming")
@@ -115,6 +171,7 @@ func TestAlertsAddedToARunningSourceAreNewOnesInCommitOrder(t *testing.T) {
 }
 
 func TestAlertsNeedNoDatabase(t *testing.T) {
+	t.Parallel()
 	page, err := os.ReadFile("../../docs/alerts.md")
 	check(t, err)
 	_, section, _ := strings.Cut(string(page), "## With no database")
@@ -129,6 +186,7 @@ func TestAlertsNeedNoDatabase(t *testing.T) {
 }
 
 func TestReadOnlyRoleGetsAlertsFromItsOwnTablesByConfigurationAlone(t *testing.T) {
+	t.Parallel()
 	dsn := testpg.Shared(t).NewDatabase(t)
 	testpg.Exec(t, dsn, `
 		CREATE SCHEMA core;
@@ -209,10 +267,6 @@ func checkAlerts(t *testing.T, weir *testweir.Server, due ...string) {
 func awaitDrained(t *testing.T, weir *testweir.Server, groups ...string) {
 	t.Helper()
 	for _, name := range groups {
-		waitFor(t, name+" to catch up", func() bool {
-			var group struct{ Lag int64 }
-			check(t, weir.Call(http.MethodGet, "/v1/groups/"+name, nil, &group))
-			return group.Lag == 0
-		})
+		waitFor(t, name+" to catch up", func() bool { return lag(t, weir, name) == 0 })
 	}
 }

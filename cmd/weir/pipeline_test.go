@@ -49,6 +49,7 @@ func newShop(t *testing.T) (dsn string) {
 }
 
 func TestOneLineCapturesTables(t *testing.T) {
+	t.Parallel()
 	dsn := newShop(t)
 	weir := testweir.Start(t, "--postgres", dsn, "--tables", "a,b")
 	awaitJob(t, weir, "sources/postgres", "streaming")
@@ -64,6 +65,7 @@ func TestOneLineCapturesTables(t *testing.T) {
 }
 
 func TestHangupAppliesChangedDeclarationsOnly(t *testing.T) {
+	t.Parallel()
 	const first, second = "sources:\n  first: {postgres: %[1]q, tables: [a]}\n", "  second: {postgres: %[1]q, tables: [b]}\n"
 	dsn := newShop(t)
 	weir, err := testweir.StartIn(t, writeConfig(t, t.TempDir(), first, dsn))
@@ -90,6 +92,7 @@ func TestHangupAppliesChangedDeclarationsOnly(t *testing.T) {
 }
 
 func TestMistakeInADeclarationStopsTheStart(t *testing.T) {
+	t.Parallel()
 	_, err := testweir.StartIn(t, writeConfig(t, t.TempDir(), "sources:\n  shop:\n    postgres: %s\n    tables:\n      - a\n      - a.b.c.d\n", newShop(t)))
 	if want := "weir.yaml: line 6: sources.shop.tables[1]: "; err == nil || !strings.Contains(err.Error(), want) {
 		t.Fatalf("got %v; want %q", err, want)

@@ -66,6 +66,7 @@ func TestPushResumesAfterAKillAndRepeatsOnlyTheRequestInFlight(t *testing.T) {
 }
 
 func TestALoopbackTargetIsRefusedWithoutPushAllow(t *testing.T) {
+	t.Parallel()
 	target := httptest.NewServer(http.NotFoundHandler())
 	defer target.Close()
 	err := putPushGroup(testweir.Start(t), target.URL)

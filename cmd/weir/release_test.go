@@ -15,6 +15,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/eventweir/weir/internal/testpg"
 	"github.com/eventweir/weir/internal/testweir"
 )
 
@@ -38,7 +39,7 @@ func TestAnArchiveAndAFreshCloneEachGiveAWholeWeir(t *testing.T) {
 	// The origin holds the work tree as Git would commit it, so what is ignored is missed.
 	origin := t.TempDir()
 	runIn(t, origin, "git", "init", "--bare")
-	git := []string{"git", "--git-dir", origin, "--work-tree", ".", "-c", "user.name=test", "-c", "user.email=test@example.com"}
+	git := []string{"git", "--git-dir", origin, "--work-tree", ".", "-c", "core.compression=0", "-c", "user.name=test", "-c", "user.email=test@example.com"}
 	runIn(t, "../..", append(git, "add", "--all")...)
 	runIn(t, "../..", append(git, "commit", "--no-gpg-sign", "--no-verify", "--message", "Release")...)
 	runIn(t, origin, "git", "update-ref", "refs/tags/v0.9.8", "HEAD")
@@ -46,7 +47,7 @@ func TestAnArchiveAndAFreshCloneEachGiveAWholeWeir(t *testing.T) {
 	const name = "weir-v0.9.8-" + runtime.GOOS + "-" + runtime.GOARCH
 	release := func() (clone, sums string) {
 		clone = t.TempDir()
-		runIn(t, clone, "git", "clone", "file://"+origin, ".")
+		runIn(t, clone, "git", "clone", origin, ".")
 		runIn(t, clone, "make", "release", "VERSION=", "TARGETS="+runtime.GOOS+"/"+runtime.GOARCH)
 		return clone, runIn(t, clone, "cat", "dist/SHA256SUMS")
 	}
@@ -73,11 +74,7 @@ func TestAnArchiveAndAFreshCloneEachGiveAWholeWeir(t *testing.T) {
 }
 
 func tryBinary(t *testing.T, binary string) {
-	// Under root, the demo's Postgres runs as another user, whom t.TempDir would keep out.
-	dir, err := os.MkdirTemp("", "release-test-")
-	check(t, err)
-	t.Cleanup(func() { check(t, os.RemoveAll(dir)) })
-	check(t, os.Chmod(dir, 0o711))
+	dir := t.TempDir()
 	if version := runIn(t, dir, binary, "version"); !strings.Contains(version, "v0.9.8") {
 		t.Errorf("weir version: %s", version)
 	}
@@ -101,7 +98,7 @@ func tryBinary(t *testing.T, binary string) {
 	}
 	check(t, server.Stop())
 
-	cmd := exec.Command(binary, "demo", "--rate=100")
+	cmd := exec.Command(binary, "demo", "--rate=100", "--postgres", testpg.Shared(t).DSN("postgres"))
 	cmd.Dir, cmd.Env = dir, append(os.Environ(), "TMPDIR="+dir)
 	demo, err := testweir.LaunchUntil(cmd, regexp.MustCompile("ALERT "))
 	check(t, err)

@@ -2,7 +2,6 @@ package main
 
 import (
 	"net/http"
-	"os/exec"
 	"path/filepath"
 	"testing"
 
@@ -11,11 +10,8 @@ import (
 )
 
 func TestRestoredSourceResumesOrSaysThatItsSlotHasMovedOn(t *testing.T) {
-	dsn := testpg.Shared(t).NewDatabase(t)
-	check(t, exec.Command(testweir.Binary(t), "migrate", "--postgres", dsn).Run())
-	t.Setenv("MYBANK_POSTGRES", dsn)
-	example, err := filepath.Abs("../../examples/mybank.yaml")
-	check(t, err)
+	t.Parallel()
+	dsn := migrateBank(t, testpg.Shared(t))
 	awaitAlerts := func(weir *testweir.Server, want int64) {
 		t.Helper()
 		waitFor(t, "an alert", func() bool { return countEvents(weir, "alerts") >= want })
@@ -26,7 +22,7 @@ func TestRestoredSourceResumesOrSaysThatItsSlotHasMovedOn(t *testing.T) {
 	}
 	const payment = `INSERT INTO transactions (account_id, amount, currency) VALUES (1, 900, 'EUR')`
 
-	original := testweir.Start(t, "--config", example)
+	original := testweir.Start(t, bankFlag(t, dsn))
 	awaitJob(t, original, "sources/bank", "streaming")
 	testpg.Exec(t, dsn, documentedSQL(t))
 	awaitAlerts(original, 1)
@@ -35,7 +31,7 @@ func TestRestoredSourceResumesOrSaysThatItsSlotHasMovedOn(t *testing.T) {
 	restore := func() *testweir.Server {
 		home := t.TempDir()
 		wantExit(t, home, 0, "Restored", "restore", filepath.Join(original.Dir, "weir.tar"))
-		weir, err := testweir.StartIn(t, home, "--config", example)
+		weir, err := testweir.StartIn(t, home, bankFlag(t, dsn))
 		check(t, err)
 		return weir
 	}

@@ -16,17 +16,26 @@ import (
 	"github.com/eventweir/weir/internal/testweir"
 )
 
+// followGreeting runs the greeting's curl lines, and returns the answer to the last.
+func followGreeting(t *testing.T, p *testweir.Process, env ...string) (answer []byte) {
+	t.Helper()
+	check(t, p.AwaitOutput("/docs\n"))
+	for _, line := range regexp.MustCompile(`curl .*`).FindAllString(p.Stdout(), -1) {
+		curl := exec.Command("sh", "-c", line+" --silent --show-error --fail --noproxy '*'")
+		curl.Env = append(os.Environ(), env...)
+		var err error
+		if answer, err = curl.CombinedOutput(); err != nil {
+			t.Fatalf("%s: %v: %s", line, err, answer)
+		}
+	}
+	return answer
+}
+
 func TestTheGreetingsCurlLinesWork(t *testing.T) {
+	t.Parallel()
 	for _, flag := range []string{"--auto-create=true", "--auto-create=false"} {
 		s := testweir.Start(t, flag)
-		waitFor(t, "the whole greeting", func() bool { return strings.Contains(s.Process().Stdout(), "/docs\n") })
-		var answer []byte
-		for _, line := range regexp.MustCompile(`curl .*`).FindAllString(s.Process().Stdout(), -1) {
-			var err error
-			if answer, err = exec.Command("sh", "-c", line+" --silent --show-error --fail --noproxy '*'").CombinedOutput(); err != nil {
-				t.Fatalf("%s: %v: %s", line, err, answer)
-			}
-		}
+		answer := followGreeting(t, s.Process())
 		var delivery testweir.Delivery
 		if err := json.Unmarshal(answer, &delivery); err != nil || len(delivery.Events) != 1 || delivery.Events[0].Value != "world" {
 			t.Errorf("%s: the last line answered %s", flag, answer)
@@ -36,6 +45,7 @@ func TestTheGreetingsCurlLinesWork(t *testing.T) {
 }
 
 func TestTheGreetingNamesAnAddressThatCanBeDialled(t *testing.T) {
+	t.Parallel()
 	for bound, want := range map[string]string{
 		"[::]:80": "http://127.0.0.1:80", "0.0.0.0:80": "http://127.0.0.1:80",
 		"[::1]:80": "http://[::1]:80", "[::ffff:127.0.0.2]:80": "http://127.0.0.2:80",
@@ -47,6 +57,7 @@ func TestTheGreetingNamesAnAddressThatCanBeDialled(t *testing.T) {
 }
 
 func TestSettingsReachTheServer(t *testing.T) {
+	t.Parallel()
 	dir := t.TempDir()
 	check(t, os.WriteFile(filepath.Join(dir, "weir.yaml"), []byte("partitions: 3\nmax_topics: 1\nmax_groups: 1\ndata: store"), 0o600))
 	s, err := testweir.StartIn(t, dir, "--max-request-events=1", "--cpu-profile=cpu.pprof")
@@ -80,6 +91,7 @@ func TestSettingsReachTheServer(t *testing.T) {
 }
 
 func TestASecondServerIsRefusedTheDirectoryAndThePort(t *testing.T) {
+	t.Parallel()
 	first := testweir.Start(t)
 	_, err := testweir.StartIn(t, first.Dir)
 	wantError(t, err, "exit status 1", "weir-data", "another Weir", "--data")
@@ -91,6 +103,7 @@ func TestASecondServerIsRefusedTheDirectoryAndThePort(t *testing.T) {
 }
 
 func TestLogsAreStructuredAndHoldNoPassword(t *testing.T) {
+	t.Parallel()
 	const password = "hunter2"
 	redis := testredis.Start(t, "--requirepass", password)
 	s := testweir.Start(t, "--redis=redis://:"+password+"@"+redis.Addr(), "--log-format=json", "--log-level=debug")

@@ -14,6 +14,7 @@ import (
 )
 
 func TestAGracefulStopAnswersWaitingPolls(t *testing.T) {
+	t.Parallel()
 	for _, signal := range []os.Signal{os.Interrupt, syscall.SIGTERM} {
 		s := testweir.Start(t)
 		answered := make(chan error, 1)
@@ -31,6 +32,7 @@ func TestAGracefulStopAnswersWaitingPolls(t *testing.T) {
 }
 
 func TestAGracefulStopFinishesAPublishInFlight(t *testing.T) {
+	t.Parallel()
 	s := testweir.Start(t)
 	finish := beginPublish(t, s)
 	s.Process().Signal(syscall.SIGTERM)
@@ -47,6 +49,7 @@ func TestAGracefulStopFinishesAPublishInFlight(t *testing.T) {
 }
 
 func TestAStalledRequestDelaysAStopOnlyUntilTheTimeout(t *testing.T) {
+	t.Parallel()
 	s := testweir.Start(t, "--shutdown-timeout=100ms", "--read-timeout=1h")
 	beginPublish(t, s)
 	check(t, s.Process().Stop())
@@ -54,6 +57,7 @@ func TestAStalledRequestDelaysAStopOnlyUntilTheTimeout(t *testing.T) {
 }
 
 func TestASecondSignalExitsAtOnce(t *testing.T) {
+	t.Parallel()
 	s := testweir.Start(t, "--shutdown-timeout=1h", "--read-timeout=1h")
 	beginPublish(t, s)
 	s.Process().Signal(os.Interrupt)

@@ -37,6 +37,7 @@ func (w watched) expectTrace(topic, want string) (receipt string) {
 }
 
 func TestATraceTravelsFromEachKindOfPublishToAPoll(t *testing.T) {
+	t.Parallel()
 	w := watch(t)
 	w.send(200, "POST /v1/topics/plain/events", `{"value": 1, "headers": {"a": "b"}}`, traced...)
 	w.expectTrace("plain", continued)
@@ -59,6 +60,7 @@ func TestATraceTravelsFromEachKindOfPublishToAPoll(t *testing.T) {
 }
 
 func TestATraceSurvivesDeadLettersEnrichmentAndAlerts(t *testing.T) {
+	t.Parallel()
 	w := watch(t)
 	w.send(201, "PUT /v1/topics/orders", `{"partitions": 1}`)
 	w.send(201, "PUT /v1/alerts/large", `{"input": "joined", "customer": "'7'", "id": "value.id",
@@ -74,6 +76,7 @@ func TestATraceSurvivesDeadLettersEnrichmentAndAlerts(t *testing.T) {
 }
 
 func TestATraceReachesAPushTarget(t *testing.T) {
+	t.Parallel()
 	traces := make(chan string, 16)
 	target := httptest.NewServer(http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) {
 		traces <- strings.TrimSpace(r.Header.Get("traceparent") + " " + r.Header.Get("tracestate"))

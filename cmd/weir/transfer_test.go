@@ -45,6 +45,7 @@ type bank struct {
 }
 
 func TestEachTransferIsPostedExactlyOnceThroughEveryFault(t *testing.T) {
+	t.Parallel()
 	for _, order := range []string{"partition", "key", "none"} {
 		t.Run(order, func(t *testing.T) {
 			t.Parallel()

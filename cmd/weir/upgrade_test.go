@@ -23,6 +23,7 @@ const (
 )
 
 func TestADirectoryOfTheFirstFormatOpensWhole(t *testing.T) {
+	t.Parallel()
 	archive, err := os.ReadFile(format1)
 	check(t, err)
 	if sum := fmt.Sprintf("%x", sha256.Sum256(archive)); sum != format1SHA256 {

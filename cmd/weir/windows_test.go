@@ -7,7 +7,6 @@ import (
 	"net/http"
 	"os"
 	"os/exec"
-	"path/filepath"
 	"slices"
 	"strings"
 	"testing"
@@ -175,13 +174,10 @@ func TestTheDocumentedWindowWorks(t *testing.T) {
 }
 
 func TestMyBankAlertsOnceToABurstAndToADaysSpending(t *testing.T) {
-	dsn := testpg.Shared(t).NewDatabase(t)
-	check(t, exec.Command(testweir.Binary(t), "migrate", "--postgres", dsn).Run())
+	t.Parallel()
+	dsn := migrateBank(t, testpg.Shared(t))
 	testpg.Exec(t, dsn, `INSERT INTO customers VALUES (1, 'a'), (2, 'b'); INSERT INTO accounts VALUES (1, 1), (11, 1), (2, 2)`)
-	t.Setenv("MYBANK_POSTGRES", dsn)
-	example, err := filepath.Abs("../../examples/mybank.yaml")
-	check(t, err)
-	weir := testweir.Start(t, "--config", example)
+	weir := testweir.Start(t, bankFlag(t, dsn))
 	awaitJob(t, weir, "sources/bank", "streaming")
 	w := watched{weir, t}
 	w.send(200, "PUT /v1/customers/2/thresholds/EUR?rule=daily-spend", `{"amount": "100"}`)
