@@ -24,7 +24,7 @@ COMPILE := list -export -test -deps -f '{{/* print nothing */}}'
 RACED := alerts api api/kafkawire broker/dedup groups groups/push internal/access internal/supervise log
 
 # These run on either engine. `make test` repeats only the first two on the cluster.
-ABOVE_ENGINE := api alerts alerts/enrich cdc groups/push
+ABOVE_ENGINE := api alerts alerts/enrich cdc groups/push connect connect/internal/archive connect/internal/filesource
 ON_CLUSTER := WEIR_TEST_ENGINE=cluster $(CHECK) go $(TEST) -p=3 -parallel=6
 
 .PHONY: build run demo compile test test-cluster race lint lint-openapi lint-code torture bench soak overload fuzz release openapi clean
@@ -65,7 +65,7 @@ test:
 test-cluster:
 	scripts/install-test-tools.sh
 	$(ON_CLUSTER) -timeout=60m ./broker/cluster $(ABOVE_ENGINE:%=./%)
-	$(ON_CLUSTER) -run=Gateways ./cmd/weir
+	$(ON_CLUSTER) -run='Gateways|WindowsEqualSQL' ./cmd/weir
 
 # Give every package the race detector, which takes several times as long.
 race:

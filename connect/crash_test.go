@@ -75,7 +75,7 @@ func TestMirrorKilledAtRandomEndsWithAnIdenticalCopy(t *testing.T) {
 
 func TestWriteThatIsRepeatedOrUnansweredIsStoredOnce(t *testing.T) {
 	t.Parallel()
-	source, destination := startWeir(t), startWeir(t)
+	source, destination := startLocal(t), startLocal(t)
 	var mu sync.Mutex
 	var earlier []func() int
 	var lost, refused int

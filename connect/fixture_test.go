@@ -21,6 +21,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/eventweir/weir/client"
+	"github.com/eventweir/weir/internal/testengine"
 	"github.com/eventweir/weir/internal/testkafka"
 	"github.com/eventweir/weir/internal/testweir"
 )
@@ -87,7 +88,18 @@ type weir struct {
 	front  *httptest.Server
 }
 
+// startWeir runs one server on the engine that package testengine chooses.
 func startWeir(t *testing.T, flags ...string) *weir {
+	if testengine.Clustered() {
+		return start(t, append(flags, testengine.ClusterFlags(t, 4)...))
+	}
+	return startLocal(t, flags...)
+}
+
+// startLocal is for the tests of mirrors, which name the kind of each end themselves.
+func startLocal(t *testing.T, flags ...string) *weir { return start(t, flags) }
+
+func start(t *testing.T, flags []string) *weir {
 	return frontOf(t, testweir.Start(t, append([]string{"--push-allow=127.0.0.1"}, flags...)...))
 }
 
@@ -366,11 +378,11 @@ func inEachDirection(t *testing.T, test func(*testing.T, link)) {
 			direction, kind, _ := strings.Cut(name, " ")
 			l := link{direction: direction}
 			if kind == "Weir" {
-				l.far = startWeir(t)
+				l.far = startLocal(t)
 			} else {
 				l.far = startKafka(t)
 			}
-			l.host = startWeir(t)
+			l.host = startLocal(t)
 			if l.source, l.destination = l.far, l.host; direction == "to" {
 				l.source, l.destination = l.host, l.far
 			}

@@ -6,20 +6,17 @@ import (
 	"io"
 	"net/http"
 	"regexp"
+	"slices"
 	"strconv"
-	"strings"
 	"testing"
 
 	"github.com/eventweir/weir/client"
-	"github.com/eventweir/weir/internal/testkafka"
-	"github.com/eventweir/weir/internal/testredis"
+	"github.com/eventweir/weir/internal/testengine"
 	"github.com/eventweir/weir/internal/testweir"
 )
 
 func startGateways(t *testing.T, flags ...string) (*weir, []*testweir.Server) {
-	cluster := testkafka.Start(t)
-	_, gateways := testweir.StartGateways(t, 2, append(flags, "--push-allow=127.0.0.1", "--redis", testredis.Start(t).URL(),
-		"--kafka", strings.Join(cluster.Brokers, ","), "--kafka-shards=4", fmt.Sprint("--kafka-session-timeout=", cluster.SessionTimeout))...)
+	_, gateways := testweir.StartGateways(t, 2, slices.Concat(flags, []string{"--push-allow=127.0.0.1"}, testengine.ClusterFlags(t, 4))...)
 	return frontOf(t, gateways...), gateways
 }
 
@@ -40,7 +37,7 @@ func metric(s *testweir.Server, name, connector string) int {
 func TestGatewaysShareAMirrorAndTakeItOver(t *testing.T) {
 	t.Parallel()
 	fleet, gateways := startGateways(t)
-	single, beyond := startWeir(t), startKafka(t)
+	single, beyond := startLocal(t), startKafka(t)
 	single.create("orders", 16)
 	fleet.mirror("in", "from", single, `"topics": ["orders"]`)
 	fleet.mirror("out", "to", beyond, `"topics": ["orders"]`)
@@ -82,7 +79,7 @@ func TestMoveToACluster(t *testing.T) {
 	t.Parallel()
 	ctx := t.Context()
 	fleet, _ := startGateways(t)
-	old := startWeir(t)
+	old := startLocal(t)
 	const rule = `{"input": "payments", "customer": "value.customer", "id": "id", "amount": "value.amount", "currency": "'EUR'", "default_threshold": "100"}`
 	pay := func(at *weir, first, count int) (results []client.Result) {
 		for n := first; n < first+count; n++ {

@@ -67,7 +67,7 @@ func TestFailoverToAStandbyAndBack(t *testing.T) {
 	t.Parallel()
 	ctx := t.Context()
 	const admin = "a-secret-of-the-primary-alone"
-	primary, standby := startWeir(t, "--admin-token="+admin), startWeir(t)
+	primary, standby := startLocal(t, "--admin-token="+admin), startLocal(t)
 	primary.use(admin)
 	primary.create("orders", 1)
 	must(primary.SetGroup(ctx, "billing", client.GroupSettings{
@@ -107,7 +107,7 @@ func TestFailoverToAStandbyAndBack(t *testing.T) {
 	check(t, differs("delivered", ids, []string{"e-4", "e-5", "e-7", "e-8", "e-9", "e-10"}))
 	check(t, batch.Ack(ctx))
 
-	replacement := startWeir(t)
+	replacement := startLocal(t)
 	replacement.mirror("m", "from", standby, `"topics": ["*"], "groups": ["*"]`)
 	awaitCopy(t, standby, "orders", replacement, "orders")
 	awaitOffsets(t, replacement, "billing", "orders", map[int32]int64{0: 11})

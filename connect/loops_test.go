@@ -11,7 +11,7 @@ import (
 func TestNothingGoesRoundALoop(t *testing.T) {
 	t.Parallel()
 	k := startKafka(t)
-	a, b := startWeir(t), startWeir(t)
+	a, b := startLocal(t), startLocal(t)
 	published := map[string][][]client.Event{}
 	for topic, ends := range map[string][]end{"pair": {a, b}, "ring": {a, b, k}} {
 		for i, e := range ends {
@@ -50,7 +50,7 @@ func TestNothingGoesRoundALoop(t *testing.T) {
 
 func TestPrefixesBothWaysMakeNoEndlessTopics(t *testing.T) {
 	t.Parallel()
-	a, b := startWeir(t), startWeir(t)
+	a, b := startLocal(t), startLocal(t)
 	a.create("orders", 1)
 	check(t, a.publish("orders", events("e", 0, 3, 1), nil))
 	a.mirror("out", "to", b, `"topics": ["*"], "prefix": "a."`)
@@ -63,7 +63,7 @@ func TestPrefixesBothWaysMakeNoEndlessTopics(t *testing.T) {
 
 func TestSourcesShareAnAggregate(t *testing.T) {
 	t.Parallel()
-	hub, east, west := startWeir(t), startWeir(t), startWeir(t)
+	hub, east, west := startLocal(t), startLocal(t), startLocal(t)
 	same := events("same", 0, 10, 2) // ids that repeat across sources are not duplicates
 	for _, edge := range []*weir{east, west} {
 		edge.create("orders", 2)

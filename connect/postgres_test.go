@@ -17,6 +17,7 @@ import (
 	"github.com/jackc/pgx/v5"
 
 	"github.com/eventweir/weir/client"
+	"github.com/eventweir/weir/internal/testengine"
 	"github.com/eventweir/weir/internal/testpg"
 	"github.com/eventweir/weir/internal/testweir"
 )
@@ -342,6 +343,7 @@ func TestTombstoneDeletesNoOtherRow(t *testing.T) {
 }
 
 func TestOffsetsInTheDatabaseAreTheTruth(t *testing.T) {
+	testengine.LocalOnly(t, "data directory")
 	t.Parallel()
 	to, w := newDatabase(t, "CREATE TABLE t (n int)"), startWeir(t)
 	w.create("t", 1)
@@ -386,6 +388,7 @@ func TestOffsetsInTheDatabaseAreTheTruth(t *testing.T) {
 }
 
 func TestSeekOrRestoreRepeatsNoAppendUnasked(t *testing.T) {
+	testengine.LocalOnly(t, "backups")
 	t.Parallel()
 	to, w := newDatabase(t, "CREATE TABLE t (n int)"), startWeir(t)
 	w.create("t", 2)
@@ -452,7 +455,7 @@ func TestPauseDuringACommitLeavesTheGroupInStep(t *testing.T) {
 	})
 	must(w.Connectors().SetPaused(t.Context(), "s", true))
 	eventually(t, func() error {
-		return differs("offset and rows", fmt.Sprint(must(w.offsets("connector.s", "t"))[0], rowsOf(t, to, "t")), "1(1)")
+		return differs("acknowledged, and rows", fmt.Sprint(must(w.offsets("connector.s", "t"))[0] > 0, rowsOf(t, to, "t")), "true(1)")
 	})
 }
 

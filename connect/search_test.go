@@ -14,6 +14,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/eventweir/weir/internal/testengine"
 	"github.com/eventweir/weir/internal/testweir"
 )
 
@@ -118,7 +119,8 @@ func TestSearchIndexFollowsChanges(t *testing.T) {
 	// A seek passes over a delete, and compaction has taken another.
 	must(w.Connectors().SetPaused(t.Context(), "s", true))
 	w.send(change("1", "d", 60, `"before":{"n":1}`), "1", change("3", "c", 70, `"after":{"n":5}`), "2")
-	w.seekSink(10)
+	tombstone := 10 + 3*testengine.Marker()
+	w.seekSink(tombstone)
 	must(w.Connectors().SetPaused(t.Context(), "s", false))
 	w.awaitSink("s", 10, 2)
 	x.expect("- - 5", "1", "2", "3")
@@ -126,7 +128,7 @@ func TestSearchIndexFollowsChanges(t *testing.T) {
 	// A tombstone that comes again spares the document's later life.
 	w.send(change("1", "c", 80, `"after":{"n":6}`))
 	w.awaitSink("s", 11, 2)
-	w.seekSink(10)
+	w.seekSink(tombstone)
 	w.awaitSink("s", 15, 2)
 	x.expect("6 - 5", "1", "2", "3")
 }

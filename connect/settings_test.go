@@ -29,7 +29,7 @@ func (w *weir) refuses(definition, code, detail string) {
 
 func TestMistakesNameTheirField(t *testing.T) {
 	t.Parallel()
-	w := startWeir(t)
+	w := startLocal(t)
 	page := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { fmt.Fprint(w, "{}") }))
 	defer page.Close()
 	far, host := w.remote(), strings.TrimPrefix(page.URL, "http://")
@@ -69,7 +69,7 @@ func TestMistakesNameTheirField(t *testing.T) {
 func TestTLSLoginsAndTheirSecrets(t *testing.T) {
 	t.Parallel()
 	const admin, password = "hunter2-of-the-administrator", "hunter2-of-kafka"
-	source := startWeir(t, "--admin-token="+admin)
+	source := startLocal(t, "--admin-token="+admin)
 	source.use(admin)
 	secure := httptest.NewTLSServer(source.front.Config.Handler)
 	t.Cleanup(func() { secure.CloseClientConnections(); go secure.Close() })
@@ -108,7 +108,7 @@ func TestTLSLoginsAndTheirSecrets(t *testing.T) {
 func TestMirrorReachesOnlyItsTokensScopes(t *testing.T) {
 	t.Parallel()
 	const admin = "the-administrators-own-token"
-	hub, edge := startWeir(t, "--admin-token="+admin), startWeir(t)
+	hub, edge := startLocal(t, "--admin-token="+admin), startLocal(t)
 	hub.use(admin)
 	_, token, err := hub.CreateToken(t.Context(), client.TokenSettings{Name: "edge", Scope: client.Scope{Publish: []string{"up.*"}, Consume: []string{"down.open", "up.closed", "closed"}}})
 	check(t, err)

@@ -113,7 +113,7 @@ func TestBreaksInTheSourceAreReported(t *testing.T) {
 
 func TestSourceThatIsRestoredIsFollowedFromWhereItDiverged(t *testing.T) {
 	t.Parallel()
-	source, standby := startWeir(t), startWeir(t)
+	source, standby := startLocal(t), startLocal(t)
 	kept, lost, after := events("kept", 0, 3, 1), events("lost", 0, 3, 1), events("after", 0, 9, 1)
 	source.create("t", 1)
 	check(t, source.publish("t", kept, nil))
@@ -140,7 +140,7 @@ func TestSourceThatIsRestoredIsFollowedFromWhereItDiverged(t *testing.T) {
 
 func TestAddingATopicDoesNotPauseTheOthers(t *testing.T) {
 	t.Parallel()
-	source, destination := startWeir(t), startWeir(t)
+	source, destination := startLocal(t), startLocal(t)
 	source.create("busy", 16) // so that it has a partition in every lane
 	source.create("added", 16)
 	check(t, source.publish("added", events("added", 0, 64, 16), nil))
@@ -204,7 +204,7 @@ func TestRefusedEventHoldsOnlyItsPartition(t *testing.T) {
 func TestSettingsAndIDsSurviveATripThroughKafka(t *testing.T) {
 	t.Parallel()
 	k := startKafka(t)
-	first, last := startWeir(t), startWeir(t)
+	first, last := startLocal(t), startLocal(t)
 	want := must(first.SetTopic(t.Context(), "t", client.TopicSettings{
 		Partitions: new(int32(3)), Compact: new(true), Retention: new(client.Duration(36 * time.Hour)), RetentionBytes: new(int64(1 << 30)),
 		SegmentBytes: new(int64(2 << 20)), MaxEventBytes: new(int64(3 << 20)), Compression: new("zstd"),

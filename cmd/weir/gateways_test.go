@@ -13,20 +13,14 @@ import (
 	"github.com/twmb/franz-go/pkg/kfake"
 
 	"github.com/eventweir/weir/internal/testbank"
+	"github.com/eventweir/weir/internal/testengine"
 	"github.com/eventweir/weir/internal/testkafka"
 	"github.com/eventweir/weir/internal/testpg"
 	"github.com/eventweir/weir/internal/testredis"
 	"github.com/eventweir/weir/internal/testweir"
 )
 
-// clusterFlags starts a Kafka and a Redis, and returns the flags of a gateway on them.
-func clusterFlags(t *testing.T) []string {
-	kafka := testkafka.Start(t)
-	return []string{
-		"--kafka", strings.Join(kafka.Brokers, ","), "--redis", testredis.Start(t).URL(),
-		"--kafka-shards=6", fmt.Sprint("--kafka-session-timeout=", kafka.SessionTimeout),
-	}
-}
+func clusterFlags(t *testing.T) []string { return testengine.ClusterFlags(t, 6) }
 
 // reporting returns the gateway whose metrics hold a line, which for a group or a job is its owner.
 func reporting(t *testing.T, gateways []*testweir.Server, line string) (owner *testweir.Server) {

@@ -5,6 +5,7 @@ package testengine
 
 import (
 	"context"
+	"fmt"
 	"log/slog"
 	"os"
 	"strings"
@@ -115,4 +116,14 @@ func OpenAs(t testing.TB, opts local.Options, url string) (engine broker.Engine)
 		t.Fatalf("open the engine: %v", err)
 	}
 	return engine
+}
+
+// ClusterFlags starts a Kafka and a Redis, whatever WEIR_TEST_ENGINE says, and
+// returns the flags that make `weir serve` a gateway on them.
+func ClusterFlags(t testing.TB, shards int) []string {
+	kafka := testkafka.Start(t)
+	return []string{
+		"--kafka", strings.Join(kafka.Brokers, ","), "--redis", testredis.Start(t).URL(),
+		fmt.Sprint("--kafka-shards=", shards), fmt.Sprint("--kafka-session-timeout=", kafka.SessionTimeout),
+	}
 }
