@@ -145,6 +145,8 @@ func TestBusySearchServerLosesNothing(t *testing.T) {
 			return 503, "unavailable_shards_exception"
 		case id == "3" && tries[id] < 2:
 			return 400, "index_closed_exception"
+		case id == "4" && tries[id] < 2:
+			return 400, "illegal_argument_exception: no write index is defined for alias [a]"
 		}
 		return 0, ""
 	})

@@ -5,7 +5,6 @@ import (
 	"encoding/json"
 	"fmt"
 	"io"
-	"maps"
 	"net/http"
 	"strings"
 	"sync"
@@ -36,8 +35,10 @@ type bulkAction struct {
 	VersionType string `json:"version_type"`
 }
 
+// failure takes a type of error, which a colon and a reason may follow.
 func failure(status int, kind string) string {
-	return fmt.Sprintf(`{"status": %d, "error": {"type": %q, "reason": "as the fake has it"}}`, status, kind)
+	kind, reason, _ := strings.Cut(kind, ": ")
+	return fmt.Sprintf(`{"status": %d, "error": {"type": %q, "reason": %q}}`, status, kind, reason)
 }
 
 func (f *fakeSearch) set(maxBytes int, fault func(string) (int, string)) {
@@ -81,8 +82,7 @@ func (f *fakeSearch) bulk(w http.ResponseWriter, lines [][]byte) {
 		if err := decoder.Decode(&actions); err != nil || len(actions) != 1 {
 			f.t.Errorf("%q is not an action: %v", lines[0], err)
 		}
-		for name := range maps.Keys(actions) {
-			a := actions[name]
+		for name, a := range actions {
 			if a.ID == "" || len(a.ID) > 512 || a.Version == nil || *a.Version < 0 || a.VersionType != "external_gte" || name != "delete" && (name != "index" || len(lines) < 2) {
 				f.t.Errorf("%q would fail its whole request", lines[0])
 				return

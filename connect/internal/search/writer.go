@@ -7,6 +7,8 @@ import (
 	"fmt"
 	"math/rand/v2"
 	"net/http"
+	"slices"
+	"strings"
 	"time"
 
 	"github.com/eventweir/weir/connect/internal/sink"
@@ -140,8 +142,18 @@ func (w *writer) settle(b *sink.Batch, pending []operation, outcomes map[string]
 
 func (r result) is(kind string) bool { return r.Error != nil && r.Error.Type == kind }
 
-// blamesTheDocument leaves out the faults of the index that also have the status 400.
+// indexFaults have the status 400 like a bad document, and would befall every one. Each
+// reason is a beginning, since what follows may quote a document.
+var indexFaults = []problem{
+	{Type: "index_closed_exception"},
+	{Type: "invalid_index_name_exception"},
+	{Type: "validation_exception"},
+	{Type: "illegal_argument_exception", Reason: "no write index is defined"},
+	{Type: "illegal_argument_exception", Reason: "only write ops with an op_type of create"},
+	{Type: "illegal_argument_exception", Reason: "pipeline with id"},
+}
+
 func (r result) blamesTheDocument() bool {
-	return r.Status == http.StatusRequestEntityTooLarge ||
-		r.Status == http.StatusBadRequest && !r.is("index_closed_exception") && !r.is("invalid_index_name_exception") && !r.is("validation_exception")
+	return r.Status == http.StatusRequestEntityTooLarge || r.Status == http.StatusBadRequest &&
+		!slices.ContainsFunc(indexFaults, func(p problem) bool { return r.is(p.Type) && strings.HasPrefix(r.Error.Reason, p.Reason) })
 }
