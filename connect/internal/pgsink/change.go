@@ -2,6 +2,7 @@ package pgsink
 
 import (
 	"bytes"
+	"encoding/json"
 	"errors"
 	"fmt"
 
@@ -36,41 +37,56 @@ type change struct {
 	kept []int
 }
 
-// reader turns events into changes of one table.
+// reader turns the events of a batch into changes of one table.
 type reader struct {
 	*table
 	definition Definition
+	batch      *sink.Batch
 	// ignore is told of each field that has no column.
 	ignore func(name []byte)
-	keys   eventKeys
 	// prefix begins the keys of the source table's events, in a topic that tables share.
-	prefix  []byte
+	prefix []byte
+	moves  map[sink.Rank]envelope.Change
+	keys   eventKeys
+
 	decoder jsontext.Decoder
 	buffer  bytes.Buffer
 }
 
-func newReader(t *table, d Definition, ignore func([]byte)) *reader {
+func newReader(t *table, d Definition, b *sink.Batch, ignore func([]byte)) (*reader, error) {
+	r := &reader{table: t, definition: d, batch: b, ignore: ignore}
+	if d.appends() {
+		return r, nil
+	}
 	source := d.sourceTable()
-	return &reader{table: t, definition: d, ignore: ignore, prefix: []byte(source.Schema + "." + source.Table + ":")}
-}
-
-// read rejects the events that it cannot make sense of.
-func (r *reader) read(b *sink.Batch) []change {
-	changes := make([]change, 0, len(b.Events))
-	one := r.plain
-	if !r.definition.appends() {
-		moves := movesIn(b)
-		one = func(e *groups.Event) (change, error) {
-			c, err := r.captured(e, moves)
-			r.learn(e, &c, err)
-			return c, err
+	r.prefix, r.moves = []byte(source.Schema+"."+source.Table+":"), movesIn(b)
+	if b.Memo != nil {
+		if err := json.Unmarshal(b.Memo, &r.keys); err != nil {
+			return nil, fmt.Errorf("read what the sink knows of its events' keys: %w", err)
 		}
 	}
-	for i := range b.Events {
-		if c, err := one(&b.Events[i]); err != nil {
-			b.Reject(i, err)
+	return r, nil
+}
+
+// read takes either the redriven events in [from, to) or the others, and rejects those that it cannot make sense of.
+func (r *reader) read(from, to int, redriven bool) (changes []change) {
+	if !redriven {
+		changes = make([]change, 0, to-from)
+	}
+	for i := from; i < to; i++ {
+		var c change
+		var err error
+		switch e := &r.batch.Events[i]; {
+		case e.Redriven != redriven:
+		case r.definition.appends():
+			c, err = r.plain(e)
+		default:
+			c, err = r.captured(e)
+			r.learn(e, &c, err)
+		}
+		if c.event = i; err != nil {
+			r.batch.Reject(i, err)
 		} else if c.action != pass {
-			c.event = i
 			changes = append(changes, c)
 		}
 	}
@@ -100,7 +116,7 @@ func movesIn(b *sink.Batch) map[sink.Rank]envelope.Change {
 }
 
 // captured reads a change event, and passes over those of other tables.
-func (r *reader) captured(e *groups.Event, moves map[sink.Rank]envelope.Change) (c change, err error) {
+func (r *reader) captured(e *groups.Event) (c change, err error) {
 	if e.Value == nil {
 		return r.tombstone(e)
 	}
@@ -122,7 +138,7 @@ func (r *reader) captured(e *groups.Event, moves map[sink.Rank]envelope.Change) 
 	if c.row, c.key, err = r.keyed(v.Before, nil); err != nil {
 		return c, fmt.Errorf("%w; the source's replica identity must include the sink's key", err)
 	}
-	if next, ok := moves[v.Source.Rank()]; ok {
+	if next, ok := r.moves[v.Source.Rank()]; ok {
 		if moved, err := r.written(&next); err == nil && moved.action == patch {
 			moved.action, moved.from, moved.fromKey = move, c.row, c.key
 			return moved, nil

@@ -27,33 +27,31 @@ type letter struct {
 	patched []sink.Rank
 }
 
-// catchUp keeps redriven changes from undoing later ones, which it finds by reading
-// the topic again. It puts them first, since the rest of the batch is later too.
-func (r *reader) catchUp(ctx context.Context, b *sink.Batch, changes []change) ([]change, error) {
-	var letters []*letter
-	changes = slices.DeleteFunc(changes, func(c change) bool {
-		e := &b.Events[c.event]
-		if e.Redriven {
-			rank, _ := envelope.Rank(&e.Record)
-			letters = append(letters, &letter{change: c, origin: e, rank: rank, patched: make([]sink.Rank, len(r.columns))})
-		}
-		return e.Redriven
-	})
-	if len(letters) == 0 {
+// redriven reads the batch's redriven events, which go before the rest. It keeps
+// their changes from undoing later ones, which it finds by reading the topic again.
+func (r *reader) redriven(ctx context.Context) ([]change, error) {
+	changes := r.read(0, len(r.batch.Events), true)
+	if len(changes) == 0 || r.definition.appends() {
 		return changes, nil
 	}
-	if err := r.trace(ctx, b.History, letters); err != nil {
+	letters := make([]*letter, len(changes))
+	for i, c := range changes {
+		e := &r.batch.Events[c.event]
+		rank, _ := envelope.Rank(&e.Record)
+		letters[i] = &letter{change: c, origin: e, rank: rank, patched: make([]sink.Rank, len(r.columns))}
+	}
+	if err := r.trace(ctx, r.batch.History, letters); err != nil {
 		return nil, err
 	}
-	var redriven []change
+	changes = changes[:0]
 	for _, l := range letters {
 		if c := l.remainder(); c.action != pass && !l.traced {
-			b.Reject(l.event, errUntraced)
+			r.batch.Reject(l.event, errUntraced)
 		} else if c.action != pass {
-			redriven = append(redriven, c)
+			changes = append(changes, c)
 		}
 	}
-	return append(redriven, changes...), nil
+	return changes, nil
 }
 
 // trace shows each letter the events that concern it.
@@ -67,8 +65,7 @@ func (r *reader) trace(ctx context.Context, history sink.History, letters []*let
 			earliest = l.rank
 		}
 	}
-	past := newReader(r.table, r.definition, func([]byte) {})
-	past.keys = eventKeys{Same: r.keys.Same, Other: r.keys.Other}
+	past := &reader{table: r.table, definition: r.definition, ignore: func([]byte) {}, prefix: r.prefix, keys: eventKeys{Same: r.keys.Same, Other: r.keys.Other}}
 	for _, o := range history.Partitions(r.definition.Topics[0]) {
 		origins, first := map[int64][]*letter{}, o.End
 		for _, l := range letters {
@@ -87,7 +84,7 @@ func (r *reader) trace(ctx context.Context, history sink.History, letters []*let
 			if e.Offset <= first && rank.Compare(earliest) <= 0 {
 				return
 			}
-			c, err := past.captured(e, nil)
+			c, err := past.captured(e)
 			if err != nil || c.action == pass {
 				return
 			}

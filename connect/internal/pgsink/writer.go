@@ -8,13 +8,17 @@ import (
 	"strings"
 	"time"
 
+	"github.com/eventweir/weir/connect/internal/envelope"
 	"github.com/eventweir/weir/connect/internal/sink"
+	"github.com/eventweir/weir/groups"
 )
 
 const (
 	// batchTimeout outlasts the emptying of a large table.
 	batchTimeout     = 30 * time.Minute
 	maxIgnoredFields = 32
+	partEvents       = 1000
+	waryParts        = 30
 )
 
 // writer implements sink.Destination and sink.Keeper.
@@ -22,6 +26,8 @@ type writer struct {
 	*database
 	warn    func(error)
 	ignored []string
+	// wary is how many more parts are written without a try at COPY.
+	wary int
 }
 
 // Write reads the table's shape afresh for each batch, so a change to it needs no restart.
@@ -32,12 +38,16 @@ func (w *writer) Write(ctx context.Context, b *sink.Batch) error {
 	if err != nil {
 		return err
 	}
-	changes, err := w.read(ctx, t, b)
+	r, err := newReader(t, w.definition, b, w.ignore)
+	if err != nil {
+		return err
+	}
+	redriven, err := r.redriven(ctx) // before the transaction, which must not idle
 	if err != nil {
 		return err
 	}
 	if err = w.begin(ctx); err == nil {
-		err = w.apply(ctx, t, changes, b)
+		err = w.applyAll(ctx, r, redriven)
 	}
 	if err == nil {
 		err = w.commit(ctx, b.Checkpoint())
@@ -45,24 +55,34 @@ func (w *writer) Write(ctx context.Context, b *sink.Batch) error {
 	if err != nil {
 		return fmt.Errorf("write to %s: %w", w.definition.table(), err)
 	}
+	b.Memo, err = json.Marshal(r.keys)
+	return err
+}
+
+// applyAll reads each part of a batch while the database works on the one before.
+func (w *writer) applyAll(ctx context.Context, r *reader, changes []change) error {
+	for from := 0; len(changes) > 0 || from < len(r.batch.Events); {
+		applied := make(chan error, 1)
+		go func(changes []change) { applied <- w.apply(ctx, r.table, changes, r.batch) }(changes)
+		to := endOfPart(r.batch.Events, from)
+		changes, from = r.read(from, to, false), to
+		if err := <-applied; err != nil {
+			return err
+		}
+	}
 	return nil
 }
 
-func (w *writer) read(ctx context.Context, t *table, b *sink.Batch) (changes []change, err error) {
-	r := newReader(t, w.definition, w.ignore)
-	if w.definition.appends() {
-		return r.read(b), nil
-	}
-	if b.Memo != nil {
-		if err := json.Unmarshal(b.Memo, &r.keys); err != nil {
-			return nil, fmt.Errorf("read what the sink knows of its events' keys: %w", err)
+// endOfPart keeps a source's transaction together, since its rows may be valid only so.
+func endOfPart(events []groups.Event, from int) int {
+	to := min(from+partEvents, len(events))
+	for ; to < len(events); to++ {
+		last, _ := envelope.Rank(&events[to-1].Record)
+		if next, ranked := envelope.Rank(&events[to].Record); !ranked || next.Major != last.Major {
+			break
 		}
 	}
-	changes = r.read(b)
-	if b.Memo, err = json.Marshal(r.keys); err != nil {
-		return nil, err
-	}
-	return r.catchUp(ctx, b, changes)
+	return to
 }
 
 func (w *writer) ignore(field []byte) {
@@ -73,11 +93,19 @@ func (w *writer) ignore(field []byte) {
 	}
 }
 
-// apply hopes that new rows are new, and so can be copied in.
+// apply hopes that new rows are new, and so can be copied in, unless that has lately failed.
 func (w *writer) apply(ctx context.Context, t *table, changes []change, b *sink.Batch) error {
-	failure, err := w.attempt(ctx, statements{table: t, conn: w.conn.PgConn(), copies: true}, changes)
-	if failure == nil || err != nil {
-		return err
+	switch {
+	case len(changes) == 0:
+		return nil
+	case w.wary > 0:
+		w.wary--
+	default:
+		failure, err := w.attempt(ctx, statements{table: t, conn: w.conn.PgConn(), copies: true}, changes)
+		if failure == nil || err != nil {
+			return err
+		}
+		w.wary = waryParts
 	}
 	return w.isolate(ctx, statements{table: t, conn: w.conn.PgConn()}, changes, b)
 }

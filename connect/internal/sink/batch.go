@@ -4,6 +4,7 @@ import (
 	"context"
 	"encoding/json"
 	"strings"
+	"sync"
 
 	"github.com/eventweir/weir/broker"
 	"github.com/eventweir/weir/groups"
@@ -45,12 +46,15 @@ type Batch struct {
 	// atomically with the acknowledgement, and comes with the next batch.
 	Memo json.RawMessage
 
+	mu         sync.Mutex // for Reject
 	reasons    map[int]string
 	checkpoint *checkpoint
 }
 
-// Reject dead-letters Events[i].
+// Reject dead-letters Events[i]. Several goroutines may call it.
 func (b *Batch) Reject(i int, reason error) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
 	if b.reasons == nil {
 		b.reasons = map[int]string{}
 	}

@@ -12,9 +12,8 @@ import (
 // acknowledgement, further ahead if Weir was restored, and behind if the destination was.
 type checkpoint struct {
 	stamp
-	// Epoch is the engine's, and ArrivedMs the latest arrival of an event that was written.
-	Epoch     string `json:"epoch"`
-	ArrivedMs int64  `json:"arrived_ms"`
+	// ArrivedMs is the latest arrival of an event that was written.
+	ArrivedMs int64 `json:"arrived_ms"`
 	// LastRejecting is the serial of the last batch that rejected an event.
 	LastRejecting int64            `json:"last_rejecting,omitempty"`
 	Topics        map[string]marks `json:"topics"`
@@ -26,7 +25,8 @@ type checkpoint struct {
 type stamp struct {
 	// Sink is the group's first incarnation, by which a sink disregards an earlier one of its name.
 	Sink string `json:"sink"`
-	// Incarnation is the group's.
+	// Epoch is the engine's, and Incarnation the group's.
+	Epoch       string `json:"epoch"`
 	Incarnation string `json:"incarnation"`
 	// Serial counts batches.
 	Serial int64 `json:"serial"`

@@ -43,7 +43,7 @@ func (l *Loop) identify(ctx context.Context, group *groups.Description) error {
 	if l.ledger.Acknowledged.Sink != "" {
 		return nil
 	}
-	l.ledger.Acknowledged = stamp{Sink: group.Incarnation, Incarnation: group.Incarnation}
+	l.ledger.Acknowledged = stamp{Sink: group.Incarnation, Epoch: l.Engine.Epoch(), Incarnation: group.Incarnation}
 	state, err := l.ledger.state(l.Name)
 	if err == nil {
 		_, err = l.Engine.Commit(ctx, broker.Commit{Owner: l.Owner, State: state})
@@ -57,6 +57,8 @@ func (l *Loop) afterRestore(ctx context.Context, c *checkpoint, group *groups.De
 	acknowledged, later := l.ledger.Acknowledged, time.UnixMilli(c.ArrivedMs+1)
 	var doubt error
 	switch {
+	case c.Epoch != acknowledged.Epoch:
+		doubt = errors.New("not for the first time")
 	case group.Incarnation != acknowledged.Incarnation:
 		doubt = errors.New("its group has been sought")
 	case c.LastRejecting > acknowledged.Serial:
