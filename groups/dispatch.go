@@ -70,7 +70,7 @@ func (g *group) offer() {
 
 func (g *group) want(w *waiter) machine.Want {
 	return machine.Want{
-		Consumer: w.Consumer, Max: w.Max, MaxEach: w.MaxEach, MaxBytes: w.MaxBytes, Isolation: w.Isolation,
+		Consumer: w.Consumer, Max: w.Max, MaxEach: w.MaxEach, MinBytes: w.MinBytes, MaxBytes: w.MaxBytes, Isolation: w.Isolation,
 		Rivals: g.waiters.Len() - 1 + g.returning,
 	}
 }

@@ -55,7 +55,7 @@ func (r *reader) fill() *machine.Selection {
 		if len(reads) == 0 {
 			return selection
 		}
-		moved, budget := false, max(r.want.MaxBytes, minReadBytes)
+		moved, budget := false, max(r.want.MaxBytes-selection.Bytes, minReadBytes)
 		for _, read := range reads {
 			passed, bytes, err := r.admit(read, budget)
 			if err != nil {
@@ -74,13 +74,18 @@ func (r *reader) fill() *machine.Selection {
 
 // readAhead fetches a poll's next batch while its acknowledgement is being stored.
 func (g *group) readAhead(w *waiter, ending *machine.Lease) {
-	if !ending.Pinned() || w.Memory != nil && w.Memory.Room(minReadBytes) < minReadBytes {
+	room := max(w.MaxBytes, minReadBytes)
+	if w.Memory != nil {
+		room = w.Memory.Room(room)
+	}
+	if !ending.Pinned() || room < minReadBytes {
 		return
 	}
 	r := &reader{group: g, want: g.want(w), memory: w.Memory}
 	if read, ok := g.machine.ReadAhead(r.want, ending); ok && !g.settings.Paused {
 		w.ahead = r
-		_, _, _ = r.admit(read, minReadBytes) // fill will meet any error again
+		r.reserve(room)
+		_, _, _ = r.admit(read, room) // fill will meet any error again
 		r.reserve(r.bytes)
 	}
 }

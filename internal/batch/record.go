@@ -145,6 +145,11 @@ func (f *fields) take(n int64) []byte {
 }
 
 func (f *fields) varint() int64 {
+	if len(f.data) > 0 && f.data[0] < 0x80 { // most take one byte
+		zigzag := int64(f.data[0])
+		f.data = f.data[1:]
+		return zigzag>>1 ^ -(zigzag & 1)
+	}
 	v, n := binary.Varint(f.data)
 	if n <= 0 {
 		f.data, f.short = nil, true

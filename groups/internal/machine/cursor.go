@@ -160,6 +160,7 @@ func (g *Group) Admit(read Read, arrivals []Arrival, next int64) {
 	c := read.Cursor
 	had, from := len(c.slots), c.scanned
 	g.turn, c.Trouble = read.place+1, nil
+	c.slots = slices.Grow(c.slots, len(arrivals))
 	var block []slot
 	for i, a := range arrivals {
 		if a.Offset >= c.bounds.End {
@@ -251,7 +252,7 @@ func (g *Group) drop(c *Cursor, match func(*slot) bool) {
 			delete(g.ids, s.id)
 		}
 		g.slots--
-		s.lane = nil
+		s.lane, s.lease = nil, nil // or else shared blocks would chain each lease to the one before
 		return true
 	})
 	for _, l := range lanes {

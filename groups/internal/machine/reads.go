@@ -26,7 +26,7 @@ func (g *Group) Reads(w Want, s *Selection, atLeast int, eager bool) []Read {
 	switch {
 	case eager && s.retries:
 		need, newLanes = w.Max, s.share
-	case s.Full:
+	case s.Full || s.nearlyFull(w):
 		return nil
 	}
 	switch g.Config.Order {
@@ -95,6 +95,12 @@ func (g *Group) possibleReads(w Want) iter.Seq[Read] {
 			}
 		}
 	}
+}
+
+// nearlyFull reports that there is no room for one more event of the average size.
+// To read on would be to fetch events that the next poll must fetch again.
+func (s *Selection) nearlyFull(w Want) bool {
+	return len(s.slots) > 0 && s.Bytes >= w.MinBytes && s.Bytes+s.Bytes/len(s.slots) > w.MaxBytes
 }
 
 // drains reports whether the selection holds the whole of a lane.

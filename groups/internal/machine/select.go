@@ -8,9 +8,10 @@ import (
 
 // Want is what a poll asks for. Its consumer must have arrived.
 type Want struct {
-	Consumer      string
-	Max, MaxBytes int
-	Isolation     broker.Isolation
+	Consumer           string
+	Max                int
+	MinBytes, MaxBytes int
+	Isolation          broker.Isolation
 	// MaxEach, if set, bounds the events from one lane.
 	MaxEach int
 	// Rivals is how many other consumers are waiting, or about to be.
