@@ -174,9 +174,10 @@ func (g *group) admitPoll(w *waiter) error {
 	if err := g.reclaim(); err != nil {
 		return err
 	}
+	if err := g.checkPush(w); err != nil {
+		return err
+	}
 	switch {
-	case g.checkPush(w) != nil:
-		return g.checkPush(w)
 	case !g.exists && len(w.Topics) == 0:
 		return broker.Errorf(broker.CodeInvalidRequest, "group %q does not exist yet; name what it should read with ?topics=", g.name)
 	case !g.exists:

@@ -6,8 +6,9 @@
 // Encoding happens before that, on the callers' goroutines.
 //
 // A second goroutine takes checkpoints, which let the journal be recycled, and
-// applies retention; others compact topics and time transactions out. Recovery opens the last checkpoint and replays the journal
-// through the same functions that apply a live entry.
+// applies retention; others compact topics and time transactions out. Recovery
+// opens the last checkpoint and replays the journal through the same functions
+// that apply a live entry.
 package local
 
 import (

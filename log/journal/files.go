@@ -21,6 +21,8 @@ func (o Options) path(generation uint64) string {
 	return filepath.Join(o.Dir, fmt.Sprintf("%020d%s", generation, suffix))
 }
 
+func (o Options) blankPath() string { return filepath.Join(o.Dir, "blank"+disk.TempSuffix) }
+
 func (o Options) sealPath() string { return filepath.Join(o.Dir, "sealed") }
 
 // list returns the journal's files, oldest first, and whether it is sealed.
@@ -66,7 +68,7 @@ func Succeed(opts Options, old Position) (Position, error) {
 	if err := opts.FS.Mkdir(opts.Dir); err != nil {
 		return Position{}, err
 	}
-	blank := filepath.Join(opts.Dir, "blank"+disk.TempSuffix)
+	blank := opts.blankPath()
 	if err := opts.writeBlank(blank); err != nil {
 		return Position{}, err
 	}
@@ -143,7 +145,7 @@ func (j *Journal) Prepare() error {
 	if j.spareCount() > 0 {
 		return nil
 	}
-	blank := filepath.Join(j.opts.Dir, "blank"+disk.TempSuffix)
+	blank := j.opts.blankPath()
 	if err := j.opts.writeBlank(blank); err != nil {
 		return errors.Join(err, j.opts.FS.Remove(blank))
 	}
