@@ -195,11 +195,11 @@ func TestReadOnlyRoleGetsAlertsFromItsOwnTablesByConfigurationAlone(t *testing.T
 		INSERT INTO core."Card" VALUES ('4111', 'ann', 100), ('5500', 'bo', NULL);
 		INSERT INTO core.charge VALUES ('old', '4111', 999, 'GBP');
 		CREATE PUBLICATION from_the_dba FOR TABLE core."Card", core.charge;
-		DROP ROLE IF EXISTS reader;
 		CREATE ROLE reader LOGIN REPLICATION;
 		ALTER ROLE reader SET default_transaction_read_only = on;
 		GRANT USAGE ON SCHEMA core TO reader;
 		GRANT SELECT ON core."Card" TO reader`)
+	t.Cleanup(func() { testpg.Exec(t, dsn, `DROP OWNED BY reader; DROP ROLE reader`) }) // a role is the shared server's
 	_, server, _ := strings.Cut(dsn, "@")
 	weir, err := testweir.StartIn(t, writeConfig(t, t.TempDir(), `
 sources:
