@@ -59,6 +59,7 @@ func (e *Engine) runCommitter() {
 			round[0].answer(task())
 		} else {
 			e.commit(round)
+			e.traffic.note(round, time.Now())
 		}
 		bytes := 0
 		for _, r := range round {

@@ -69,6 +69,8 @@ type tuning struct {
 	// eagerTargets is the most partitions for which a round writes every append
 	// to its segment at once, where it is a second copy that repair can use.
 	eagerTargets int
+	// farBehindBytes from the end of a partition, a reader gives way to publishers.
+	farBehindBytes int64
 	// maxSequences bounds the pairs of a Kafka producer and a partition, and
 	// maxProducers the transactional ids.
 	maxSequences, maxProducers int
@@ -89,6 +91,7 @@ func defaultTuning() tuning {
 		syncWorkers:       4,
 		maxCompactionKeys: 800_000, // about 30 MB
 		eagerTargets:      16,
+		farBehindBytes:    8 << 20,
 		maxSequences:      200_000, // about 40 MB
 		maxProducers:      10_000,
 		backupPatience:    time.Minute,
@@ -114,6 +117,7 @@ type Engine struct {
 	queue        queue
 	committer    committer
 	checkpointer checkpointer
+	traffic      traffic
 	failure      atomic.Pointer[error]
 	observer     atomic.Pointer[broker.DiskObserver]
 	backups      atomic.Int32 // under way

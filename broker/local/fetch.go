@@ -12,7 +12,7 @@ import (
 )
 
 // Fetch implements broker.Engine.
-func (e *Engine) Fetch(_ context.Context, f broker.Fetch) (broker.Fetched, error) {
+func (e *Engine) Fetch(ctx context.Context, f broker.Fetch) (broker.Fetched, error) {
 	_, partition, err := e.catalog.partition(f.Partition)
 	if err != nil {
 		return broker.Fetched{}, err
@@ -22,6 +22,7 @@ func (e *Engine) Fetch(_ context.Context, f broker.Fetch) (broker.Fetched, error
 		OnlyCommitted: f.Isolation == broker.ReadCommitted, OnlyIndexed: f.OnlyIndexed,
 	}
 	var records []broker.Record
+	began := time.Now()
 	next, bounds, err := partition.Read(query, func(frame batch.Frame, r *batch.Record) {
 		if records == nil {
 			likely := min(int64(f.MaxRecords), partition.Bounds().End-r.Offset, int64(f.MaxBytes/(r.Size()+1)+1), 10_000)
@@ -32,6 +33,9 @@ func (e *Engine) Fetch(_ context.Context, f broker.Fetch) (broker.Fetched, error
 	})
 	if err != nil {
 		return broker.Fetched{}, e.readError(err)
+	}
+	if !f.OnlyIndexed { // publishers wait for those reads
+		e.giveWay(ctx, began, f.Offset, next, bounds)
 	}
 	return broker.Fetched{Records: records, Next: next, Bounds: broker.Bounds(bounds)}, nil
 }

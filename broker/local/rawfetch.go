@@ -3,17 +3,19 @@ package local
 import (
 	"context"
 	"errors"
+	"time"
 
 	"github.com/eventweir/weir/broker"
 	"github.com/eventweir/weir/log"
 )
 
 // FetchBatches implements broker.Raw.
-func (e *Engine) FetchBatches(_ context.Context, dst []byte, f broker.BatchFetch) (broker.Batches, error) {
+func (e *Engine) FetchBatches(ctx context.Context, dst []byte, f broker.BatchFetch) (broker.Batches, error) {
 	_, partition, err := e.catalog.partition(f.Partition)
 	if err != nil {
 		return broker.Batches{}, err
 	}
+	began := time.Now()
 	read, err := partition.ReadBatches(dst, log.BatchQuery{
 		Offset: f.Offset, MaxBytes: f.MaxBytes,
 		OnlyCommitted: f.Isolation == broker.ReadCommitted, NoZstd: f.NoZstd,
@@ -26,6 +28,7 @@ func (e *Engine) FetchBatches(_ context.Context, dst []byte, f broker.BatchFetch
 	case err != nil:
 		return broker.Batches{}, e.readError(err)
 	}
+	e.giveWay(ctx, began, f.Offset, read.Next, read.Bounds)
 	batches := broker.Batches{Bytes: read.Bytes, Next: read.Next, Needed: read.Needed, Bounds: broker.Bounds(read.Bounds)}
 	for _, span := range read.Aborted {
 		batches.Aborted = append(batches.Aborted, broker.AbortedTxn{Txn: broker.TxnID(span.Txn), First: span.First})
