@@ -33,7 +33,7 @@ type measure struct {
 }
 
 var measures = []measure{
-	{"single", measureSingle, []*entrant{ginSingle, weirSingle, syncedJetStreamSingle, syncedKafkaSingle, redisSingle, jetStreamSingle, kafkaSingle}},
+	{"single", measureSingle, []*entrant{ginSingle, answeringGinSingle, weirSingle, syncedJetStreamSingle, syncedKafkaSingle, redisSingle, jetStreamSingle, kafkaSingle}},
 	{"access", measureAccess, []*entrant{weirGuarded, weirUnguarded}},
 	{"batch", measureBatch, []*entrant{jetStreamBatch, redisBatch, syncedKafkaBatch, syncedJetStreamBatch, kafkaBatch, weirBatch}},
 	{"ids", measureIDs, []*entrant{weirBatch, weirIDs, weirIDsInRedis}},

@@ -13,6 +13,7 @@ import (
 // reader that takes old events from the disk as fast as it can, against their
 // p99 alone.
 func measureCold(ctx context.Context, r *rig) (rows []row, _ error) {
+	defer collectSeldom()()
 	err := r.withWeir("cold", func(weir server) error {
 		if _, err := publishTo(weir.Addr, batch).fill(ctx, moving(max(1, r.backlogBytes/valueBytes))); err != nil {
 			return err

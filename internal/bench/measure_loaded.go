@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"math"
 	"net/http"
+	"runtime/debug"
 	"sync/atomic"
 	"time"
 
@@ -16,6 +17,7 @@ const loadedGroup = "/v1/groups/loaded"
 // measureLoaded times every event from when it was due until a poll has it,
 // while publishers offer half of the most that Weir took from them in the race.
 func measureLoaded(ctx context.Context, r *rig) ([]row, error) {
+	defer collectSeldom()()
 	var rows []row
 	for _, load := range []struct {
 		shape shape
@@ -49,6 +51,12 @@ func measureLoaded(ctx context.Context, r *rig) ([]row, error) {
 			row{what, tails[0], tails[1], milliseconds, "only appending and syncing", target{}})
 	}
 	return rows, nil
+}
+
+// collectSeldom keeps the load generator's own collections out of the tail that it measures.
+func collectSeldom() (restore func()) {
+	before := debug.SetGCPercent(1600)
+	return func() { debug.SetGCPercent(before) }
 }
 
 func p99(latencies []float64, err error) (float64, error) {

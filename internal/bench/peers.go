@@ -3,6 +3,7 @@ package main
 import (
 	"context"
 	"fmt"
+	"io"
 	"net"
 	"net/http"
 	"os"
@@ -34,7 +35,8 @@ func (d durability) String() string {
 
 // peers start a server in the background and return its URL.
 var peers = map[string]func() (url string, err error){
-	"gin":              startGin,
+	"gin":              func() (string, error) { return startGin(func(*gin.Context) {}) },
+	"gin-answering":    func() (string, error) { return startGin(readAndAnswer) },
 	"jetstream":        func() (string, error) { return startJetStream(unsynced) },
 	"jetstream-synced": func() (string, error) { return startJetStream(synced) },
 }
@@ -69,25 +71,33 @@ func runPeerIfAsked() {
 	os.Exit(0)
 }
 
-// startGin serves the publish route with a handler that does nothing.
-func startGin() (string, error) {
+// startGin serves the publish route.
+func startGin(handle gin.HandlerFunc) (string, error) {
 	listener, err := net.Listen("tcp", "127.0.0.1:0")
 	if err != nil {
 		return "", err
 	}
 	gin.SetMode(gin.ReleaseMode)
 	router := gin.New()
-	router.POST("/v1/topics/:topic/events", func(*gin.Context) {})
+	router.POST("/v1/topics/:topic/events", handle)
 	go func() { panic(http.Serve(listener, router)) }()
 	return "http://" + listener.Addr().String(), nil
 }
 
-// ginEntrant is HTTP alone.
-func ginEntrant(s shape) *entrant {
-	return &entrant{"gin doing nothing", func(ctx context.Context, r *rig) (rate float64, err error) {
-		err = r.withPeer("gin", func(gin server) (err error) {
-			connect := func() (client, error) { return dialPublisher(gin.Addr, s, 0) }
-			rate, err = r.turn(ctx, sink{connections: s.connections, connect: connect}, 0)
+var oneResult = []byte(`{"results":[{"id":"` + uniquePlaceholder + `","partition":0,"offset":100000}]}` + "\n")
+
+// readAndAnswer is what any server must do for a publish of one event, less parsing and storing it.
+func readAndAnswer(c *gin.Context) {
+	_, _ = io.Copy(io.Discard, c.Request.Body)
+	c.Data(http.StatusOK, "application/json", oneResult)
+}
+
+// ginEntrant is HTTP alone, from a peer whose replies hold so many results.
+func ginEntrant(name, peer string, results int) *entrant {
+	return &entrant{name, func(ctx context.Context, r *rig) (rate float64, err error) {
+		err = r.withPeer(peer, func(gin server) (err error) {
+			connect := func() (client, error) { return dialPublisher(gin.Addr, single, results) }
+			rate, err = r.turn(ctx, sink{connections: single.connections, connect: connect}, 0)
 			return err
 		})
 		return rate, err
