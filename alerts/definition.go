@@ -6,6 +6,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/eventweir/weir/internal/pgclient"
 	"github.com/eventweir/weir/internal/units"
 )
 
@@ -85,7 +86,7 @@ func (d Definition) IsPaused() bool { return d.Paused }
 func (d Definition) Redacted() Definition {
 	if d.Thresholds != nil {
 		d.Thresholds = new(*d.Thresholds)
-		d.Thresholds.Postgres = origin(d.Thresholds.Postgres)
+		d.Thresholds.Postgres = pgclient.Redact(d.Thresholds.Postgres)
 	}
 	if d.Webhook != nil {
 		d.Webhook = &Webhook{URL: origin(d.Webhook.URL), Secret: d.Webhook.Secret}

@@ -35,6 +35,8 @@ func TestStandInIsNeitherStoredNorRestoredForAnotherHost(t *testing.T) {
 		weir     = `{"mirror": {"from": {"weir": "https://old", "token": "hunter2"}}}`
 		kafka    = `{"mirror": {"to": {"kafka": ["old:9092"], "sasl": {"user": "u", "password": "hunter2"}}}}`
 		join     = `{"joins": [{"name": "j", "http": {"url": "https://old/a", "headers": {"Key": "hunter2"}}}]}`
+		sqlJoin  = `{"joins": [{"name": "j", "sql": {"postgres": "postgres://u:hunter2@old/db", "query": "select $1"}}]}`
+		table    = `{"thresholds": {"postgres": "postgres://u:hunter2@old/db", "table": "limits"}}`
 		webhook  = `{"webhook": {"url": "https://old/a", "secret": "hunter2"}}`
 	)
 	resend[connect.Definition](t, postgres, "old", "new", "postgres.url")
@@ -47,6 +49,9 @@ func TestStandInIsNeitherStoredNorRestoredForAnotherHost(t *testing.T) {
 	resend[connect.Definition](t, kafka, "old", "new", "mirror.to.sasl.password")
 	resend[enrich.Definition](t, join, "old", "new", "joins.0.http.headers.Key")
 	resend[enrich.Definition](t, join, "/a", "/b", "")
+	resend[enrich.Definition](t, sqlJoin, "u:xxxxx@old", "u:xxxxx@new", "joins.0.sql.postgres")
+	resend[alerts.Definition](t, table, "u:xxxxx@old", "u:xxxxx@new", "thresholds.postgres")
+	resend[alerts.Definition](t, table, "limits", "caps", "")
 	resend[alerts.Definition](t, webhook, "old", "new", "webhook.secret")
 	resend[alerts.Definition](t, webhook, "old", "old/b", "")
 }

@@ -6,6 +6,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/eventweir/weir/internal/pgclient"
 	"github.com/eventweir/weir/internal/units"
 )
 
@@ -119,7 +120,7 @@ func (d Definition) Redacted() Definition {
 	for i := range d.Joins {
 		j := &d.Joins[i]
 		if j.SQL != nil {
-			j.SQL = &SQLJoin{Postgres: withoutSecrets(j.SQL.Postgres), Query: j.SQL.Query}
+			j.SQL = &SQLJoin{Postgres: pgclient.Redact(j.SQL.Postgres), Query: j.SQL.Query}
 		}
 		if j.HTTP != nil {
 			headers := make(map[string]string, len(j.HTTP.Headers))

@@ -46,7 +46,7 @@ func TestMistakesNameTheirField(t *testing.T) {
 }
 
 func TestRedactedHidesPasswords(t *testing.T) {
-	for _, dsn := range []string{"postgres://u:secret@host/db", "postgres://host/db?password=secret", "host=h password=secret", "postgres://u:12/secret@host/db", "postgres://secret:12?x@host/db"} {
+	for _, dsn := range []string{"postgres://u:secret@host/db", "postgres://host/db?password=secret", "host=h password=secret", "postgres://u:12/secret@host/db", "postgres://u:12?secret@host/db"} {
 		d := sqlJoin(dsn, "select $1")
 		if shown := d.Redacted().Joins[0].SQL.Postgres; strings.Contains(shown, "secret") || d.Joins[0].SQL.Postgres != dsn {
 			t.Errorf("%s is shown as %s", dsn, shown)
