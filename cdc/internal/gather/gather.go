@@ -8,6 +8,7 @@ package gather
 import (
 	"bufio"
 	"net"
+	"sync"
 	"syscall"
 	"time"
 )
@@ -24,15 +25,22 @@ const (
 // Conn returns a socket whose reads gather. It belongs beneath TLS, which gives
 // one message a read however many are waiting.
 func Conn(socket net.Conn) net.Conn {
-	return conn{socket, bufio.NewReaderSize(&gatherer{socket: socket}, bufferBytes)}
+	return &conn{Conn: socket, gathered: bufio.NewReaderSize(&gatherer{socket: socket}, bufferBytes)}
 }
 
 type conn struct {
 	net.Conn
+	// reading makes readers take turns, as on any socket. The driver drains a
+	// connection that has failed while its background reader may still be at work.
+	reading  sync.Mutex
 	gathered *bufio.Reader
 }
 
-func (c conn) Read(p []byte) (int, error) { return c.gathered.Read(p) }
+func (c *conn) Read(p []byte) (int, error) {
+	c.reading.Lock()
+	defer c.reading.Unlock()
+	return c.gathered.Read(p)
+}
 
 type gatherer struct {
 	socket net.Conn

@@ -5,6 +5,7 @@ import (
 	"io"
 	"net"
 	"testing"
+	"testing/iotest"
 	"testing/synctest"
 	"time"
 
@@ -67,5 +68,25 @@ func TestAPauseLeavesTheSocketReadableAtOneByte(t *testing.T) {
 	expect.NoError(t, client.SetReadDeadline(time.Now().Add(time.Minute)))
 	if n, err := (&gatherer{socket: client, bytes: backlogBytes}).Read(make([]byte, bufferBytes)); n != 1 {
 		t.Fatalf("read %d bytes, %v", n, err)
+	}
+}
+
+func TestTwoReadersGetEachByteOnce(t *testing.T) {
+	const sentBytes = 4 * backlogBytes
+	client, server := net.Pipe()
+	socket, counts := Conn(client), make(chan int64)
+	for range 2 {
+		go func() {
+			n, _ := io.Copy(io.Discard, iotest.OneByteReader(socket))
+			counts <- n
+		}()
+	}
+	for range sentBytes / 64 {
+		_, err := server.Write(make([]byte, 64))
+		expect.NoError(t, err)
+	}
+	expect.NoError(t, server.Close())
+	if got := <-counts + <-counts; got != sentBytes {
+		t.Errorf("read %d bytes of %d", got, sentBytes)
 	}
 }
