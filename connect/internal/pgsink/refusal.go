@@ -55,13 +55,6 @@ func (s statements) failsWithNoRows(ctx context.Context) bool {
 	return err != nil
 }
 
-func codeOf(err error) string {
-	if refused, ok := errors.AsType[*pgconn.PgError](err); ok {
-		return refused.Code
-	}
-	return ""
-}
-
 // explain leaves out Postgres's detail, which quotes the whole row, since a reason is also logged.
 func explain(err error) error {
 	if refused, ok := errors.AsType[*pgconn.PgError](err); ok {

@@ -11,6 +11,7 @@ import (
 	"github.com/eventweir/weir/connect/internal/envelope"
 	"github.com/eventweir/weir/connect/internal/sink"
 	"github.com/eventweir/weir/groups"
+	"github.com/eventweir/weir/internal/pgclient"
 )
 
 const (
@@ -75,14 +76,18 @@ func (w *writer) applyAll(ctx context.Context, r *reader, changes []change) erro
 
 // endOfPart keeps a source's transaction together, since its rows may be valid only so.
 func endOfPart(events []groups.Event, from int) int {
-	to := min(from+partEvents, len(events))
-	for ; to < len(events); to++ {
-		last, _ := envelope.Rank(&events[to-1].Record)
-		if next, ranked := envelope.Rank(&events[to].Record); !ranked || next.Major != last.Major {
-			break
+	var last sink.Rank
+	for to := from; to < len(events); to++ {
+		if events[to].Value == nil { // a tombstone goes with its delete
+			continue
 		}
+		next, ranked := envelope.Rank(&events[to].Record)
+		if to-from >= partEvents && (!ranked || next.Major != last.Major) {
+			return to
+		}
+		last = next
 	}
-	return to
+	return len(events)
 }
 
 func (w *writer) ignore(field []byte) {
@@ -116,7 +121,7 @@ func (w *writer) isolate(ctx context.Context, s statements, changes []change, b 
 	switch failure, err := w.attempt(ctx, s, changes); {
 	case failure == nil || err != nil:
 		return err
-	case !isRefusal(failure), len(changes) == 1 && codeOf(failure) == internalError && s.failsWithNoRows(ctx):
+	case !isRefusal(failure), len(changes) == 1 && pgclient.SQLState(failure) == internalError && s.failsWithNoRows(ctx):
 		return failure
 	case len(changes) == 1:
 		b.Reject(changes[0].event, explain(failure))
@@ -137,7 +142,7 @@ func (w *writer) attempt(ctx context.Context, s statements, changes []change) (f
 	if failure = s.apply(ctx, changes); failure == nil {
 		return nil, w.run(ctx, "RELEASE attempt")
 	}
-	if codeOf(failure) == lockNotAvailable || w.run(ctx, "ROLLBACK TO attempt; RELEASE attempt") != nil {
+	if pgclient.SQLState(failure) == lockNotAvailable || w.run(ctx, "ROLLBACK TO attempt; RELEASE attempt") != nil {
 		return nil, failure
 	}
 	return failure, nil
