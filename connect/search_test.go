@@ -14,6 +14,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/eventweir/weir/client"
 	"github.com/eventweir/weir/internal/testengine"
 	"github.com/eventweir/weir/internal/testweir"
 )
@@ -131,6 +132,16 @@ func TestSearchIndexFollowsChanges(t *testing.T) {
 	w.seekSink(tombstone)
 	w.awaitSink("s", 15, 2)
 	x.expect("6 - 5", "1", "2", "3")
+
+	// A tombstone has its delete's version in the next batch too, though higher ones have been written.
+	must(w.Connectors().SetPaused(t.Context(), "s", true))
+	must(w.SeekGroup(t.Context(), "connector.s", client.Seek{To: "latest"}))
+	must(w.Connectors().SetPaused(t.Context(), "s", false))
+	for i, event := range []string{change("4", "d", 1, `"before":{"n":7}`), "4", change("4", "c", 2, `"after":{"n":8}`)} {
+		w.send(event)
+		w.awaitSink("s", int64(16+i), 2)
+	}
+	x.expect("8", "4")
 }
 
 func TestBusySearchServerLosesNothing(t *testing.T) {

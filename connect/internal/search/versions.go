@@ -1,11 +1,12 @@
 package search
 
 import (
-	"bytes"
 	"context"
 	"encoding/json"
 	"math"
 	"strconv"
+
+	"github.com/zeebo/xxh3"
 
 	"github.com/eventweir/weir/broker"
 	"github.com/eventweir/weir/connect/internal/envelope"
@@ -20,9 +21,9 @@ type versions struct {
 	Last map[string]int64 `json:"last"`
 	// Highest is the highest LSN of each topic, in any.
 	Highest map[string]int64 `json:"highest,omitempty"`
+	// Deleted has the hash of the key of each partition's last change in this incarnation, if that was a delete.
+	Deleted map[string]uint64 `json:"deleted,omitempty"`
 
-	// deleted has the key of each partition's last change in the batch, if that was a delete.
-	deleted map[string][]byte
 	// following has the change that was last found after a tombstone of each partition.
 	following map[string]following
 }
@@ -31,9 +32,9 @@ type versions struct {
 type following struct{ offset, lsn int64 }
 
 func versionsOf(b *sink.Batch) *versions {
-	v := &versions{Highest: map[string]int64{}, deleted: map[string][]byte{}, following: map[string]following{}}
+	v := &versions{Highest: map[string]int64{}, Deleted: map[string]uint64{}, following: map[string]following{}}
 	if json.Unmarshal(b.Memo, v) != nil || v.Incarnation != b.Incarnation {
-		v.Incarnation, v.Last = b.Incarnation, map[string]int64{}
+		v.Incarnation, v.Last, v.Deleted = b.Incarnation, map[string]int64{}, map[string]uint64{}
 	}
 	return v
 }
@@ -61,8 +62,8 @@ func (v *versions) noteChange(e *groups.Event, lsn int64, isDelete bool) {
 	}
 	partition := partitionOf(e)
 	v.atLeast(partition, lsn)
-	if delete(v.deleted, partition); isDelete {
-		v.deleted[partition] = e.Key
+	if delete(v.Deleted, partition); isDelete {
+		v.Deleted[partition] = xxh3.Hash(e.Key)
 	}
 }
 
@@ -74,8 +75,7 @@ func (v *versions) ofTombstone(ctx context.Context, history sink.History, e *gro
 	last := v.Last[partition]
 	if e.Redriven {
 		last = 0
-	}
-	if key, ok := v.deleted[partition]; ok && bytes.Equal(key, e.Key) {
+	} else if key, ok := v.Deleted[partition]; ok && key == xxh3.Hash(e.Key) {
 		return last, nil
 	}
 	// Once a topic has grown, the key's later changes may be in another partition.
