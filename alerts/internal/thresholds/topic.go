@@ -117,7 +117,8 @@ func (t *Topic) Lookup(key Key) string {
 	return ""
 }
 
-// CatchUp reads every change that was committed before the call.
+// CatchUp reads every change that was committed before the call. It holds the lock
+// while it fetches, since a Lookup in a half-read copy would miss thresholds.
 func (t *Topic) CatchUp(ctx context.Context) error {
 	t.mu.Lock()
 	defer t.mu.Unlock()
