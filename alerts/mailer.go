@@ -62,9 +62,9 @@ func (m *mailer) deliver(ctx context.Context, delivery groups.Delivery) error {
 	case ctx.Err() != nil: // cut off, through no fault of the address
 		return m.groups.Release(ctx, m.group, delivery.Receipt)
 	case failure.Permanent:
-		ack.Reject, ack.Reason = []groups.Position{positionOf(e)}, failure.Reason
+		ack.Reject, ack.Reason = []groups.Position{e.Position()}, failure.Reason
 	default:
-		ack.Retry, ack.Reason = []groups.Position{positionOf(e)}, failure.Reason
+		ack.Retry, ack.Reason = []groups.Position{e.Position()}, failure.Reason
 	}
 	if ack.Reason != "" {
 		m.warn(fmt.Errorf("attempt %d to mail alert %s failed: %s", e.Attempt, e.ID, ack.Reason))

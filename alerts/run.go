@@ -153,7 +153,7 @@ func (r *runner) handle(ctx context.Context, batch groups.Delivery) error {
 		case errors.Is(err, errNoThreshold):
 			withoutThreshold++
 		case err != nil:
-			ack.Reject, ack.Reasons[positionOf(e)] = append(ack.Reject, positionOf(e)), err.Error()
+			ack.Reject, ack.Reasons[e.Position()] = append(ack.Reject, e.Position()), err.Error()
 		case alert != nil:
 			raised = append(raised, *alert)
 		}
@@ -210,8 +210,4 @@ func (r *runner) commitOf(ctx context.Context, alerts []broker.Event) (commit br
 			broker.Append{Partition: broker.Partition{Topic: r.alerted}, Event: broker.Event{ID: alert.ID, Time: alert.Time}, Dedup: broker.DedupByID})
 	}
 	return commit, nil
-}
-
-func positionOf(e *groups.Event) groups.Position {
-	return groups.Position{Topic: e.Topic, Partition: e.Partition, Offset: e.Offset}
 }

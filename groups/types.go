@@ -98,6 +98,11 @@ type Event struct {
 	Redriven bool
 }
 
+// Position returns the name by which an Ack knows the event.
+func (e *Event) Position() Position {
+	return Position{Topic: e.Topic, Partition: e.Partition, Offset: e.Offset}
+}
+
 // Reason says why a poll returned no events.
 type Reason string
 

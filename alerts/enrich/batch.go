@@ -56,7 +56,7 @@ func (b *batch) full() bool {
 
 // add decides an event's fate. An error is no fault of the event, and ends the batch.
 func (b *batch) add(ctx context.Context, e *groups.Event) error {
-	at := positionOf(e)
+	at := e.Position()
 	switch err := b.enrich(ctx, e); {
 	case isBadEvent(err):
 		b.ack.Reject, b.ack.Reasons[at] = append(b.ack.Reject, at), err.Error()
@@ -191,10 +191,6 @@ func (b *batch) emit(e *groups.Event, value []byte) {
 	b.appends, b.bytes = append(b.appends, out), b.bytes+out.Event.Size()
 }
 
-func positionOf(e *groups.Event) groups.Position {
-	return groups.Position{Topic: e.Topic, Partition: e.Partition, Offset: e.Offset}
-}
-
 // withoutTwins leaves out the dead letters of events that a delivery holds
 // besides. An acknowledgement names both alike, so they share one fate.
 func withoutTwins(events []groups.Event) []groups.Event {
@@ -204,12 +200,12 @@ func withoutTwins(events []groups.Event) []groups.Event {
 	held := map[groups.Position]bool{}
 	for i := range events {
 		if !events[i].Redriven {
-			held[positionOf(&events[i])] = true
+			held[events[i].Position()] = true
 		}
 	}
 	return slices.DeleteFunc(slices.Clone(events), func(e groups.Event) bool {
-		twin := e.Redriven && held[positionOf(&e)]
-		held[positionOf(&e)] = true
+		twin := e.Redriven && held[e.Position()]
+		held[e.Position()] = true
 		return twin
 	})
 }

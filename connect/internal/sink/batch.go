@@ -67,7 +67,3 @@ func (b *Batch) Checkpoint() []byte {
 	text, _ := json.Marshal(b.checkpoint.after(b)) // it has only strings and numbers
 	return text
 }
-
-func positionOf(e *groups.Event) groups.Position {
-	return groups.Position{Topic: e.Topic, Partition: e.Partition, Offset: e.Offset}
-}

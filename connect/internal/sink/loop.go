@@ -140,7 +140,7 @@ func (l *Loop) settle(ctx context.Context, d groups.Delivery, group *groups.Desc
 	b := &Batch{Events: d.Events, History: History{l, group}, Incarnation: l.Engine.Epoch() + "/" + group.Incarnation, Memo: l.ledger.Memo, checkpoint: l.checkpoint}
 	ack := groups.Ack{Receipt: d.Receipt, Reasons: map[groups.Position]string{}}
 	reject := func(e *groups.Event, reason string) {
-		ack.Reject, ack.Reasons[positionOf(e)] = append(ack.Reject, positionOf(e)), reason
+		ack.Reject, ack.Reasons[e.Position()] = append(ack.Reject, e.Position()), reason
 	}
 	if l.Order != nil {
 		if b.Events, b.Ahead, err = l.merge(ctx, d.Events, group); err != nil || len(b.Events) == 0 {
@@ -155,7 +155,7 @@ func (l *Loop) settle(ctx context.Context, d groups.Delivery, group *groups.Desc
 			redriven[nameOf(e)] = true
 		}
 		if settled < len(d.Events) {
-			ack.Only = append(ack.Only, positionOf(e))
+			ack.Only = append(ack.Only, e.Position())
 		}
 	}
 	if l.checkpoint != nil {
