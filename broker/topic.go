@@ -104,6 +104,14 @@ const (
 	internalPrefix  = "__weir"
 )
 
+// DeadLetterSuffix ends the name of every default dead-letter topic.
+const DeadLetterSuffix = ".dead"
+
+// DeadLetterTopic names a group's default dead-letter topic.
+func DeadLetterTopic(group string) string {
+	return group[:min(len(group), maxNameBytes-len(DeadLetterSuffix))] + DeadLetterSuffix
+}
+
 // Validate reports the first setting that no engine could honour.
 func (c TopicConfig) Validate() error {
 	invalid := func(format string, args ...any) error { return Errorf(CodeInvalidConfig, format, args...) }

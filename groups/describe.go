@@ -4,6 +4,7 @@ import (
 	"context"
 	"slices"
 
+	"github.com/eventweir/weir/broker"
 	"github.com/eventweir/weir/groups/internal/machine"
 )
 
@@ -57,7 +58,7 @@ func (g *group) describe() (Description, error) {
 		s.Lag = g.refineLag(g.ctx, s.Lag, c.ID, s.Progress, c.Bounds())
 		d.Lag += s.Lag
 		d.Offsets = append(d.Offsets, Offset{Topic: c.Topic, TopicID: c.ID.Topic, Partition: c.ID.Index, Committed: s.Committed, End: c.Bounds().End, Lag: s.Lag})
-		if s.Gap != (machine.Range{}) && !g.kafka {
+		if s.Gap != (broker.Range{}) && !g.kafka {
 			d.Gaps = append(d.Gaps, gapOf(c, s.Gap))
 		}
 		d.Blocked = append(d.Blocked, g.blocks(c, s, now)...)
@@ -87,7 +88,7 @@ func nameOf(c *machine.Cursor) TopicPartition {
 	return TopicPartition{Topic: c.Topic, Partition: c.ID.Index}
 }
 
-func gapOf(c *machine.Cursor, r machine.Range) Gap {
+func gapOf(c *machine.Cursor, r broker.Range) Gap {
 	return Gap{Topic: c.Topic, Partition: c.ID.Index, From: r.From, To: r.To}
 }
 

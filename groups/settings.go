@@ -96,8 +96,7 @@ func (s Settings) resolved(group string) Settings {
 }
 
 func (s *Settings) deadLetter(group string) string {
-	const suffix, maxNameBytes = ".dead", 249
-	return cmp.Or(s.DeadLetter, group[:min(len(group), maxNameBytes-len(suffix))]+suffix)
+	return cmp.Or(s.DeadLetter, broker.DeadLetterTopic(group))
 }
 
 // rereads reports whether going from s to next changes what the machine has

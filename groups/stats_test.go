@@ -9,8 +9,8 @@ import (
 
 func TestEachUnfinishedOffsetIsEitherLagOrMissed(t *testing.T) {
 	progress := machine.Progress{Committed: 2, Runs: []machine.Run{
-		{Range: machine.Range{From: 3, To: 4}, History: &machine.History{Failures: 1}},
-		{Range: machine.Range{From: 4, To: 8}},
+		{Range: broker.Range{From: 3, To: 4}, History: &machine.History{Failures: 1}},
+		{Range: broker.Range{From: 4, To: 8}},
 	}}
 	for start, want := range map[int64]Stats{
 		0:  {Finished: 6, Lag: 4},

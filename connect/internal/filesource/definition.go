@@ -50,9 +50,7 @@ func (d Definition) covers(path string) bool {
 }
 
 func (d Definition) deadLetter(name string) string {
-	const suffix, maxNameBytes = ".dead", 249
-	group := connector.Group(name)
-	return cmp.Or(d.DeadLetter, group[:min(len(group), maxNameBytes-len(suffix))]+suffix)
+	return cmp.Or(d.DeadLetter, broker.DeadLetterTopic(connector.Group(name)))
 }
 
 func (d Definition) compileKey() (key *filter.Value, err error) {

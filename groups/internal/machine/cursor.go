@@ -42,7 +42,7 @@ type Cursor struct {
 	// tentative says that some of its slots may be.
 	tentative bool
 
-	gap     Range
+	gap     broker.Range
 	gapOpen bool
 	gapNew  bool // see TakeNewGap
 	// dirty says that progress was made which no settlement will store, and
@@ -129,12 +129,12 @@ func (g *Group) noteGap(c *Cursor) {
 	}
 	g.drop(c, func(s *slot) bool { return s.offset < start && s.lease == nil })
 	c.scanTo(start)
-	c.openGap(Range{from, start})
+	c.openGap(broker.Range{From: from, To: start})
 }
 
-func (c *Cursor) openGap(r Range) {
+func (c *Cursor) openGap(r broker.Range) {
 	if c.gapOpen || c.gap.To > 0 && c.gap.To >= r.From && c.gap.From <= r.To { // one range must cover all that is untold
-		r = Range{min(r.From, c.gap.From), max(r.To, c.gap.To)}
+		r = broker.Range{From: min(r.From, c.gap.From), To: max(r.To, c.gap.To)}
 	}
 	c.gap, c.gapOpen, c.gapNew = r, true, true
 	c.dirty, c.urgent = true, true
@@ -147,7 +147,7 @@ func (c *Cursor) readTo(offset int64) {
 	for ; i < len(c.lost) && c.lost[i].From < offset; i++ {
 		lost := c.lost[i]
 		if c.scanTo(lost.From); c.scanned < lost.To {
-			c.openGap(Range{c.scanned, lost.To})
+			c.openGap(broker.Range{From: c.scanned, To: lost.To})
 			c.scanTo(lost.To)
 		}
 	}
@@ -279,15 +279,15 @@ func (c *Cursor) Progress(with ...*Settlement) Progress {
 		if committed < 0 {
 			committed, at = s.offset, s.offset
 		}
-		runs = appendRun(runs, Run{Range: Range{at, s.offset}})
+		runs = appendRun(runs, Run{Range: broker.Range{From: at, To: s.offset}})
 		if at = s.offset + 1; history != nil {
-			runs = appendRun(runs, Run{Range{s.offset, at}, history})
+			runs = appendRun(runs, Run{broker.Range{From: s.offset, To: at}, history})
 		}
 	}
 	if committed < 0 {
 		committed, at = c.scanned, c.scanned
 	}
-	runs = appendRun(runs, Run{Range: Range{at, c.scanned}})
+	runs = appendRun(runs, Run{Range: broker.Range{From: at, To: c.scanned}})
 	for _, run := range c.saved {
 		runs = appendRun(runs, run)
 	}
@@ -311,10 +311,10 @@ func (c *Cursor) Bounds() broker.Bounds { return c.bounds }
 func (c *Cursor) Removed() bool { return c.removed }
 
 // OpenGap returns the gap that every poll is to be told of, if there is one.
-func (c *Cursor) OpenGap() (Range, bool) { return c.gap, c.gapOpen }
+func (c *Cursor) OpenGap() (broker.Range, bool) { return c.gap, c.gapOpen }
 
 // TakeNewGap returns the gap once after each time that it grows.
-func (c *Cursor) TakeNewGap() (Range, bool) {
+func (c *Cursor) TakeNewGap() (broker.Range, bool) {
 	isNew := c.gapNew
 	c.gapNew = false
 	return c.gap, isNew

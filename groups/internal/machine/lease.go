@@ -4,6 +4,8 @@ import (
 	"container/list"
 	"iter"
 	"time"
+
+	"github.com/eventweir/weir/broker"
 )
 
 // Lease is a batch of events that one consumer holds.
@@ -16,7 +18,7 @@ type Lease struct {
 	member  *member
 	slots   []*slot // each lane's together, in order
 	lanes   []*lane
-	told    map[*Cursor]Range // the gaps that were open
+	told    map[*Cursor]broker.Range // the gaps that were open
 	element *list.Element
 	pinned  bool
 	counted bool // scratch for Cursor.Progress
@@ -39,7 +41,7 @@ func (g *Group) Grant(consumer string, s *Selection, length time.Duration, now t
 	for _, c := range g.cursors {
 		if c.gapOpen {
 			if l.told == nil {
-				l.told = map[*Cursor]Range{}
+				l.told = map[*Cursor]broker.Range{}
 			}
 			l.told[c] = c.gap
 		}

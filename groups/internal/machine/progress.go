@@ -4,6 +4,8 @@ import (
 	"encoding/binary"
 	"errors"
 	"time"
+
+	"github.com/eventweir/weir/broker"
 )
 
 // Progress is the durable state of a group in one partition.
@@ -14,16 +16,13 @@ type Progress struct {
 	Runs []Run
 	// Gap is the last range that retention or a repair took from the group. It is open until
 	// a consumer that was told of it has been heard from.
-	Gap     Range
+	Gap     broker.Range
 	GapOpen bool
 }
 
-// Range is the offsets [From, To).
-type Range struct{ From, To int64 }
-
 // Run is a range of events that have the same history or, with none, are finished.
 type Run struct {
-	Range
+	broker.Range
 	History *History
 }
 
@@ -66,7 +65,7 @@ const progressVersion, flagGapOpen = 1, 1
 // Encode returns all but Committed, which is stored as an ordinary group offset.
 // It returns nil if there is nothing else to say.
 func (p Progress) Encode() []byte {
-	if len(p.Runs) == 0 && p.Gap == (Range{}) {
+	if len(p.Runs) == 0 && p.Gap == (broker.Range{}) {
 		return nil
 	}
 	var flags int64
@@ -114,7 +113,7 @@ func DecodeProgress(committed int64, data []byte, now time.Time) (Progress, erro
 		return int64(n)
 	}
 	p.GapOpen = next()&flagGapOpen != 0
-	p.Gap = Range{next(), next()}
+	p.Gap = broker.Range{From: next(), To: next()}
 	for at := int64(0); len(data) > 0; {
 		var r Run
 		r.From = at + next()

@@ -4,11 +4,13 @@ import (
 	"reflect"
 	"testing"
 	"time"
+
+	"github.com/eventweir/weir/broker"
 )
 
 func FuzzProgressSurvivesEncoding(f *testing.F) {
-	f.Add(Progress{Gap: Range{1, 4}, GapOpen: true, Runs: []Run{
-		{Range: Range{6, 9}}, {Range: Range{11, 12}, History: &History{Failures: 2, Strikes: 1, Limit: 1, SinceMs: 5, DueMs: 9}},
+	f.Add(Progress{Gap: broker.Range{From: 1, To: 4}, GapOpen: true, Runs: []Run{
+		{Range: broker.Range{From: 6, To: 9}}, {Range: broker.Range{From: 11, To: 12}, History: &History{Failures: 2, Strikes: 1, Limit: 1, SinceMs: 5, DueMs: 9}},
 	}}.Encode())
 	f.Fuzz(func(t *testing.T, data []byte) {
 		p, err := DecodeProgress(5, data, time.Time{})
