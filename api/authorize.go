@@ -78,7 +78,7 @@ func (x *exchange) mayPublish(topic string) error {
 	if x.caller.MayPublish(topic) {
 		return nil
 	}
-	return forbidden(`topic %.249q is not in this token's "publish"; GET /v1/identity shows its scopes`, topic)
+	return forbidden(`topic %.249q is not in this token's "publish"%s; GET /v1/identity shows its scopes`, topic, x.caller.ExplainPublish(topic))
 }
 
 func (x *exchange) mayConsume(topics ...string) error {
@@ -163,7 +163,7 @@ func (x *exchange) mayChangeGroup(group string, before, after groups.Settings) e
 		return err
 	}
 	gainsTopic := slices.ContainsFunc(after.Topics, func(topic string) bool { return !slices.Contains(before.Topics, topic) })
-	if after.DeadLetter == before.DeadLetter && !gainsTopic || after.DeadLetter == "" || after.DeadLetter == group+".dead" {
+	if after.DeadLetter == before.DeadLetter && !gainsTopic || after.DeadLetter == "" || after.DeadLetter == broker.DeadLetterTopic(group) {
 		return nil
 	}
 	return x.mayPublish(after.DeadLetter)

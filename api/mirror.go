@@ -24,6 +24,13 @@ func (s *Server) site(allow func(topic string) bool) site.Local {
 	return site.Local{Engine: s.opts.Engine, Coordinator: s.opts.Groups, Clustered: s.opts.Peers != nil, Defaults: s.opts.Router.Defaults(), Allow: allow}
 }
 
+// destination returns this Weir, as far as the caller may write to it.
+func (x *exchange) destination() site.Local {
+	local := x.server.site(x.caller.MayPublish)
+	local.Explain = x.caller.ExplainPublish
+	return local
+}
+
 func sendResult[Reply any](x *exchange, reply Reply, err error) error {
 	if err != nil {
 		return err
@@ -119,7 +126,7 @@ func (s *Server) mirrorCheckpoints(x *exchange) error {
 	if err := cmp.Or(err, x.query.err); err != nil {
 		return err
 	}
-	checkpoints, err := s.site(x.caller.MayPublish).Checkpoints(x.ctx, mirror, lane)
+	checkpoints, err := x.destination().Checkpoints(x.ctx, mirror, lane)
 	return sendResult(x, checkpoints, err)
 }
 
@@ -160,7 +167,7 @@ func (s *Server) mirrorWrite(x *exchange) error {
 	if err != nil {
 		return err
 	}
-	spans, err := s.site(x.caller.MayPublish).Accept(x.ctx, mirror, lane, copies)
+	spans, err := x.destination().Accept(x.ctx, mirror, lane, copies)
 	return sendResult(x, spans, err)
 }
 
@@ -198,7 +205,7 @@ func (s *Server) mirrorTrace(x *exchange) error {
 	if !x.memory.admit(site.MaxReadBytes) {
 		return errNoReplyMemory
 	}
-	traced, err := s.site(x.caller.MayPublish).Trace(x.ctx, probe)
+	traced, err := x.destination().Trace(x.ctx, probe)
 	return sendResult(x, traced, err)
 }
 

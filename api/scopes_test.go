@@ -9,6 +9,7 @@ import (
 	"github.com/eventweir/weir/alerts"
 	"github.com/eventweir/weir/broker"
 	"github.com/eventweir/weir/internal/access"
+	"github.com/eventweir/weir/internal/site"
 	"github.com/eventweir/weir/internal/webhook"
 )
 
@@ -137,6 +138,30 @@ func TestTheGroupsOfJobsAndPushesAreForAdministrators(t *testing.T) {
 	equal(t, *holder.group("hooks").Push.value.URL, "http://127.0.0.1:1")
 	equal(t, *w.group("hooks").Push.value.URL, "http://127.0.0.1:1/hunter2?key=hunter3")
 	holder.poll("alerts.mine", "topics=alerts&wait=0s")
+}
+
+func TestOnlyAPatternThatAsksForDeadLettersMayWriteThem(t *testing.T) {
+	const dead, why = "orders-billing.dead", `ends in ".dead"`
+	w := startGuarded(t)
+	w.createTopic(dead)
+	var copied site.Copy
+	copied.Checkpoint.Topic = must(w.engine.Topic(t.Context(), dead)).ID
+	copies := must(site.Encode([]site.Copy{copied}))
+	holder := w.issue(`"publish": ["orders*", "*", "other*.dead"], "consume": ["orders"], "groups": ["shipping"]`)
+	holder.do("POST /v1/topics/"+dead+"/events", goodEvent).fails(403, codeForbidden, why)
+	holder.do("POST /v1/topics/"+dead+"/raw", "1").fails(403, codeForbidden, why)
+	holder.do("POST /v1/commit", `{"events": [{"topic": "`+dead+`", "value": 1}]}`).fails(403, codeForbidden, why)
+	holder.do("POST /v1/mirror/lanes/m/0", string(copies)).fails(403, codeForbidden, why)
+	holder.do("PUT /v1/groups/shipping", `{"topics": ["orders"], "dead_letter": "`+dead+`"}`).fails(403, codeForbidden, why)
+	proxied := holder.do("POST /kafka-rest/topics/"+dead, `{"records": [{"value": 1}]}`, "Content-Type: application/vnd.kafka.json.v2+json")
+	equal(t, strings.Contains(proxied.is(403).body, "redrive"), true)
+	equal(t, w.stored(dead), 0)
+
+	for _, pattern := range []string{dead, "orders*.dead", "*.dead"} {
+		asking := w.issue(`"publish": ["` + pattern + `"]`)
+		asking.publish(dead, goodEvent)
+		asking.do(toOrders, goodEvent).fails(403, codeForbidden).hides("redrive")
+	}
 }
 
 func TestDeadLettersAndPushesStayInScope(t *testing.T) {

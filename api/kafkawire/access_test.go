@@ -4,6 +4,7 @@ import (
 	"encoding/binary"
 	"fmt"
 	"slices"
+	"strings"
 	"testing"
 	"time"
 
@@ -85,6 +86,16 @@ func TestAConnectionEndsWithItsToken(t *testing.T) {
 		_, brief := f.issue(access.Token{Scopes: ordersOnly, Expires: time.Now().Add(lifetime)})
 		f.dialAs(brief).wantClosed()
 	})
+}
+
+func TestAPrefixDoesNotOpenDeadLettersToAProducer(t *testing.T) {
+	t.Parallel()
+	f := startSecured(t)
+	f.createTopic("orders.dead", 1)
+	_, token := f.issue(access.Token{Scopes: access.Scopes{Publish: access.Patterns{"orders*"}}})
+	refused := f.dialAs(token).produced(produceTo("orders.dead", plainBatch("forged")))[0]
+	wantCode(t, "a produce", refused.ErrorCode, kerr.TopicAuthorizationFailed)
+	same(t, "it says why", strings.Contains(*refused.ErrorMessage, `ends in ".dead"`), true)
 }
 
 func TestAQuotaSlowsAConnectionDown(t *testing.T) {

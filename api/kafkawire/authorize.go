@@ -14,7 +14,7 @@ import (
 // topicToPublish finds a topic to which the caller may publish.
 func (r *request) topicToPublish(name string) (broker.Topic, error) {
 	if !r.caller.MayPublish(name) {
-		return broker.Topic{}, refusef(kerr.TopicAuthorizationFailed, `topic %.249q is not in this token's "publish"`, name)
+		return broker.Topic{}, refusef(kerr.TopicAuthorizationFailed, `topic %.249q is not in this token's "publish"%s`, name, r.caller.ExplainPublish(name))
 	}
 	return r.topic(name)
 }

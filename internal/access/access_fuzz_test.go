@@ -11,6 +11,7 @@ import (
 func FuzzPatternsAgreeWithGlobs(f *testing.F) {
 	f.Add("orders*", "orders.eu")
 	f.Add("a*b", "ab")
+	f.Add("a.d*.dead", "a.dead")
 	f.Fuzz(func(t *testing.T, pattern, name string) {
 		p := Patterns{pattern}
 		if p.validate("publish") != nil || broker.CheckName("topic", name) != nil {

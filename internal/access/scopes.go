@@ -24,18 +24,21 @@ const (
 
 const maxPatterns = 100
 
-// Patterns selects names. Each is a whole name, or a prefix followed by "*".
+// Patterns selects names. Each is a whole name, or a prefix followed by "*" or "*.dead".
 type Patterns []string
 
 // Match reports whether any pattern selects name.
 func (p Patterns) Match(name string) bool {
-	for _, pattern := range p {
-		if prefix, open := strings.CutSuffix(pattern, "*"); name == pattern || open && strings.HasPrefix(name, prefix) {
-			return true
-		}
-	}
-	return false
+	return slices.ContainsFunc(p, func(pattern string) bool { return selects(pattern, name) })
 }
+
+func selects(pattern, name string) bool {
+	prefix, suffix, open := strings.Cut(pattern, "*")
+	rest, begins := strings.CutPrefix(name, prefix)
+	return name == pattern || open && begins && strings.HasSuffix(rest, suffix)
+}
+
+func isDeadLetters(name string) bool { return strings.HasSuffix(name, broker.DeadLetterSuffix) }
 
 func (p Patterns) validate(field string) error {
 	if len(p) > maxPatterns {
@@ -43,11 +46,11 @@ func (p Patterns) validate(field string) error {
 	}
 	for i, pattern := range p {
 		name := pattern
-		if prefix, open := strings.CutSuffix(pattern, "*"); open {
-			name = prefix + "x"
+		if prefix, suffix, open := strings.Cut(pattern, "*"); open && (suffix == "" || suffix == broker.DeadLetterSuffix) {
+			name = prefix + "x" + suffix
 		}
 		if broker.CheckName(field, name) != nil {
-			return invalid(`%s[%d] is %.64q; write a name such as "orders", a prefix such as "orders*", or "*"`, field, i, pattern)
+			return invalid(`%s[%d] is %.64q; write a name such as "orders", a prefix such as "orders*", "*", or "orders*.dead" for dead letters`, field, i, pattern)
 		}
 	}
 	return nil
@@ -66,8 +69,21 @@ type Scopes struct {
 	Admin   bool `json:"admin,omitempty"`
 }
 
-// MayPublish reports whether events may be added to a topic.
-func (s *Scopes) MayPublish(topic string) bool { return s.Admin || s.Publish.Match(topic) }
+// MayPublish reports whether events may be added to a topic. A redrive trusts a dead
+// letter to say which topic it came from, so only a pattern that asks for such topics selects them.
+func (s *Scopes) MayPublish(topic string) bool {
+	return s.Admin || slices.ContainsFunc(s.Publish, func(pattern string) bool {
+		return selects(pattern, topic) && (!isDeadLetters(topic) || isDeadLetters(pattern))
+	})
+}
+
+// ExplainPublish returns what to add to a refusal by MayPublish, where the scopes seem to allow it.
+func (s *Scopes) ExplainPublish(topic string) string {
+	if !isDeadLetters(topic) || !s.Publish.Match(topic) {
+		return ""
+	}
+	return `; a redrive hands dead letters on as other topics' events, so only a name or a pattern that ends in ".dead" covers this topic`
+}
 
 // MayConsume reports whether a topic's events may be read.
 func (s *Scopes) MayConsume(topic string) bool { return s.Admin || s.Consume.Match(topic) }
@@ -76,7 +92,7 @@ func (s *Scopes) MayConsume(topic string) bool { return s.Admin || s.Consume.Mat
 func (s *Scopes) MayConsumeAll() bool { return s.Admin || slices.Contains(s.Consume, "*") }
 
 // MaySee reports whether a topic may be listed and described.
-func (s *Scopes) MaySee(topic string) bool { return s.MayPublish(topic) || s.MayConsume(topic) }
+func (s *Scopes) MaySee(topic string) bool { return s.Publish.Match(topic) || s.MayConsume(topic) }
 
 // MayUse reports whether a group's name is in scope. Its topics must be, too.
 func (s *Scopes) MayUse(group string) bool { return s.Admin || s.Groups.Match(group) }

@@ -18,6 +18,8 @@ type Local struct {
 	Defaults broker.TopicConfig
 	// Allow, if set, says which topics the caller may reach.
 	Allow func(topic string) bool
+	// Explain, if set, adds to the refusal of a topic.
+	Explain func(topic string) string
 	// Fetch, if set, replaces the engine's.
 	Fetch func(context.Context, broker.Fetch) (broker.Fetched, error)
 }
@@ -35,7 +37,11 @@ func (l Local) partition(ctx context.Context, id broker.TopicID, index int32) (b
 	switch {
 	case err != nil:
 	case !l.allows(topic.Name):
-		err = broker.Errorf(CodeForbidden, "the topic with the id %s is not in this token's scopes; GET /v1/identity shows them", id)
+		var why string
+		if l.Explain != nil {
+			why = l.Explain(topic.Name)
+		}
+		err = broker.Errorf(CodeForbidden, "the topic with the id %s is not in this token's scopes%s; GET /v1/identity shows them", id, why)
 	case index < 0 || index >= topic.Config.Partitions:
 		err = broker.Errorf(broker.CodePartitionNotFound, "topic %q has no partition %d", topic.Name, index)
 	}
