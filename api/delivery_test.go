@@ -182,6 +182,7 @@ func TestPushIsVettedWholeAndItsSecretNeverReturned(t *testing.T) {
 	w.do(putBilling, `{"paused": true, "push": {"url": "http://127.0.0.1/other"}}`).fails(400, broker.CodeInvalidConfig, "not allowed")
 	<-vetted
 	w.do(putBilling, `{"push": {"url": "http://weir:xxxxx@127.0.0.1:81/hook"}}`).fails(400, broker.CodeInvalidConfig, "push.url: it has the stand-in")
+	w.do(putBilling, `{"push": {"url": "http://weir:xxxxx@127.0.0.1:81/xxxxx"}}`).fails(400, broker.CodeInvalidConfig, "push.url: it has the stand-in")
 	changed := w.do(putBilling, `{"push": {"url": "`+shown+`", "concurrency": 2}}`).is(200)
 	equal(t, <-vetted, groups.Push{URL: url, Secret: secret, Concurrency: 2})
 	equal(t, strings.Contains(changed.body, `"push":{"url":"`+shown+`","concurrency":2}`), true)

@@ -56,7 +56,7 @@ func refuseStandIns[D redactable[D]](body []byte) error {
 	}
 	texts, shownTexts := textsOf(whole), textsOf(shown)
 	for _, path := range slices.Sorted(maps.Keys(texts)) {
-		if strings.Contains(texts[path], probe) && !strings.Contains(shownTexts[path], probe) {
+		if strings.Count(texts[path], probe) > strings.Count(shownTexts[path], probe) {
 			return supervise.Invalid(path, "it has the stand-in for a secret, which is kept only while this field and its host stay as they were; give the secret itself")
 		}
 	}
