@@ -162,12 +162,20 @@ func (c *Coordinator) with(ctx context.Context, name string, do func(*group) err
 		result <- err
 	}
 	for {
-		g, err := c.group(name)
+		g, started, err := c.group(name)
 		if err != nil {
 			return err
 		}
-		if g.send(call) { // or else it has just stopped, and its successor takes the call
+		givenUp := ctx.Done()
+		if started { // its goroutine would wait for ever for a first call
+			givenUp = nil
+		}
+		select {
+		case g.inbox <- call:
 			return <-result
+		case <-g.stopped: // its successor takes the call
+		case <-givenUp:
+			return ctx.Err()
 		}
 	}
 }
@@ -182,14 +190,14 @@ func (c *Coordinator) withExisting(ctx context.Context, name string, do func(*gr
 	})
 }
 
-func (c *Coordinator) group(name string) (*group, error) {
+func (c *Coordinator) group(name string) (g *group, started bool, err error) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if c.ctx.Err() != nil {
-		return nil, errClosed
+		return nil, false, errClosed
 	}
-	g := c.groups[name]
-	if g == nil {
+	g = c.groups[name]
+	if started = g == nil; started {
 		g = newGroup(c, name)
 		c.groups[name] = g
 		c.running.Go(func() {
@@ -200,5 +208,5 @@ func (c *Coordinator) group(name string) (*group, error) {
 			close(g.stopped)
 		})
 	}
-	return g, nil
+	return g, started, nil
 }

@@ -17,7 +17,7 @@ var reasons = map[machine.Obstacle]Reason{
 // dispatch offers events to the waiting polls in turn, and then answers those
 // whose wait is over.
 func (g *group) dispatch(now time.Time) {
-	defer func() { g.returning = 0 }()
+	defer g.endDispatch()
 	if g.waiters.Len() == 0 {
 		g.finishing = nil
 		return
@@ -47,6 +47,14 @@ func (g *group) dispatch(now time.Time) {
 		}
 	}
 	g.finishing = nil
+}
+
+// endDispatch drops what was read ahead for polls that got nothing, since they wait with no memory reserved.
+func (g *group) endDispatch() {
+	for _, w := range g.readFor {
+		w.ahead = nil
+	}
+	g.readFor, g.returning = nil, 0
 }
 
 func (g *group) offer() {

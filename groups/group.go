@@ -45,6 +45,7 @@ type group struct {
 
 	waiters   list.List // of *waiter, in turn
 	finishing []*waiter // those whose wait is over
+	readFor   []*waiter // those that have just joined with events read ahead
 	returning int       // consumers that have just settled, and will poll again
 	revoking  int       // lost leases whose dead letters are being stored
 
@@ -63,12 +64,10 @@ func newGroup(c *Coordinator, name string) *group {
 }
 
 // send hands a call to the group's goroutine, unless that has stopped.
-func (g *group) send(call func(*group)) bool {
+func (g *group) send(call func(*group)) {
 	select {
 	case g.inbox <- call:
-		return true
 	case <-g.stopped:
-		return false
 	}
 }
 

@@ -160,7 +160,8 @@ func (g *group) poll(w *waiter) error {
 				g.returning-- // it is back already
 			}
 			if w.ahead != nil {
-				w.ahead.reserve(0) // serve reserves it again
+				w.ahead.reserve(0) // the next dispatch reserves it again, or drops what it holds
+				g.readFor = append(g.readFor, w)
 			}
 			then(err)
 		})

@@ -213,3 +213,32 @@ func TestRecreatedTopicLeavesNoProgressBehind(t *testing.T) {
 		}
 	})
 }
+
+func TestAWaitingPollKeepsNothingThatWasReadAheadForIt(t *testing.T) {
+	scenario(t, 1, func(f *fixture) {
+		f.publish(0, "a1 a2")
+		first := f.poll(Poll{Max: 1}, "a1")
+		rival := f.pollLater(Poll{Max: 1, Wait: time.Minute})
+		outrun := f.pollLater(Poll{Max: 1, Wait: time.Second, Ack: first.Receipt})
+		rival("a2")
+		f.must(f.with(f.Context(), "g", func(g *group) error {
+			if g.waiters.Front().Value.(*waiter).ahead != nil {
+				f.Error("it holds events for which no memory is reserved")
+			}
+			return nil
+		}))
+		outrun("leased")
+	})
+}
+
+func TestACallerThatGivesUpDoesNotWaitForABusyGroup(t *testing.T) {
+	scenario(t, 1, func(f *fixture) {
+		f.publish(0, "a1")
+		f.spy.onFetch.Store(new(func(broker.Fetch) error { time.Sleep(time.Minute); return nil }))
+		slow := f.pollLater(Poll{})
+		ctx, cancel := context.WithTimeout(f.Context(), time.Second)
+		defer cancel()
+		f.takes(time.Second, func() { _, _ = f.Describe(ctx, "g") })
+		slow("a1")
+	})
+}
