@@ -185,7 +185,7 @@ func (s *Server) newPeerServer() *http.Server {
 			s.http.Handler.ServeHTTP(w, r)
 		}),
 		MaxHeaderBytes: 2 * maxHeaderBytes, ReadHeaderTimeout: headerTimeout, ReadTimeout: s.opts.ReadTimeout, ErrorLog: s.http.ErrorLog,
-		BaseContext: func(net.Listener) context.Context { return context.WithValue(context.Background(), peerKey{}, true) },
+		BaseContext: func(net.Listener) context.Context { return context.WithValue(s.serving, peerKey{}, true) },
 	}
 }
 

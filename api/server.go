@@ -151,10 +151,11 @@ type Server struct {
 	cors  *cors.Cors // nil if no origin is listed
 	began time.Time
 
-	// stopping ends when Shutdown begins.
-	stopping context.Context
-	stop     context.CancelFunc
-	handlers handlers
+	// stopping ends when Shutdown begins, and serving, the parent of every
+	// request's context, when it has closed the connections.
+	stopping, serving context.Context
+	stop, abandon     context.CancelFunc
+	handlers          handlers
 
 	publishMemory, replyMemory, controlMemory budget
 	connections                               *connections
@@ -184,6 +185,7 @@ func New(opts Options) *Server {
 	s.replyMemory.runQueue = &s.runQueue
 	s.connections = newConnections(opts.MaxConnections, &s.controlMemory, opts.TLS != nil)
 	s.stopping, s.stop = context.WithCancel(context.Background())
+	s.serving, s.abandon = context.WithCancel(context.Background())
 	// Long polls outlive both timeouts: net/http lifts the read deadline once a
 	// body has been read, and the write deadline is set when a reply is ready.
 	s.http = &http.Server{
@@ -194,6 +196,7 @@ func New(opts Options) *Server {
 		IdleTimeout:       opts.IdleTimeout,
 		ErrorLog:          slog.NewLogLogger(opts.Logger.Handler(), slog.LevelWarn),
 		ConnState:         s.connections.track,
+		BaseContext:       func(net.Listener) context.Context { return s.serving },
 		ConnContext: func(ctx context.Context, conn net.Conn) context.Context {
 			return context.WithValue(ctx, connectionKey{}, connectionOf(conn))
 		},

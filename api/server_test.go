@@ -50,6 +50,34 @@ func TestShutdownWaitsForAHandlerWhoseConnectionIsGone(t *testing.T) {
 	equal(t, finished.Load(), true)
 }
 
+// stuckListing is an engine that lists no topics until its caller gives up.
+type stuckListing struct {
+	broker.Engine
+	armed, waiting atomic.Bool
+}
+
+func (e *stuckListing) Topics(ctx context.Context) ([]broker.Topic, error) {
+	if !e.armed.Load() {
+		return e.Engine.Topics(ctx)
+	}
+	e.waiting.Store(true)
+	<-ctx.Done()
+	return nil, ctx.Err()
+}
+
+func TestShutdownOutOfTimeEndsARequestWhoseBodyIsUnread(t *testing.T) {
+	stuck := &stuckListing{}
+	w := start(t, func(s *setup) {
+		s.wrap = func(e broker.Engine) broker.Engine { stuck.Engine = e; return stuck }
+	})
+	stuck.armed.Store(true)
+	w.dial("GET /v1/topics", "Content-Length: 1")
+	eventually(t, "the listing waits", stuck.waiting.Load)
+	over, cancel := context.WithCancel(t.Context())
+	cancel()
+	equal(t, w.server.Shutdown(over), context.Canceled)
+}
+
 func TestOverloadShedsPublishesButNotAcknowledgements(t *testing.T) {
 	w := withOrders(t, 1, alone, func(s *setup) { s.api.MaxInFlightBytes = 1000 })
 	receipt := w.poll("billing", "topics=orders").Receipt

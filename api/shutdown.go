@@ -15,6 +15,7 @@ func (s *Server) Shutdown(ctx context.Context) error {
 	s.stop()
 	s.opts.Groups.Drain()
 	defer s.handlers.close()
+	defer s.abandon() // net/http does not notice a cut connection behind a body that is unread
 	// Other gateways turn to a new owner once this one has left, so both stop at once.
 	peersErr := make(chan error)
 	go func() { peersErr <- shutDown(ctx, s.peers) }()
