@@ -14,6 +14,9 @@ const MaxIDBytes = 256
 // SourceHeader holds a CloudEvent's source, which scopes its id.
 const SourceHeader = "ce_source"
 
+// DeleteHeader holds, in a captured tombstone, the value of its delete with only the key's columns.
+const DeleteHeader = "weir_delete"
+
 // Event is what a producer publishes and a consumer receives.
 type Event struct {
 	ID   string

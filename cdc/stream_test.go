@@ -91,6 +91,10 @@ func TestTruncatesReachEveryPartitionAndDeletesLeaveTombstones(t *testing.T) {
 	f.capture(Definition{Tables: []string{"items", "wide"}})
 	f.exec("INSERT INTO items VALUES (1, 'a'); DELETE FROM items; INSERT INTO wide VALUES (1)")
 	f.expect("db.public.items", `create 1 null {"id":1,"v":"a"}`, `delete 1 {"id":1} null`, `delete 1`)
+	items := f.events("db.public.items")
+	if header, _ := items[2].Header("weir_delete"); string(header) != string(items[1].Value) {
+		t.Errorf("the tombstone has the header %s after the delete %s", header, items[1].Value)
+	}
 
 	_, err := f.engine.UpdateTopic(t.Context(), wide.ID, func(c *broker.TopicConfig) { c.Partitions = 3 })
 	f.must(err)

@@ -342,6 +342,35 @@ func TestTombstoneDeletesNoOtherRow(t *testing.T) {
 	w.expectDead("could name another row", "could name another row")
 }
 
+func TestTombstoneDeletesNoOtherRowAfterACrash(t *testing.T) {
+	testengine.LocalOnly(t, "data directory")
+	t.Parallel()
+	to, w := newDatabase(t, "CREATE TABLE t (id int PRIMARY KEY, code int UNIQUE); INSERT INTO t VALUES (1, 2), (2, 3), (4, 5)"), startWeir(t)
+	w.create("t", 1)
+	check(t, w.setSink("s", "postgres", to, `"topics": ["t"], "table": "t"`))
+	must(w.Connectors().SetPaused(t.Context(), "s", true))
+	w.send(change("2", "d", 1, `"before":{"id":1,"code":2}`)) // the events' keys are codes
+
+	// The delete is written, and Weir forgets its acknowledgement.
+	w.server.Kill()
+	data, earlier := filepath.Join(w.server.Dir, "weir-data"), filepath.Join(w.server.Dir, "earlier")
+	check(t, os.CopyFS(earlier, os.DirFS(data)))
+	w.server.Restart()
+	must(w.Connectors().SetPaused(t.Context(), "s", false))
+	w.awaitSink("s", 1, 0)
+	w.server.Kill()
+	check(t, os.RemoveAll(data))
+	check(t, os.Rename(earlier, data))
+	w.server.Restart()
+
+	// Its own tombstone follows, then two whose deletes compaction has taken.
+	w.send(tombstone("2", 1, `{"code":2}`), tombstone("2", 2, `{"code":2}`), tombstone("2", 3, `{"id":4}`))
+	must(w.Connectors().SetPaused(t.Context(), "s", false))
+	w.awaitSink("s", 3, 1)
+	check(t, differs("rows", rowsOf(t, to, "t"), "(2,3)"))
+	w.expectDead("could name another row")
+}
+
 func TestOffsetsInTheDatabaseAreTheTruth(t *testing.T) {
 	testengine.LocalOnly(t, "data directory")
 	t.Parallel()

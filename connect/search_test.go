@@ -119,9 +119,9 @@ func TestSearchIndexFollowsChanges(t *testing.T) {
 
 	// A seek passes over a delete, and compaction has taken another.
 	must(w.Connectors().SetPaused(t.Context(), "s", true))
-	w.send(change("1", "d", 60, `"before":{"n":1}`), "1", change("3", "c", 70, `"after":{"n":5}`), "2")
-	tombstone := 10 + 3*testengine.Marker()
-	w.seekSink(tombstone)
+	w.send(change("1", "d", 60, `"before":{"n":1}`), tombstone("1", 60, `{"id":1}`), change("3", "c", 70, `"after":{"n":5}`), tombstone("2", 75, `{"id":2}`))
+	afterDelete := 10 + 3*testengine.Marker()
+	w.seekSink(afterDelete)
 	must(w.Connectors().SetPaused(t.Context(), "s", false))
 	w.awaitSink("s", 10, 2)
 	x.expect("- - 5", "1", "2", "3")
@@ -129,11 +129,11 @@ func TestSearchIndexFollowsChanges(t *testing.T) {
 	// A tombstone that comes again spares the document's later life.
 	w.send(change("1", "c", 80, `"after":{"n":6}`))
 	w.awaitSink("s", 11, 2)
-	w.seekSink(tombstone)
+	w.seekSink(afterDelete)
 	w.awaitSink("s", 15, 2)
 	x.expect("6 - 5", "1", "2", "3")
 
-	// A tombstone has its delete's version in the next batch too, though higher ones have been written.
+	// A plain tombstone has its delete's version in the next batch too, though higher ones have been written.
 	must(w.Connectors().SetPaused(t.Context(), "s", true))
 	must(w.SeekGroup(t.Context(), "connector.s", client.Seek{To: "latest"}))
 	must(w.Connectors().SetPaused(t.Context(), "s", false))

@@ -13,15 +13,19 @@ func (w *weir) setSink(name, kind, url, fields string) error {
 	return err
 }
 
-// send publishes values to the topic "t", each after its key and a space.
+// send publishes values to the topic "t", each after its key and a space. A key alone is a tombstone.
 func (w *weir) send(keyed ...string) {
 	w.t.Helper()
 	var events []client.Event
 	for _, text := range keyed {
 		key, value, has := strings.Cut(text, " ")
-		if events = append(events, client.Event{Key: []byte(key)}); has {
-			events[len(events)-1].Value = []byte(value)
+		e := client.Event{Key: []byte(key)}
+		if header, captured := strings.CutPrefix(value, "weir_delete:"); captured {
+			e.Headers = []client.Header{{Name: "weir_delete", Value: []byte(header)}}
+		} else if has {
+			e.Value = []byte(value)
 		}
+		events = append(events, e)
 	}
 	check(w.t, w.publish("t", events, nil))
 }
@@ -57,6 +61,11 @@ func (w *weir) expectDead(reasons ...string) {
 // change returns a change event as send takes it.
 func change(key, op string, lsn int, rest string) string {
 	return fmt.Sprintf(`%s {"op":%q,%s,"source":{"txId":1,"lsn":%d,"seq":0}}`, key, op, rest, lsn)
+}
+
+// tombstone returns a captured tombstone as send takes it.
+func tombstone(key string, lsn int, columns string) string {
+	return strings.Replace(change(key, "d", lsn, `"before":`+columns), " ", " weir_delete:", 1)
 }
 
 // seekSink moves the sink "s" in the first partition of the topic "t".

@@ -147,19 +147,22 @@ func (e *Encoder) add(t *Table, c rowChange) {
 	partition := t.partitionFor(key)
 	e.emit(t, partition, 0, c.op, key, e.envelope(t, c))
 	if c.op == opDelete && hasKey && t.Topic.Config.Compact && !t.shared {
-		e.emit(t, partition, 1, c.op, key, nil)
+		e.emit(t, partition, 1, c.op, key, nil, broker.Header{Name: broker.DeleteHeader, Value: e.keyEnvelope(t, c.before)})
 	}
 	e.Seq++
 }
 
 // emit appends the nth of the events that one change makes.
-func (e *Encoder) emit(t *Table, partition int32, nth uint32, op operation, key, value []byte) {
+func (e *Encoder) emit(t *Table, partition int32, nth uint32, op operation, key, value []byte, headers ...broker.Header) {
 	const overheadBytes = 200 // an Append and its id
 	e.Bytes += len(key) + len(value) + overheadBytes
+	for _, h := range headers {
+		e.Bytes += len(h.Value)
+	}
 	e.Appends = append(e.Appends, broker.Append{
 		Partition: broker.Partition{Topic: t.Topic.ID, Index: partition},
 		Event: broker.Event{
-			ID: e.ids.at(e.lsn, e.Seq, nth), Type: op.name, Time: e.time, Key: key, Value: value, JSON: value != nil,
+			ID: e.ids.at(e.lsn, e.Seq, nth), Type: op.name, Time: e.time, Key: key, Value: value, Headers: headers, JSON: value != nil,
 		},
 	})
 }
@@ -178,6 +181,21 @@ func (e *Encoder) envelope(t *Table, c rowChange) []byte {
 	if c.moved {
 		v = append(v, `,"moved":true`...)
 	}
+	return e.finish(t, v)
+}
+
+// keyEnvelope is a delete's envelope with no more of the row than its key, since it outlives compaction.
+func (e *Encoder) keyEnvelope(t *Table, row []pgoutput.Value) []byte {
+	v, separator := append(e.value[:0], `{"op":"d","before":`...), byte('{')
+	for _, i := range t.key {
+		v = append(append(append(v, separator), t.columns[i].quoted...), ':')
+		v, separator = t.columns[i].appendValue(v, row[i]), ','
+	}
+	return e.finish(t, append(v, `},"after":null`...))
+}
+
+// finish ends an envelope that was begun in e.value.
+func (e *Encoder) finish(t *Table, v []byte) []byte {
 	v = append(append(append(v, e.stamp...), t.source...), e.origin...)
 	v = append(strconv.AppendUint(v, e.Seq, 10), "}}"...)
 	if len(v) > arenaBytes {

@@ -52,7 +52,16 @@ type Source struct {
 // Rank is the change's place in commit order.
 func (s Source) Rank() sink.Rank { return sink.Rank{Major: s.LSN, Minor: s.Seq} }
 
-// Parse reads a value that is not a tombstone.
+// Of returns an event's value or, for a captured tombstone, the delete that it repeats. Any other tombstone gives nil.
+func Of(e *broker.Event) []byte {
+	if e.Value != nil {
+		return e.Value
+	}
+	value, _ := e.Header(broker.DeleteHeader)
+	return value
+}
+
+// Parse reads a change.
 func Parse(value []byte) (c Change, err error) {
 	if err := json.Unmarshal(value, &c, Lenient); err != nil {
 		return c, fmt.Errorf("the value is not a change event: %w", err)

@@ -2,7 +2,7 @@ package pgsink
 
 import (
 	"bytes"
-	"encoding/json"
+	"context"
 	"errors"
 	"fmt"
 
@@ -47,25 +47,22 @@ type reader struct {
 	// prefix begins the keys of the source table's events, in a topic that tables share.
 	prefix []byte
 	moves  map[sink.Rank]envelope.Change
-	keys   eventKeys
+	// previous is the last event read of each partition.
+	previous map[int32]broker.Event
 
 	decoder jsontext.Decoder
 	buffer  bytes.Buffer
 }
 
-func newReader(t *table, d Definition, b *sink.Batch, ignore func([]byte)) (*reader, error) {
+func newReader(ctx context.Context, t *table, d Definition, b *sink.Batch, ignore func([]byte)) (*reader, error) {
 	r := &reader{table: t, definition: d, batch: b, ignore: ignore}
 	if d.appends() {
 		return r, nil
 	}
 	source := d.sourceTable()
 	r.prefix, r.moves = []byte(source.Schema+"."+source.Table+":"), movesIn(b)
-	if b.Memo != nil {
-		if err := json.Unmarshal(b.Memo, &r.keys); err != nil {
-			return nil, fmt.Errorf("read what the sink knows of its events' keys: %w", err)
-		}
-	}
-	return r, nil
+	r.previous = map[int32]broker.Event{}
+	return r, r.lookBack(ctx)
 }
 
 // read takes either the redriven events in [from, to) or the others, and rejects those that it cannot make sense of.
@@ -80,9 +77,13 @@ func (r *reader) read(from, to int, redriven bool) (changes []change) {
 		case e.Redriven != redriven:
 		case r.definition.appends():
 			c, err = r.plain(e)
-		default:
+		case redriven:
 			c, err = r.captured(e)
-			r.learn(e, &c, err)
+		default:
+			if previous := r.previous[e.Partition]; !echoes(&e.Event, &previous) {
+				c, err = r.captured(e)
+			}
+			r.previous[e.Partition] = e.Event
 		}
 		if c.event = i; err != nil {
 			r.batch.Reject(i, err)
@@ -117,10 +118,11 @@ func movesIn(b *sink.Batch) map[sink.Rank]envelope.Change {
 
 // captured reads a change event, and passes over those of other tables.
 func (r *reader) captured(e *groups.Event) (c change, err error) {
-	if e.Value == nil {
-		return r.tombstone(e)
+	value := envelope.Of(&e.Event)
+	if value == nil {
+		return r.removal(e.Key)
 	}
-	v, err := envelope.Parse(e.Value)
+	v, err := envelope.Parse(value)
 	if !bytes.HasPrefix(e.Key, r.prefix) && bytes.HasPrefix(e.Key, []byte(v.Source.Schema+"."+v.Source.Table+":")) {
 		return c, nil
 	}
@@ -135,7 +137,9 @@ func (r *reader) captured(e *groups.Event) (c change, err error) {
 		return r.written(&v)
 	}
 	c.action = remove
-	if c.row, c.key, err = r.keyed(v.Before, nil); err != nil {
+	if c.row, c.key, err = r.keyed(v.Before, nil); err != nil && e.Value == nil {
+		return c, errOtherKey
+	} else if err != nil {
 		return c, fmt.Errorf("%w; the source's replica identity must include the sink's key", err)
 	}
 	if next, ok := r.moves[v.Source.Rank()]; ok {

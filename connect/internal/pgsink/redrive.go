@@ -6,6 +6,7 @@ import (
 	"errors"
 	"slices"
 
+	"github.com/eventweir/weir/broker"
 	"github.com/eventweir/weir/connect/internal/envelope"
 	"github.com/eventweir/weir/connect/internal/sink"
 	"github.com/eventweir/weir/groups"
@@ -65,7 +66,7 @@ func (r *reader) trace(ctx context.Context, history sink.History, letters []*let
 			earliest = l.rank
 		}
 	}
-	past := &reader{table: r.table, definition: r.definition, ignore: func([]byte) {}, prefix: r.prefix, keys: eventKeys{Same: r.keys.Same, Other: r.keys.Other}}
+	past := &reader{table: r.table, definition: r.definition, ignore: func([]byte) {}, prefix: r.prefix}
 	for _, o := range history.Partitions(r.definition.Topics[0]) {
 		origins, first := map[int64][]*letter{}, o.End
 		for _, l := range letters {
@@ -74,14 +75,17 @@ func (r *reader) trace(ctx context.Context, history sink.History, letters []*let
 			}
 		}
 		var rank sink.Rank // a tombstone has that of the change before it
-		if err := history.Passed(ctx, o, func(e *groups.Event) {
+		var last broker.Event
+		if err := history.Passed(ctx, o, 0, func(e *groups.Event) {
+			previous := last
+			last = e.Event
 			if own, ok := envelope.Rank(&e.Record); ok {
 				rank = own
 			}
 			for _, l := range origins[e.Offset] {
 				l.traced = bytes.Equal(l.origin.Key, e.Key) && bytes.Equal(l.origin.Value, e.Value)
 			}
-			if e.Offset <= first && rank.Compare(earliest) <= 0 {
+			if e.Offset <= first && rank.Compare(earliest) <= 0 || echoes(&e.Event, &previous) {
 				return
 			}
 			c, err := past.captured(e)
@@ -112,7 +116,7 @@ func (l *letter) precedes(e *groups.Event, rank sink.Rank) bool {
 }
 
 // meet takes in a later change. Those of different partitions may come in any order.
-// A removal never stands in for the letter's own: it may be the tombstone that went with it.
+// A removal never stands in for the letter's own: it may have been refused too.
 func (l *letter) meet(later *change, rank sink.Rank) {
 	touches := func(key string) bool { return later.action == truncate || key == later.key || key == later.fromKey }
 	l.fromSuperseded = l.fromSuperseded || l.action == move && later.action != remove && touches(l.fromKey)

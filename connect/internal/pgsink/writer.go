@@ -2,7 +2,6 @@ package pgsink
 
 import (
 	"context"
-	"encoding/json"
 	"fmt"
 	"slices"
 	"strings"
@@ -39,7 +38,7 @@ func (w *writer) Write(ctx context.Context, b *sink.Batch) error {
 	if err != nil {
 		return err
 	}
-	r, err := newReader(t, w.definition, b, w.ignore)
+	r, err := newReader(ctx, t, w.definition, b, w.ignore)
 	if err != nil {
 		return err
 	}
@@ -56,8 +55,7 @@ func (w *writer) Write(ctx context.Context, b *sink.Batch) error {
 	if err != nil {
 		return fmt.Errorf("write to %s: %w", w.definition.table(), err)
 	}
-	b.Memo, err = json.Marshal(r.keys)
-	return err
+	return nil
 }
 
 // applyAll reads each part of a batch while the database works on the one before.

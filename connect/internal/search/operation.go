@@ -27,7 +27,11 @@ type operation struct {
 
 // changeOperation takes the commit's LSN as the version.
 func changeOperation(e *groups.Event, v *versions) (operation, error) {
-	c, err := envelope.Parse(e.Value)
+	value := envelope.Of(&e.Event)
+	if value == nil {
+		return newOperation(e, v.ofPlainTombstone(e), nil)
+	}
+	c, err := envelope.Parse(value)
 	switch {
 	case err != nil:
 		return operation{}, err
@@ -40,7 +44,9 @@ func changeOperation(e *groups.Event, v *versions) (operation, error) {
 	case c.Op == envelope.Delete:
 		c.After = nil
 	}
-	v.noteChange(e, int64(c.Source.LSN), c.Op == envelope.Delete)
+	if !e.Redriven {
+		v.atLeast(partitionOf(e), int64(c.Source.LSN))
+	}
 	return newOperation(e, int64(c.Source.LSN), c.After)
 }
 

@@ -28,7 +28,7 @@ type writer struct {
 // Write has one operation on a document under way at a time, so that a retry cannot
 // overtake a later one of the same version.
 func (w *writer) Write(ctx context.Context, b *sink.Batch) error {
-	pending, err := w.read(ctx, b)
+	pending, err := w.read(b)
 	for stalls := 0; len(pending) > 0 && err == nil; {
 		round := latestOfEach(pending)
 		outcomes := make(map[string]outcome, len(round))
@@ -56,21 +56,14 @@ func (w *writer) Write(ctx context.Context, b *sink.Batch) error {
 	return err
 }
 
-func (w *writer) read(ctx context.Context, b *sink.Batch) (operations []operation, err error) {
+func (w *writer) read(b *sink.Batch) (operations []operation, err error) {
 	v := versionsOf(b)
 	for i := range b.Events {
 		var o operation
-		switch e := &b.Events[i]; {
-		case !w.changes:
-			o, err = newOperation(e, v.ofValue(e), e.Value)
-		case e.Value != nil:
+		if e := &b.Events[i]; w.changes {
 			o, err = changeOperation(e, v)
-		default:
-			version, failure := v.ofTombstone(ctx, b.History, e)
-			if failure != nil {
-				return nil, failure
-			}
-			o, err = newOperation(e, version, nil)
+		} else {
+			o, err = newOperation(e, v.ofValue(e), e.Value)
 		}
 		if err != nil {
 			b.Reject(i, err)
