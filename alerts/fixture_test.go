@@ -18,6 +18,7 @@ import (
 	"github.com/eventweir/weir/groups"
 	"github.com/eventweir/weir/groups/push"
 	"github.com/eventweir/weir/internal/disk/simdisk"
+	"github.com/eventweir/weir/internal/expect"
 	"github.com/eventweir/weir/internal/supervise"
 	"github.com/eventweir/weir/internal/testengine"
 	"github.com/eventweir/weir/internal/testpg"
@@ -99,12 +100,7 @@ func (f *fixture) reboot() {
 	f.start()
 }
 
-func (f *fixture) check(err error) {
-	f.Helper()
-	if err != nil {
-		f.Fatal(err)
-	}
-}
+func (f *fixture) check(err error) { f.Helper(); expect.NoError(f.T, err) }
 
 func (f *fixture) refused(err error, code broker.Code, text string) {
 	f.Helper()

@@ -28,6 +28,7 @@ import (
 	"github.com/eventweir/weir/connect"
 	"github.com/eventweir/weir/groups"
 	"github.com/eventweir/weir/internal/access"
+	"github.com/eventweir/weir/internal/expect"
 	"github.com/eventweir/weir/internal/peer"
 	"github.com/eventweir/weir/internal/testengine"
 	"github.com/eventweir/weir/schemas"
@@ -186,12 +187,7 @@ func startOn(t testing.TB, store broker.Engine, s setup, peers net.Listener) *we
 	return w
 }
 
-func must[T any](value T, err error) T {
-	if err != nil {
-		panic(err)
-	}
-	return value
-}
+func must[T any](value T, err error) T { return expect.Value(value, err) }
 
 // reply is a response that has been read, or the error that took its place.
 type reply struct {

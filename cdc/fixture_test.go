@@ -13,6 +13,7 @@ import (
 	"github.com/eventweir/weir/broker"
 	"github.com/eventweir/weir/broker/local"
 	"github.com/eventweir/weir/internal/disk/simdisk"
+	"github.com/eventweir/weir/internal/expect"
 	"github.com/eventweir/weir/internal/supervise"
 	"github.com/eventweir/weir/internal/testengine"
 	"github.com/eventweir/weir/internal/testpg"
@@ -89,12 +90,7 @@ func (f *fixture) cutPower() {
 	f.start()
 }
 
-func (f *fixture) must(err error) {
-	f.t.Helper()
-	if err != nil {
-		f.t.Fatal(err)
-	}
-}
+func (f *fixture) must(err error) { f.t.Helper(); expect.NoError(f.t, err) }
 
 func (f *fixture) exec(sql string) {
 	f.t.Helper()

@@ -11,24 +11,15 @@ import (
 	"time"
 
 	"github.com/eventweir/weir/client"
+	"github.com/eventweir/weir/internal/expect"
 	"github.com/eventweir/weir/internal/testweir"
 )
 
 func TestMain(m *testing.M) { os.Exit(testweir.Main(m)) }
 
-func check(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
+var check = expect.NoError
 
-func must[T any](v T, err error) T {
-	if err != nil {
-		panic(err)
-	}
-	return v
-}
+func must[T any](value T, err error) T { return expect.Value(value, err) }
 
 // network follows a server across restarts, and can lose its replies.
 type network struct {

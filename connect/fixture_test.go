@@ -21,6 +21,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/eventweir/weir/client"
+	"github.com/eventweir/weir/internal/expect"
 	"github.com/eventweir/weir/internal/testengine"
 	"github.com/eventweir/weir/internal/testkafka"
 	"github.com/eventweir/weir/internal/testweir"
@@ -30,19 +31,9 @@ func TestMain(m *testing.M) { os.Exit(testweir.Main(m)) }
 
 const patience = 90 * time.Second
 
-func must[T any](value T, err error) T {
-	if err != nil {
-		panic(err)
-	}
-	return value
-}
+func must[T any](value T, err error) T { return expect.Value(value, err) }
 
-func check(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
+var check = expect.NoError
 
 // eventually waits until condition returns nil.
 func eventually(t *testing.T, condition func() error) {

@@ -16,6 +16,7 @@ import (
 	"github.com/eventweir/weir/groups"
 	"github.com/eventweir/weir/internal/disk"
 	"github.com/eventweir/weir/internal/disk/simdisk"
+	"github.com/eventweir/weir/internal/expect"
 	"github.com/eventweir/weir/internal/supervise"
 	"github.com/eventweir/weir/internal/testengine"
 	"github.com/eventweir/weir/internal/testpg"
@@ -90,12 +91,7 @@ func (f *fixture) reboot(meanwhile func()) {
 
 func (f *fixture) cachePath() string { return filepath.Join(f.dir, "e", "tables.db") }
 
-func (f *fixture) must(err error) {
-	f.Helper()
-	if err != nil {
-		f.Fatal(err)
-	}
-}
+func (f *fixture) must(err error) { f.Helper(); expect.NoError(f.T, err) }
 
 func (f *fixture) topic(name string) broker.Topic {
 	f.Helper()

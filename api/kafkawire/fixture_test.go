@@ -16,6 +16,7 @@ import (
 	"github.com/eventweir/weir/broker/local"
 	"github.com/eventweir/weir/groups"
 	"github.com/eventweir/weir/internal/access"
+	"github.com/eventweir/weir/internal/expect"
 )
 
 const (
@@ -53,12 +54,7 @@ func startWith(t testing.TB, token string, changes []func(*Options)) *fixture {
 	return f
 }
 
-func (f *fixture) must(err error) {
-	f.t.Helper()
-	if err != nil {
-		f.t.Fatal(err)
-	}
-}
+func (f *fixture) must(err error) { f.t.Helper(); expect.NoError(f.t, err) }
 
 func (f *fixture) open() {
 	ctx := context.Background()

@@ -9,6 +9,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/eventweir/weir/internal/expect"
 	"github.com/eventweir/weir/internal/testweir"
 )
 
@@ -53,9 +54,4 @@ func sharedTempDir(t *testing.T) string {
 	return dir
 }
 
-func check(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
+var check = expect.NoError

@@ -14,6 +14,7 @@ import (
 	"github.com/eventweir/weir/broker"
 	"github.com/eventweir/weir/broker/local"
 	"github.com/eventweir/weir/groups"
+	"github.com/eventweir/weir/internal/expect"
 	"github.com/eventweir/weir/internal/testengine"
 )
 
@@ -56,12 +57,7 @@ func (f *fixture) start(opts Options) {
 	f.Cleanup(f.service.Close)
 }
 
-func (f *fixture) check(err error) {
-	f.Helper()
-	if err != nil {
-		f.Fatal(err)
-	}
-}
+func (f *fixture) check(err error) { f.Helper(); expect.NoError(f.T, err) }
 
 // put creates or changes the group, which retries with hardly any backoff.
 func (f *fixture) put(change func(*groups.Settings)) {

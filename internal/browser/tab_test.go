@@ -15,6 +15,7 @@ import (
 	"github.com/chromedp/cdproto/runtime"
 	"github.com/chromedp/chromedp"
 
+	"github.com/eventweir/weir/internal/expect"
 	"github.com/eventweir/weir/internal/testweir"
 )
 
@@ -179,12 +180,7 @@ func asJSON(value any) string {
 	return string(text)
 }
 
-func check(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
+var check = expect.NoError
 
 // call sends JSON text, unless it is empty, and returns the reply.
 func call[Reply any](t *testing.T, weir *testweir.Server, method, path, body string) (reply Reply) {

@@ -16,6 +16,7 @@ import (
 	cehttp "github.com/cloudevents/sdk-go/v2/protocol/http"
 
 	"github.com/eventweir/weir/broker"
+	"github.com/eventweir/weir/internal/expect"
 )
 
 const required = `"specversion":"1.0","id":"1","source":"/s","type":"t"`
@@ -30,12 +31,7 @@ func binaryHeader(pairs ...string) http.Header {
 	return header
 }
 
-func must[T any](value T, err error) T {
-	if err != nil {
-		panic(err)
-	}
-	return value
-}
+func must[T any](value T, err error) T { return expect.Value(value, err) }
 
 // receivedBySDK returns what the CloudEvents SDK makes of an encoded event.
 func receivedBySDK(t *testing.T, e *broker.Event) *event.Event {

@@ -7,16 +7,13 @@ import (
 	"os"
 	"path/filepath"
 	"testing"
+
+	"github.com/eventweir/weir/internal/expect"
 )
 
 const keys = 3000
 
-func must(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
+var must = expect.NoError
 
 func keyOf(n int) string { return Key(fmt.Sprintf("%05d", n)) }
 
