@@ -79,6 +79,7 @@ func Open(ctx context.Context, engine broker.Engine, opts Options) (*Coordinator
 	c := &Coordinator{
 		engine: engine, opts: opts, groups: map[string]*group{}, tallies: map[string]*tally{},
 		draining: make(chan struct{}), changed: make(chan struct{}, 1),
+		census: census{attempts: map[string]bool{}},
 	}
 	c.unwatch = engine.WatchLocations(c.changed)
 	c.drain = sync.OnceFunc(func() { close(c.draining) })
