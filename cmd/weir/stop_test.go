@@ -37,6 +37,7 @@ func TestAGracefulStopFinishesAPublishInFlight(t *testing.T) {
 	finish := beginPublish(t, s)
 	s.Process().Signal(syscall.SIGTERM)
 	check(t, s.Process().AwaitLog("stopping"))
+	s.Process().Signal(syscall.SIGTERM) // as timeout(1) does
 	if status := finish(); status != http.StatusOK {
 		t.Fatalf("the publish got %d", status)
 	}
@@ -56,7 +57,7 @@ func TestAStalledRequestDelaysAStopOnlyUntilTheTimeout(t *testing.T) {
 	check(t, s.Process().AwaitLog("--shutdown-timeout"))
 }
 
-func TestASecondSignalExitsAtOnce(t *testing.T) {
+func TestASecondInterruptExitsAtOnce(t *testing.T) {
 	t.Parallel()
 	s := testweir.Start(t, "--shutdown-timeout=1h", "--read-timeout=1h")
 	beginPublish(t, s)
