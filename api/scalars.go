@@ -19,8 +19,6 @@ type (
 	duration time.Duration
 	// retention is a duration or "forever".
 	retention time.Duration
-	// byteSize is a number, or a string such as "32MiB"; it is written as a number.
-	byteSize int64
 	// instant is RFC 3339 or epoch milliseconds; it is written as RFC 3339.
 	instant time.Time
 	// arrival is an instant that selects a place in a topic.
@@ -77,10 +75,6 @@ func (r retention) MarshalText() ([]byte, error) {
 		return []byte(forever), nil
 	}
 	return duration(r).MarshalText()
-}
-
-func (b *byteSize) UnmarshalJSON(raw []byte) error {
-	return unmarshalScalar(raw, (*int64)(b), units.ParseBytes)
 }
 
 func (t *instant) UnmarshalJSON(raw []byte) error {

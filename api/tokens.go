@@ -29,7 +29,7 @@ type scopes struct {
 type quota struct {
 	RequestsPerSecond int64 `json:"requests_per_second,omitzero" validate:"optional" example:"100"`
 	// The bodies of requests and replies together.
-	BytesPerSecond byteSize `json:"bytes_per_second,omitzero" validate:"optional" swaggertype:"integer" example:"1048576"`
+	BytesPerSecond units.Bytes `json:"bytes_per_second,omitzero" validate:"optional" swaggertype:"integer" example:"1048576"`
 } // @name Quota
 
 type tokenRequest struct {
@@ -69,7 +69,7 @@ func describeGrant(t access.Token) grant {
 	g := grant{
 		Name:   t.Name,
 		scopes: scopes{Publish: t.Publish, Consume: t.Consume, Groups: t.Groups, Customer: access.CustomerID(t.Customer), Monitor: t.Monitor, Admin: t.Admin},
-		Quota:  quota{RequestsPerSecond: t.Quota.RequestsPerSecond, BytesPerSecond: byteSize(t.Quota.BytesPerSecond)},
+		Quota:  quota{RequestsPerSecond: t.Quota.RequestsPerSecond, BytesPerSecond: units.Bytes(t.Quota.BytesPerSecond)},
 	}
 	if !t.Expires.IsZero() {
 		g.Expires = new(instant(t.Expires))

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/eventweir/weir/broker"
+	"github.com/eventweir/weir/internal/units"
 )
 
 // topicSettings is a topic's configuration. A request gives the fields that it
@@ -19,16 +20,16 @@ type topicSettings struct {
 	// A duration, or "forever".
 	Retention *retention `json:"retention,omitempty" swaggertype:"string" example:"7d"`
 	// For each partition; 0 sets no limit.
-	RetentionBytes *byteSize `json:"retention_bytes,omitempty" swaggertype:"integer" example:"0"`
+	RetentionBytes *units.Bytes `json:"retention_bytes,omitempty" swaggertype:"integer" example:"0"`
 	// Keeps each key's latest event. Turning it on makes a default retention forever.
 	Compact *bool `json:"compact,omitempty" example:"false"`
 	// How long a repeated id is a duplicate; "0s" turns that off.
-	DedupWindow       *duration `json:"dedup_window,omitempty" swaggertype:"string" example:"1h"`
-	SegmentBytes      *byteSize `json:"segment_bytes,omitempty" swaggertype:"integer" example:"134217728"`
-	MaxEventBytes     *byteSize `json:"max_event_bytes,omitempty" swaggertype:"integer" example:"1048576"`
-	Compression       *string   `json:"compression,omitempty" enums:"none,gzip,snappy,lz4,zstd"`
-	ReplicationFactor *int      `json:"replication_factor,omitempty" example:"1"`
-	MinInsyncReplicas *int      `json:"min_insync_replicas,omitempty" example:"1"`
+	DedupWindow       *duration    `json:"dedup_window,omitempty" swaggertype:"string" example:"1h"`
+	SegmentBytes      *units.Bytes `json:"segment_bytes,omitempty" swaggertype:"integer" example:"134217728"`
+	MaxEventBytes     *units.Bytes `json:"max_event_bytes,omitempty" swaggertype:"integer" example:"1048576"`
+	Compression       *string      `json:"compression,omitempty" enums:"none,gzip,snappy,lz4,zstd"`
+	ReplicationFactor *int         `json:"replication_factor,omitempty" example:"1"`
+	MinInsyncReplicas *int         `json:"min_insync_replicas,omitempty" example:"1"`
 }
 
 func (t topicSettings) applyTo(c *broker.TopicConfig) {
@@ -56,11 +57,11 @@ func summarize(t broker.Topic) topicSummary {
 	return topicSummary{Name: t.Name, topicSettings: topicSettings{
 		Partitions:        new(c.Partitions),
 		Retention:         new(retention(c.Retention)),
-		RetentionBytes:    new(byteSize(c.RetentionBytes)),
+		RetentionBytes:    new(units.Bytes(c.RetentionBytes)),
 		Compact:           new(c.Compact),
 		DedupWindow:       new(duration(c.DedupWindow)),
-		SegmentBytes:      new(byteSize(c.SegmentBytes)),
-		MaxEventBytes:     new(byteSize(c.MaxEventBytes)),
+		SegmentBytes:      new(units.Bytes(c.SegmentBytes)),
+		MaxEventBytes:     new(units.Bytes(c.MaxEventBytes)),
 		Compression:       new(string(c.Compression)),
 		ReplicationFactor: new(c.ReplicationFactor),
 		MinInsyncReplicas: new(c.MinInsyncReplicas),

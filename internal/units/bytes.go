@@ -31,7 +31,7 @@ const maxSizeBytes = 128
 func ParseBytes(s string) (int64, error) {
 	m := size.FindStringSubmatch(s)
 	if m == nil || len(s) > maxSizeBytes {
-		return 0, fmt.Errorf(`%q is not a size; write a number of bytes from 0 up, or one with a unit, such as "32MiB" or "1GB"`, s)
+		return 0, fmt.Errorf(`%.64q is not a size; write a number of bytes from 0 up, or one with a unit, such as "32MiB" or "1GB"`, s)
 	}
 	unit, ok := bytesIn(m[2])
 	if !ok {
