@@ -190,9 +190,6 @@ func wedge(fake *kfake.Cluster, topic string) (heal func()) {
 func TestTooFewReplicasStopOnlyTheirTopic(t *testing.T) {
 	f := on(t, testkafka.StartBreakable)
 	f.tuning.refreshEvery = time.Hour // so that a transaction meets the trouble unwarned
-	if f.kafka.Fake != nil {
-		f.tuning.slowMarkers = 500 * time.Millisecond
-	}
 	a := f.gateway(func(o *Options) { o.SessionTimeout = time.Minute })
 	strict, other, o := a.topic("strict", func(c *broker.TopicConfig) { c.MinInsyncReplicas = 3 }), a.topic("other"), a.own("job")
 	var heal func()
