@@ -103,7 +103,9 @@ func (c *crowd) park(ctx context.Context, n int) error {
 		case refusedWith(err, http.StatusNotFound) && time.Now().Before(deadline):
 			time.Sleep(10 * time.Millisecond)
 		default:
-			return err
+			_ = c.polls[i].SetDeadline(time.Now().Add(time.Second))
+			_, answer := c.polls[i].receive()
+			return fmt.Errorf("%w; that poll got: %w", err, answer)
 		}
 	}
 	return ctx.Err()
