@@ -6,9 +6,11 @@ import (
 	"io"
 	"net"
 	"net/http"
+	"net/netip"
 	"slices"
 	"strings"
 	"sync"
+	"syscall"
 	"time"
 
 	"golang.org/x/sys/unix"
@@ -34,11 +36,11 @@ const noReply = 0
 
 func (c *caller) call(request []byte) (status int) {
 	if c.unread = 0; c.conn == nil {
-		conn, err := net.DialTimeout("tcp", c.addr, time.Minute)
+		conn, sent, err := dialAndBegin(c.addr, request)
 		if err != nil {
 			return noReply
 		}
-		c.conn, c.replies = conn, bufio.NewReader(conn)
+		c.conn, c.replies, request = conn, bufio.NewReader(conn), request[sent:]
 	}
 	_ = c.conn.SetDeadline(time.Now().Add(time.Minute))
 	_, _ = c.conn.Write(request) // a refusal may have come all the same
@@ -53,6 +55,22 @@ func (c *caller) call(request []byte) (status int) {
 		c.close()
 	}
 	return reply.StatusCode
+}
+
+// dialAndBegin sends the start of a request as soon as it connects, which on loopback is at once.
+// A plain Dial first queues behind the crowd's goroutines, and a full server closes what stays silent.
+func dialAndBegin(addr string, request []byte) (conn net.Conn, sent int, err error) {
+	to := netip.MustParseAddrPort(addr)
+	dialer := net.Dialer{Timeout: time.Minute, Control: func(_, _ string, raw syscall.RawConn) error {
+		return raw.Control(func(fd uintptr) {
+			_ = unix.Connect(int(fd), &unix.SockaddrInet4{Addr: to.Addr().As4(), Port: int(to.Port())}) // Dial sees it through
+			if n, err := unix.Write(int(fd), request[:min(len(request), 4<<10)]); err == nil {
+				sent = n
+			}
+		})
+	}}
+	conn, err = dialer.Dial("tcp", addr)
+	return conn, sent, err
 }
 
 // sinceLastData asks the kernel, whose clock ticks every few milliseconds.
