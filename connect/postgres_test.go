@@ -180,10 +180,11 @@ func TestKeyChangeThatSpansBatchesKeepsUnchangedValues(t *testing.T) {
 	w.send(slices.Repeat([]string{`1 {"op":"u","after":{"id":1,"big":"kept"}}`}, batch-1)...)
 	check(t, w.publish("t", []client.Event{
 		{Type: "delete", Value: []byte(`{"op":"d","before":{"id":1},"source":{"txId":1,"lsn":8,"seq":0}}`)},
+		{Headers: []client.Header{{Name: "weir_delete", Value: []byte(`{"op":"d","before":{"id":1},"source":{"txId":1,"lsn":8,"seq":0}}`)}}},
 		{Type: "create", Value: []byte(`{"op":"c","after":{"id":2},"unchanged":["big"],"moved":true,"source":{"txId":1,"lsn":8,"seq":1}}`)},
 	}, nil))
 	check(t, w.setSink("s", "postgres", to, `"topics": ["t"], "table": "t"`))
-	w.awaitSink("s", batch+1, 0)
+	w.awaitSink("s", batch+2, 0)
 	check(t, differs("rows", rowsOf(t, to, "t"), "(2,kept)"))
 	check(t, differs("the claim and the batches", testpg.Value[int](t, to, "SELECT turn FROM weir_sinks"), 3))
 }
@@ -326,6 +327,18 @@ func TestRedrivenChangeUndoesNoLaterOne(t *testing.T) {
 	if c := w.awaitSink("s", 11, 9); !strings.Contains(c.LastError, "no longer in its topic") {
 		t.Errorf("the last error is %q", c.LastError)
 	}
+}
+
+func TestLoneTombstoneFollowsItsRowFromAnotherPartition(t *testing.T) {
+	t.Parallel()
+	to, w := newDatabase(t, "CREATE TABLE t (id int PRIMARY KEY)"), startWeir(t)
+	w.create("t", 1)
+	w.send(change("1", "c", 1, `"after":{"id":1}`), change("2", "c", 2, `"after":{"id":2}`), change("3", "c", 3, `"after":{"id":3}`))
+	w.create("t", 8)
+	w.send(tombstone("1", 4, `{"id":1}`), tombstone("2", 5, `{"id":2}`))
+	check(t, w.setSink("s", "postgres", to, `"topics": ["t"], "table": "t"`))
+	w.awaitSink("s", 5, 0)
+	check(t, differs("rows", rowsOf(t, to, "t"), "(3)"))
 }
 
 func TestTombstoneDeletesNoOtherRow(t *testing.T) {

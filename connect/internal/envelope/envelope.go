@@ -88,7 +88,7 @@ func Parse(value []byte) (c Change, err error) {
 
 // Rank reads a record's place in commit order, with which a source ends its value.
 func Rank(r *broker.Record) (rank sink.Rank, ok bool) {
-	rest, closed := bytes.CutSuffix(r.Value, []byte("}}"))
+	rest, closed := bytes.CutSuffix(Of(&r.Event), []byte("}}"))
 	rest, rank.Minor, ok = cutNumber(rest, `,"seq":`)
 	if !closed || !ok {
 		return rank, false

@@ -74,7 +74,7 @@ func (r *reader) trace(ctx context.Context, history sink.History, letters []*let
 				origins[l.origin.Offset], first = append(origins[l.origin.Offset], l), min(first, l.origin.Offset)
 			}
 		}
-		var rank sink.Rank // a tombstone has that of the change before it
+		var rank sink.Rank // a plain tombstone has that of the change before it
 		var last broker.Event
 		if err := history.Passed(ctx, o, 0, func(e *groups.Event) {
 			previous := last

@@ -49,9 +49,9 @@ func (l *Loop) merge(ctx context.Context, events []groups.Event, group *groups.D
 		if err != nil {
 			return nil, nil, err
 		}
-		if next != nil {
-			ahead = append(ahead, *next)
-			if rank := l.rankAfter(tails[p].rank, next); horizon == nil || rank.Compare(*horizon) < 0 {
+		if len(next) > 0 {
+			ahead = append(ahead, next...)
+			if rank := l.rankAfter(tails[p].rank, &next[0]); horizon == nil || rank.Compare(*horizon) < 0 {
 				horizon = &rank
 			}
 		}
@@ -64,7 +64,7 @@ func (l *Loop) merge(ctx context.Context, events []groups.Event, group *groups.D
 	for i := range events {
 		if horizon == nil || ranks[i].Compare(*horizon) <= 0 {
 			order = append(order, i)
-		} else if _, ranked := l.Order(&events[i].Record); ranked && !waiting[partitionOf(&events[i])] {
+		} else if _, ranked := l.Order(&events[i].Record); ranked && events[i].Value != nil && !waiting[partitionOf(&events[i])] {
 			ahead, waiting[partitionOf(&events[i])] = append(ahead, events[i].Record), true
 		}
 	}
@@ -76,10 +76,10 @@ func (l *Loop) merge(ctx context.Context, events []groups.Event, group *groups.D
 	return ready, ahead, nil
 }
 
-// peek returns a partition's first record with a rank in [from, end), if one is near.
-// It looks into an open transaction too: that may be a commit which shows on other
-// partitions already.
-func (l *Loop) peek(ctx context.Context, p broker.Partition, from, end int64) (*broker.Record, error) {
+// peek returns a partition's records with a rank in [from, end), up to the first that is
+// no tombstone, as far as they are near. It looks into an open transaction too: that may
+// be a commit which shows on other partitions already.
+func (l *Loop) peek(ctx context.Context, p broker.Partition, from, end int64) (ranked []broker.Record, _ error) {
 	const nearRecords, nearBytes = 16, 64 << 10
 	fetch := broker.Fetch{Partition: p, Offset: from, MaxRecords: nearRecords, MaxBytes: nearBytes}
 	for seen := 0; fetch.Offset < end && seen < nearRecords; {
@@ -89,7 +89,9 @@ func (l *Loop) peek(ctx context.Context, p broker.Partition, from, end int64) (*
 		}
 		for i := range fetched.Records {
 			if _, ok := l.Order(&fetched.Records[i]); ok {
-				return &fetched.Records[i], nil
+				if ranked = append(ranked, fetched.Records[i]); fetched.Records[i].Value != nil {
+					return ranked, nil
+				}
 			}
 		}
 		switch seen += len(fetched.Records); {
@@ -98,10 +100,10 @@ func (l *Loop) peek(ctx context.Context, p broker.Partition, from, end int64) (*
 		case fetch.Isolation == broker.ReadCommitted:
 			fetch.Isolation = broker.ReadUncommitted
 		default:
-			return nil, nil
+			return ranked, nil
 		}
 	}
-	return nil, nil
+	return ranked, nil
 }
 
 func partitionOf(e *groups.Event) broker.Partition {
