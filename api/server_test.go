@@ -13,6 +13,7 @@ import (
 
 	"github.com/eventweir/weir/broker"
 	"github.com/eventweir/weir/internal/disk/simdisk"
+	"github.com/eventweir/weir/internal/testengine"
 )
 
 func TestShutdownReleasesWaitersAndFinishesRequests(t *testing.T) {
@@ -66,6 +67,7 @@ func (e *stuckListing) Topics(ctx context.Context) ([]broker.Topic, error) {
 }
 
 func TestShutdownOutOfTimeEndsARequestWhoseBodyIsUnread(t *testing.T) {
+	testengine.LocalOnly(t, "unread bodies") // a gateway reads each first, in case it must forward it
 	stuck := &stuckListing{}
 	w := start(t, func(s *setup) {
 		s.wrap = func(e broker.Engine) broker.Engine { stuck.Engine = e; return stuck }

@@ -234,7 +234,7 @@ func TestAWaitingPollKeepsNothingThatWasReadAheadForIt(t *testing.T) {
 func TestACallerThatGivesUpDoesNotWaitForABusyGroup(t *testing.T) {
 	scenario(t, 1, func(f *fixture) {
 		f.publish(0, "a1")
-		f.spy.onFetch.Store(new(func(broker.Fetch) error { time.Sleep(time.Minute); return nil }))
+		f.spy.onFetch.Store(new(func(broker.Fetch) error { time.Sleep(time.Minute); return f.Context().Err() }))
 		slow := f.pollLater(Poll{})
 		ctx, cancel := context.WithTimeout(f.Context(), time.Second)
 		defer cancel()

@@ -186,7 +186,8 @@ func (e *Encoder) envelope(t *Table, c rowChange) []byte {
 
 // keyEnvelope is a delete's envelope with no more of the row than its key, since it outlives compaction.
 func (e *Encoder) keyEnvelope(t *Table, row []pgoutput.Value) []byte {
-	v, separator := append(e.value[:0], `{"op":"d","before":`...), byte('{')
+	v, separator := e.value[:0], byte('{')
+	v = append(v, `{"op":"d","before":`...)
 	for _, i := range t.key {
 		v = append(append(append(v, separator), t.columns[i].quoted...), ':')
 		v, separator = t.columns[i].appendValue(v, row[i]), ','
